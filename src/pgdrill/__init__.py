@@ -1,0 +1,3 @@
+"""Profile PostgreSQL LISTEN/NOTIFY."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+from pgdrill.cli.main import main
+
+main()

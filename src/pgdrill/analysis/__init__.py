@@ -1,0 +1,1 @@
+"""From a run folder to numbers, verdicts and findings. Nothing here prints."""

@@ -1,0 +1,1 @@
+"""From PostgreSQL source to a patched, compiled, cached install."""

@@ -1,0 +1,1 @@
+"""Provide servers, load them, and capture from them into a run folder."""

@@ -1,0 +1,73 @@
+"""A running server, as collectors see it. Who started it is not their concern."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import psycopg
+
+from pgdrill.runs.schema import Role
+
+Roles = Mapping[int, Role]
+"""By pid. A process that is not listed is `other`."""
+
+MONITOR_NAME = "pgdrill-monitor"
+"""The application_name of pgdrill's own sessions."""
+
+
+@dataclass(frozen=True)
+class Target:
+    connect: Callable[[], psycopg.Connection[Any]]
+    """Opens a session in autocommit mode, named MONITOR_NAME."""
+    major: int
+    postmaster: int | None
+    """None when the server's processes are out of reach: SQL is all there is."""
+    cgroup: Path | None = None
+    """A cgroup v2 that holds the server and nothing else."""
+    unreachable: str = ""
+    """Why `postmaster` is None, and the fix."""
+
+    def pids(self) -> list[int]:
+        """The postmaster and its children, now."""
+        if self.postmaster is None:
+            return []
+        if self.cgroup:
+            return [int(pid) for pid in (self.cgroup / "cgroup.procs").read_text().split()]
+        try:
+            return [self.postmaster, *(child.pid for child in psutil.Process(self.postmaster).children())]
+        except psutil.NoSuchProcess:
+            return []
+
+    def cpu_seconds(self) -> float | None:
+        """CPU time of the server so far, backends that have exited included."""
+        if self.postmaster is None:
+            return None
+        if self.cgroup:
+            fields = dict(line.split() for line in (self.cgroup / "cpu.stat").read_text().splitlines())
+            return int(fields["usage_usec"]) / 1e6
+        try:
+            for _ in range(5):  # a child that is reaped meanwhile would count twice, or not at all
+                reaped = _reaped_seconds(self.postmaster)
+                living = sum(map(_own_seconds, self.pids()))
+                if _reaped_seconds(self.postmaster) == reaped:
+                    break
+        except OSError:
+            return None
+        return reaped + living
+
+
+def _reaped_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+
+def _own_seconds(pid: int) -> float:
+    """From the process's CPU clock: /proc counts in ticks of 10 ms, more than a listener uses in a slice."""
+    with contextlib.suppress(OSError):
+        return time.clock_gettime((~pid << 3) | 2)  # what clock_getcpuclockid(3) returns
+    return 0

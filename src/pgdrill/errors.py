@@ -1,0 +1,24 @@
+"""The failures that are the user's to read: a message, an exit status, and no traceback."""
+
+
+class PgdrillError(Exception):
+    """Something failed. The message names the cause and, where there is one, the fix."""
+
+    exit_status = 1
+
+
+class UsageError(PgdrillError):
+    """The command line asks for something that makes no sense."""
+
+    exit_status = 2
+
+
+class Unavailable(PgdrillError):
+    """This host cannot take some measurement. The run goes on, and the message stands in for the number."""
+
+
+class Interrupted(BaseException):
+    """SIGINT, SIGTERM or SIGHUP arrived. Not an Exception, so that only clean-up code sees it."""
+
+    def __init__(self, signum: int) -> None:
+        self.signum = signum

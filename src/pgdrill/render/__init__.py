@@ -1,0 +1,1 @@
+"""Tables, SVGs, charts and the HTML report. Nothing here computes a result."""

@@ -1,0 +1,146 @@
+"""One table model, written as text for an email, Markdown, CSV or JSON."""
+
+import csv
+import io
+import json
+import math
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from pgdrill.system.text import printable
+
+Value = str | int | float | None
+MISSING = "n/a"
+WIDTH = 78
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    MD = "md"
+    CSV = "csv"
+    JSON = "json"
+
+
+@dataclass(frozen=True)
+class Column:
+    key: str
+    """The name in CSV and JSON, which carry unrounded numbers."""
+    title: str
+    """The heading for people. It may have several lines."""
+    spec: str = ""
+    """A format specification for numbers; by default, three significant digits or more."""
+
+
+@dataclass
+class Table:
+    title: str
+    columns: list[Column]
+    rows: list[list[Value]]
+    """None is a number that was not measured, and "" a cell that does not apply."""
+    notes: list[str] = field(default_factory=list)
+
+    def cells(self) -> list[list[str]]:
+        """The rows as people read them."""
+        return [
+            [_show(value, column) for value, column in zip(row, self.columns, strict=True)]
+            for row in self.rows
+        ]
+
+    def right_aligned(self) -> list[bool]:
+        return [any(not isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))]
+
+
+def number(value: float) -> str:
+    """Three significant digits or more, and never a small number as 0."""
+    if isinstance(value, int) or value == 0 or abs(value) >= 99.95:
+        return f"{value:,.0f}"
+    if abs(value) < 0.001:
+        return "<0.001" if value > 0 else ">-0.001"
+    return f"{value:.{min(3, 2 - math.floor(math.log10(abs(value) * 1.0005)))}f}"
+
+
+def paragraph(text: str, first: str = "", rest: str = "") -> str:
+    return textwrap.fill(
+        printable(text),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def write_tables(tables: Sequence[Table], form: Format) -> str:
+    if form is Format.JSON:
+        return json.dumps({"tables": [_json(table) for table in tables]}, indent=1) + "\n"
+    write = {Format.TEXT: as_text, Format.MD: as_markdown, Format.CSV: as_csv}[form]
+    return "\n".join(write(table) for table in tables)
+
+
+def as_text(table: Table) -> str:
+    titles = [column.title.split("\n") for column in table.columns]
+    depth = max(map(len, titles))
+    padded = [[""] * (depth - len(title)) + [printable(line) for line in title] for title in titles]
+    head = [list(line) for line in zip(*padded, strict=True)]
+    body = table.cells()
+    widths = [max(map(len, column)) for column in zip(*head, *body, strict=True)]
+    right = table.right_aligned()
+    lines = [
+        "  ".join(
+            c.rjust(w) if r else c.ljust(w) for c, w, r in zip(row, widths, right, strict=True)
+        ).rstrip()
+        for row in [*head, ["-" * width for width in widths], *body]
+    ]
+    title = [paragraph(table.title), ""] if table.title else []
+    notes = ["", *map(paragraph, table.notes)] if table.notes else []
+    return "\n".join([*title, *lines, *notes]) + "\n"
+
+
+def as_markdown(table: Table) -> str:
+    rows = [
+        [markdown_text(column.title.replace("\n", " ")) for column in table.columns],
+        ["---:" if right else "---" for right in table.right_aligned()],
+        *([markdown_text(cell) for cell in row] for row in table.cells()),
+    ]
+    title = [f"### {markdown_text(table.title)}", ""] if table.title else []
+    notes = [line for note in table.notes for line in ("", markdown_text(note))]
+    return "\n".join([*title, *("| " + " | ".join(row) + " |" for row in rows), *notes]) + "\n"
+
+
+def markdown_text(text: str) -> str:
+    """Escape what Markdown would act on, and keep indentation."""
+    escaped = re.sub(r"[\\`*\[\]|~$]|^#|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+    escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"^ +", lambda spaces: "&nbsp;" * len(spaces[0]), escaped)
+
+
+def as_csv(table: Table) -> str:
+    out = io.StringIO()
+    for row in [[column.key for column in table.columns], *table.rows]:
+        csv.writer(out, lineterminator="\n").writerow(_inert(value) for value in row)
+    return out.getvalue()
+
+
+def _inert(value: Value) -> Value:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _json(table: Table) -> dict[str, object]:
+    keys = [column.key for column in table.columns]
+    rows = [dict(zip(keys, row, strict=True)) for row in table.rows]
+    return {"title": table.title, "rows": rows, "notes": table.notes}
+
+
+def _show(value: Value, column: Column) -> str:
+    if value is None:
+        return MISSING
+    if isinstance(value, str):
+        return printable(value)
+    return format(value, column.spec) if column.spec else number(value)

@@ -1,0 +1,29 @@
+"""Names for cells, in tables and in file names."""
+
+import hashlib
+import re
+
+from pgdrill.runs.schema import Cell
+
+
+def workload_label(scenario: str, params: dict[str, str]) -> str:
+    """Such as `1x100` or `connections clients=8`."""
+    return " ".join([scenario, *(f"{key}={value}" for key, value in params.items())])
+
+
+def file_stem(*parts: str) -> str:
+    """Join parts with dots. Where characters had to go, a digest keeps different names apart."""
+    name = ".".join(parts)
+    safe = re.sub(r"[^A-Za-z0-9_.=+-]|^[.-]", "_", name)[:150]
+    if safe != name:
+        safe += "-" + hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:8]
+    return safe
+
+
+def workload_stem(scenario: str, params: dict[str, str], *rest: str) -> str:
+    return file_stem(scenario, *(f"{key}={value}" for key, value in params.items()), *rest)
+
+
+def cell_stem(cell: Cell) -> str:
+    """Such as `1x100.stock` or `connections.clients=8.nolock`."""
+    return workload_stem(cell.scenario, cell.params, cell.build)

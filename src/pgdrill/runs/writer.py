@@ -1,0 +1,122 @@
+"""Write a run folder, one finished measurement at a time."""
+
+import contextlib
+import fcntl
+import logging
+import os
+import signal
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from pgdrill.errors import Interrupted, PgdrillError
+from pgdrill.runs.files import hand_over, make_folder, write_file
+from pgdrill.runs.reader import MANIFEST, MEASUREMENTS, Run, open_run
+from pgdrill.runs.schema import Manifest, Measurement
+from pgdrill.system.process import commands
+
+
+class RunWriter:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._counted = time.monotonic()
+
+    def add(self, name: str, measurement: Measurement) -> None:
+        write_file(self.run.path / MEASUREMENTS / f"{name}.json", msgspec.json.encode(measurement) + b"\n")
+        self.run.measurements[name] = measurement
+        self.save_manifest()
+
+    def save(self, relative: str, content: bytes | str) -> str:
+        """Keep a file, such as a tool's raw output. Returns `relative`, for a reading to name."""
+        write_file(self.run.path / relative, content)
+        return relative
+
+    def save_manifest(self) -> None:
+        manifest = self.run.manifest
+        now = time.monotonic()
+        manifest.wall_seconds += now - self._counted
+        self._counted = now
+        manifest.measurements = list(self.run.measurements)
+        write_file(self.run.path / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+
+def default_folder(kind: str) -> Path:
+    """A name under results/ that no other run has."""
+    return Path("results") / f"{kind}-{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}"
+
+
+def refuse_existing(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        hint = ", or go on with it by adding --resume" if (path / MANIFEST).exists() else ""
+        raise PgdrillError(f"{path} exists and is never overwritten: choose another --out{hint}")
+
+
+@contextlib.contextmanager
+def write_run(path: Path, manifest: Manifest, *, resume: bool = False) -> Iterator[RunWriter]:
+    """Hold a run folder. On the way out, its manifest says that the run is complete, or why it is not."""
+    if not resume:
+        refuse_existing(path)
+        make_folder(path)
+    with _locked(path):
+        if resume:
+            run = open_run(path)
+            if run.manifest.plan != manifest.plan or run.manifest.host != manifest.host:
+                raise PgdrillError(
+                    f"cannot resume {path}: its host, builds, scenarios or options differ from these"
+                )
+            run.manifest.complete, run.manifest.failure = False, None
+        else:
+            refuse_existing(path)
+            run = Run(path, manifest, {}, [])
+        writer = RunWriter(run)
+        writer.save_manifest()
+        try:
+            with _command_log(path / "commands.log"):
+                yield writer
+        except BaseException as error:
+            run.manifest.failure = _describe(error)
+            with contextlib.suppress(PgdrillError):  # the disk may be what failed
+                writer.save_manifest()
+            raise
+        run.manifest.complete = True
+        writer.save_manifest()
+
+
+def _describe(error: BaseException) -> str:
+    """The first line only: a tool's own words, which follow it, may quote a query."""
+    if isinstance(error, Interrupted):
+        return f"interrupted by {signal.Signals(error.signum).name}"
+    return str(error).partition("\n")[0].rstrip(":") or type(error).__name__
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise PgdrillError(f"another pgdrill is writing to {path}") from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _command_log(path: Path) -> Iterator[None]:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o644)
+    hand_over(path)
+    stream = os.fdopen(descriptor, "a", encoding="utf-8", errors="surrogateescape")
+    handler = logging.StreamHandler(stream)
+    logging.raiseExceptions = False  # a full disk is reported once, by the next measurement
+    commands.setLevel(logging.INFO)
+    commands.addHandler(handler)
+    try:
+        yield
+    finally:
+        commands.removeHandler(handler)
+        with contextlib.suppress(OSError):
+            stream.close()

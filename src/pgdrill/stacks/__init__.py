@@ -1,0 +1,1 @@
+"""Readers of profiles, and the one model that they fill."""

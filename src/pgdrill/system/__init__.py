@@ -1,0 +1,1 @@
+"""Processes, paths and messages: what every other layer needs of the host."""

@@ -1,0 +1,83 @@
+"""Progress and warnings, on standard error: a bar on a terminal, plain lines elsewhere."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from pgdrill.system.text import printable, printable_lines
+
+_PLAIN_INTERVAL = 5.0
+
+
+def say(message: str) -> None:
+    print(printable_lines(message), file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+class Task:
+    """A long step, measured in any unit of work."""
+
+    def __init__(self, title: str, total: float, show: Callable[["Task"], None]) -> None:
+        self.title = title
+        self.total = total
+        self.done = 0.0
+        self.detail = ""
+        self._show = show
+        self._started = time.monotonic()
+
+    def update(self, detail: str | None = None, advance: float = 0) -> None:
+        self.done += advance
+        if detail is not None:
+            self.detail = detail
+        self._show(self)
+
+    @property
+    def fraction(self) -> float:
+        return min(self.done / self.total, 1) if self.total else 0
+
+    @property
+    def status(self) -> str:
+        parts = [f"{self.fraction:.0%}"]
+        if self.fraction >= 0.02:
+            minutes, seconds = divmod(round((time.monotonic() - self._started) * (1 / self.fraction - 1)), 60)
+            parts.append(f"about {minutes}:{seconds:02} left")
+        return printable(", ".join(parts) + (f" ({self.detail})" if self.detail else ""))
+
+
+@contextlib.contextmanager
+def task(title: str, total: float) -> Iterator[Task]:
+    """Show a step's progress and time left. Drawing happens in `update` alone, never during a measurement."""
+    if not sys.stderr.isatty():
+        say(title)
+        yield Task(title, total, _plain_lines())
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        TextColumn("{task.fields[status]}", markup=False),
+    )
+    with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True) as bar:
+        row = bar.add_task(printable(title), total=1, status="")
+        yield Task(
+            title, total, lambda now: bar.update(row, completed=now.fraction, status=now.status, refresh=True)
+        )
+
+
+def _plain_lines() -> Callable[[Task], None]:
+    last = time.monotonic()
+
+    def show(now: Task) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _PLAIN_INTERVAL:
+            last = time.monotonic()
+            say(f"  {now.status}")
+
+    return show

@@ -1,0 +1,78 @@
+"""Temporary folders and cgroups. Each is held by an flock, so one that nobody holds is stale."""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pgdrill.errors import Unavailable
+from pgdrill.system import janitor
+
+_PREFIX = "pgdrill-scratch-"
+_GRACE_SECONDS = 2  # between another run's mkdir and its flock
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private folder under $TMPDIR, else /var/tmp: /tmp is often memory, where fsync costs nothing."""
+    parent = Path(os.environ.get("TMPDIR") or "/var/tmp").resolve()
+    _reclaim(parent, _remove_folder)
+    with _held(Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)), "folder", _remove_folder) as path:
+        yield path
+
+
+@contextlib.contextmanager
+def scratch_cgroup() -> Iterator[Path]:
+    """An empty cgroup v2. Whatever is left in it at the end is killed."""
+    mount = cgroup_mount()
+    if mount is None:
+        raise Unavailable("no cgroup v2 is mounted; boot with systemd.unified_cgroup_hierarchy=1")
+    path = mount / f"{_PREFIX}{secrets.token_hex(4)}"
+    try:
+        _reclaim(mount, janitor.remove_cgroup)
+        path.mkdir()
+    except OSError as error:
+        raise Unavailable(f"cannot make a cgroup in {mount} ({error.strerror}); run as root") from error
+    with _held(path, "cgroup", janitor.remove_cgroup):
+        yield path
+
+
+def cgroup_mount() -> Path | None:
+    """Where cgroup v2 is mounted, which is not always /sys/fs/cgroup."""
+    mounts = (line.split() for line in Path("/proc/self/mounts").read_text(errors="replace").splitlines())
+    return next((Path(fields[1]) for fields in mounts if fields[2] == "cgroup2"), None)
+
+
+@contextlib.contextmanager
+def _held(path: Path, kind: janitor.Kind, remove: Callable[[Path], None]) -> Iterator[Path]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        janitor.watch(kind, path)
+        yield path
+    finally:
+        remove(path)
+        janitor.forget(kind, path)
+        os.close(descriptor)
+
+
+def _reclaim(parent: Path, remove: Callable[[Path], None]) -> None:
+    for path in parent.glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            try:
+                status = os.fstat(descriptor)
+                if status.st_uid == os.geteuid() and time.time() - status.st_mtime > _GRACE_SECONDS:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    remove(path)
+            finally:
+                os.close(descriptor)
+
+
+def _remove_folder(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,42 @@
+"""Tests that need a server or tracing skip with a reason where those are missing. In CI they fail instead."""
+
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from support.programs import system_prefix
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+def _missing(item):
+    if item.get_closest_marker("tracing"):
+        if os.geteuid() != 0:
+            return "tracing needs root"
+        for tool in ("perf", "bpftrace"):
+            if not shutil.which(tool):
+                return f"{tool} is not installed"
+    if (item.get_closest_marker("server") or item.get_closest_marker("tracing")) and not system_prefix():
+        return "no PostgreSQL server is installed"
+    if item.get_closest_marker("compiles") and not (
+        os.environ.get("CI") or os.environ.get("PGDRILL_TEST_BUILDS")
+    ):
+        return "compiles PostgreSQL, which takes minutes: set PGDRILL_TEST_BUILDS=1"
+    return None
+
+
+def pytest_runtest_setup(item):
+    if reason := _missing(item):
+        pytest.skip(reason)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"no test may skip in CI: {report.longrepr}"
+    return report
