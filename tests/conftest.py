@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 from hypothesis import settings
-
 from support.programs import system_prefix
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -21,9 +20,7 @@ def _missing(item):
                 return f"{tool} is not installed"
     if (item.get_closest_marker("server") or item.get_closest_marker("tracing")) and not system_prefix():
         return "no PostgreSQL server is installed"
-    if item.get_closest_marker("compiles") and not (
-        os.environ.get("CI") or os.environ.get("PGDRILL_TEST_BUILDS")
-    ):
+    if item.get_closest_marker("compiles") and not (os.environ.get("CI") or os.environ.get("PGDRILL_TEST_BUILDS")):
         return "compiles PostgreSQL, which takes minutes: set PGDRILL_TEST_BUILDS=1"
     return None
 

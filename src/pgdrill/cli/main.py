@@ -17,9 +17,7 @@ from pgdrill.system.progress import say
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _module in pkgutil.iter_modules(verbs.__path__):
     app.add_typer(importlib.import_module(f"{verbs.__name__}.{_module.name}").app)
 

@@ -44,10 +44,7 @@ class Table:
 
     def cells(self) -> list[list[str]]:
         """The rows as people read them."""
-        return [
-            [_show(value, column) for value, column in zip(row, self.columns, strict=True)]
-            for row in self.rows
-        ]
+        return [[_show(value, column) for value, column in zip(row, self.columns, strict=True)] for row in self.rows]
 
     def right_aligned(self) -> list[bool]:
         return [any(not isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))]
@@ -89,9 +86,7 @@ def as_text(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*head, *body, strict=True)]
     right = table.right_aligned()
     lines = [
-        "  ".join(
-            c.rjust(w) if r else c.ljust(w) for c, w, r in zip(row, widths, right, strict=True)
-        ).rstrip()
+        "  ".join(c.rjust(w) if r else c.ljust(w) for c, w, r in zip(row, widths, right, strict=True)).rstrip()
         for row in [*head, ["-" * width for width in widths], *body]
     ]
     title = [paragraph(table.title), ""] if table.title else []
@@ -119,7 +114,8 @@ def markdown_text(text: str) -> str:
 
 def as_csv(table: Table) -> str:
     out = io.StringIO()
-    for row in [[column.key for column in table.columns], *table.rows]:
+    header: list[Value] = [column.key for column in table.columns]
+    for row in [header, *table.rows]:
         csv.writer(out, lineterminator="\n").writerow(_inert(value) for value in row)
     return out.getvalue()
 

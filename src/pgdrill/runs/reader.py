@@ -39,9 +39,7 @@ class Run:
         return {block.number: side for block in blocks for side in block.sides if side.cell == cell}
 
     def captures(self, cell: Cell) -> list[Capture]:
-        return [
-            item for item in self.measurements.values() if isinstance(item, Capture) and item.cell == cell
-        ]
+        return [item for item in self.measurements.values() if isinstance(item, Capture) and item.cell == cell]
 
     def file(self, relative: str) -> Path:
         """A file that a measurement names. A run folder may come from anyone, so it may not point outside."""
@@ -54,16 +52,13 @@ class Run:
 def open_run(path: Path) -> Run:
     if not (path / MANIFEST).is_file():
         raise PgdrillError(
-            f"{path} is not a run folder: "
-            + (f"it has no {MANIFEST}" if path.exists() else "it does not exist")
+            f"{path} is not a run folder: " + (f"it has no {MANIFEST}" if path.exists() else "it does not exist")
         )
     try:
         text = _text(path / MANIFEST)
         found = msgspec.json.decode(text, type=_Versioned).format
         if found > FORMAT:
-            raise PgdrillError(
-                f"{path} has format {found}, and this pgdrill reads up to {FORMAT}: upgrade pgdrill"
-            )
+            raise PgdrillError(f"{path} has format {found}, and this pgdrill reads up to {FORMAT}: upgrade pgdrill")
         manifest = msgspec.json.decode(text, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise PgdrillError(f"{path / MANIFEST} is damaged or cut short: {error}") from error
@@ -75,9 +70,7 @@ def open_run(path: Path) -> Run:
         except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
             cause = f"{Path(error.filename).name}: {error.strerror}" if isinstance(error, OSError) else error
             run.damage.append(
-                Notice(
-                    "damaged-run", f"Measurement {name} is missing or cut short ({cause}), so it is left out."
-                )
+                Notice("damaged-run", f"Measurement {name} is missing or cut short ({cause}), so it is left out.")
             )
     return run
 

@@ -64,9 +64,7 @@ def write_run(path: Path, manifest: Manifest, *, resume: bool = False) -> Iterat
         if resume:
             run = open_run(path)
             if run.manifest.plan != manifest.plan or run.manifest.host != manifest.host:
-                raise PgdrillError(
-                    f"cannot resume {path}: its host, builds, scenarios or options differ from these"
-                )
+                raise PgdrillError(f"cannot resume {path}: its host, builds, scenarios or options differ from these")
             run.manifest.complete, run.manifest.failure = False, None
         else:
             refuse_existing(path)

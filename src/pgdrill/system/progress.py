@@ -66,9 +66,7 @@ def task(title: str, total: float) -> Iterator[Task]:
     )
     with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True) as bar:
         row = bar.add_task(printable(title), total=1, status="")
-        yield Task(
-            title, total, lambda now: bar.update(row, completed=now.fraction, status=now.status, refresh=True)
-        )
+        yield Task(title, total, lambda now: bar.update(row, completed=now.fraction, status=now.status, refresh=True))
 
 
 def _plain_lines() -> Callable[[Task], None]:
