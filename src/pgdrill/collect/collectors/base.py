@@ -1,0 +1,72 @@
+"""What a collector is."""
+
+import contextlib
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from pgdrill.collect.target import Target
+from pgdrill.runs.schema import Capture, Notice, Role
+from pgdrill.runs.writer import RunWriter
+
+
+@dataclass
+class Recording:
+    """What the collectors of one window share."""
+
+    target: Target
+    writer: RunWriter
+    name: str
+    capture: Capture
+    """Its load is there by the time of `read`, and so are the readings of collectors earlier in the window."""
+    seconds: float
+    """About how long the window will be."""
+    keep_perf_data: bool = False
+    roles: dict[int, Role] = field(default_factory=dict)
+    """There by the time of `read`. A collector that learns roles adds them, and goes first in its window."""
+
+    def role(self, pid: int) -> Role:
+        return self.roles.get(pid, "other")
+
+    def warn(self, warning_id: str, text: str) -> None:
+        self.capture.warnings.append(Notice(warning_id, text))
+
+    def save_raw(self, suffix: str, content: bytes | str) -> None:
+        self.writer.save(f"raw/{self.name}.{suffix}", content)
+
+
+class Collector:
+    """Records one window. Each step is taken for all of a window's collectors before the next step begins.
+
+    A step that raises Unavailable takes this collector out, and the others go on.
+    """
+
+    tags: ClassVar[tuple[str, ...]]
+    """Its keys in `Capture.not_measured`: the tags of its readings."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self.target = recording.target
+        self.resources = contextlib.ExitStack()
+        """Closed however the window ends."""
+
+    def launch(self) -> None:
+        """Start a tool that is slow to attach, and do not wait for it."""
+
+    def wait_ready(self) -> None:
+        """Return when nothing would be missed. A tool that counts from its start is started here, late."""
+
+    def begin(self) -> None:
+        """The window opens. Be quick."""
+
+    def check(self) -> None:
+        """Raise PgdrillError if the tool has died. This may run in a signal handler."""
+
+    def end(self) -> None:
+        """The window has closed. Be quick."""
+
+    def stop(self) -> None:
+        """Tell the tool to detach, and do not wait for it."""
+
+    def read(self) -> None:
+        """Add readings and warnings to `recording.capture`."""
+        raise NotImplementedError

@@ -1,0 +1,97 @@
+"""The traced passes: which collectors run together, and how one window is captured."""
+
+import contextlib
+import signal
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from pgdrill.collect.collectors import gate
+from pgdrill.collect.collectors.base import Collector, Recording
+from pgdrill.collect.target import Roles, Target
+from pgdrill.errors import Unavailable
+from pgdrill.runs.schema import Capture, Cell, Load
+from pgdrill.runs.writer import RunWriter
+
+
+@dataclass(frozen=True)
+class Window:
+    """Collectors that run together. They are readied and read in this order, so perf and bcc's tools go last."""
+
+    pass_name: str
+    name: str
+    """Tells it from every other window, in file names."""
+    collectors: tuple[Callable[[Recording], Collector], ...]
+    brief: bool = False
+    """A short slice of load is enough."""
+
+
+WINDOWS: dict[str, list[Window]] = {}
+
+
+def capture(
+    window: Window,
+    target: Target,
+    cell: Cell,
+    writer: RunWriter,
+    name: str,
+    observe: Callable[[], tuple[Load, Roles]],
+    *,
+    seconds: float = 3,
+    keep_perf_data: bool = False,
+) -> Capture:
+    """Record the server while `observe` runs, which should take about `seconds`. Call it from the main thread.
+
+    What cannot be recorded on this host is in `not_measured`. If nothing can, `observe` is not called.
+    """
+    result = Capture(cell=cell, pass_name=window.pass_name, load=None)
+    recording = Recording(target, writer, name, result, seconds, keep_perf_data)
+    with contextlib.ExitStack() as stack:
+        active = [make(recording) for make in window.collectors]
+        for collector in active:
+            stack.enter_context(collector.resources)
+
+        def each(step: Callable[[Collector], None]) -> None:
+            for collector in list(active):
+                try:
+                    step(collector)
+                except Unavailable as error:
+                    result.not_measured.update(dict.fromkeys(collector.tags, str(error)))
+                    active.remove(collector)
+                    collector.resources.close()
+
+        each(lambda collector: collector.launch())
+        each(lambda collector: collector.wait_ready())
+        if not active:
+            return result
+        with _watched(active):
+            each(lambda collector: collector.begin())
+            gate.toggle()
+            result.load, roles = observe()
+            gate.toggle()
+        each(lambda collector: collector.end())
+        each(lambda collector: collector.stop())
+        recording.roles.update(roles)
+        each(lambda collector: collector.read())
+    return result
+
+
+@contextlib.contextmanager
+def _watched(collectors: list[Collector]) -> Iterator[None]:
+    """Raise as soon as a tracer dies, rather than at the end of a window that may last minutes."""
+
+    def check(*_: object) -> None:
+        for collector in collectors:
+            collector.check()
+
+    def check_once(*_: object) -> None:
+        signal.signal(signal.SIGCHLD, previous)  # so that a failure cannot interrupt its own clean-up
+        check()
+        signal.signal(signal.SIGCHLD, check_once)
+
+    previous = signal.getsignal(signal.SIGCHLD)
+    try:
+        check_once()
+        yield
+        check()
+    finally:
+        signal.signal(signal.SIGCHLD, previous)
