@@ -1,0 +1,71 @@
+"""pgdrill scaling"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pgdrill.cli.options import FormatOption
+from pgdrill.errors import PgdrillError
+from pgdrill.render.table import Format
+from pgdrill.system.progress import say, warn
+
+app = typer.Typer()
+
+
+@app.command()
+def scaling(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="RUN|CSV",
+            help="A run with ping-pong timings, or pg-bench-listen-notify's CSV, gzipped or not (-: standard input).",
+        ),
+    ],
+    min_connections: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Fit the line from this many connections up.")
+    ] = 100,
+    form: FormatOption = Format.TEXT,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write the candlestick charts and CSV files here.")
+    ] = None,
+) -> None:
+    """Fit ping-pong latency to the number of connections: what does one more idle listener cost?"""
+    from pgdrill.analysis.studies.latency_csv import read_latency_csv
+    from pgdrill.analysis.studies.ping_pong import ping_pong_studies
+    from pgdrill.analysis.studies.scaling import fit_study
+    from pgdrill.render.scaling import scaling_charts, scaling_csvs, scaling_text
+    from pgdrill.runs.files import write_file
+    from pgdrill.runs.reader import open_run
+
+    if str(source) == "-":
+        studies = [read_latency_csv(sys.stdin.buffer.read(), "standard input")]
+    elif source.is_dir():
+        run = open_run(source)
+        for notice in run.damage:
+            warn(notice.text)
+        if not run.manifest.complete:
+            warn(f"{source} is incomplete: {run.manifest.failure or 'it is still running, or was killed'}")
+        studies = ping_pong_studies(run)
+        if not studies:
+            raise PgdrillError(f"{source} has no ping-pong timings: `pgdrill collect idle-listeners` measures them")
+    else:
+        studies = [read_latency_csv(source.read_bytes(), str(source))]
+
+    scalings = [fit_study(study, min_connections) for study in studies]
+    if out:
+        for one in scalings:
+            files = {name: content for chart in scaling_charts(one) for name, content in chart.files().items()}
+            for name, content in (files | scaling_csvs(one)).items():
+                if (out / name).resolve() != source.resolve():
+                    write_file(out / name, content)
+        say(f"Wrote {out / 'charts'} and {out / 'tables'}")
+    sys.stdout.write(scaling_text(scalings, form))
+    # Text and Markdown carry the warnings under the table, where a terminal shows them already.
+    if form in (Format.CSV, Format.JSON) or not sys.stdout.isatty():
+        for one in scalings:
+            for notice in one.warnings:
+                warn(notice.text)
+    if not any(fit.line for one in scalings for fit in one.fits):
+        raise PgdrillError(f"no line could be fitted from {min_connections:,} connections up")

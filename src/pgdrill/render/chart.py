@@ -1,0 +1,23 @@
+"""A drawn chart, and the colours that charts and the report share. Needs no Matplotlib."""
+
+from dataclasses import dataclass
+
+INK, MUTED, RULE, PAPER = "#1c2128", "#59636e", "#e1e5ea", "#ffffff"
+
+# Okabe and Ito's colours for colour-blind readers, with grey for black so that they show on dark pages too.
+_BUILD_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c8c8c", "#c9bc1f")
+
+
+@dataclass(frozen=True)
+class Chart:
+    stem: str
+    title: str
+    svg: str
+    png: bytes
+
+    def files(self) -> dict[str, bytes | str]:
+        return {f"charts/{self.stem}.svg": self.svg, f"charts/{self.stem}.png": self.png}
+
+
+def build_colour(position: int) -> str:
+    return _BUILD_COLOURS[position % len(_BUILD_COLOURS)]
