@@ -1,1 +1,1 @@
-"""Readers of profiles, and the one model that they fill."""
+"""The profile model, its readers, and the naming of addresses."""

@@ -1,0 +1,45 @@
+"""Folded stacks: `root;...;leaf WEIGHT`, one a line."""
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from pgdrill.stacks.profile import COUNTS, Profile, Stack, check_depth
+from pgdrill.stacks.reading import BadLines, decode
+
+_WEIGHT = re.compile(r"[0-9]{1,30}(\.[0-9]{0,30})?")
+
+
+def split_line(line: str) -> tuple[str, float] | None:
+    text = line.strip(" \t\r")
+    at = max(text.rfind(" "), text.rfind("\t"))
+    weight = _WEIGHT.fullmatch(text, at + 1)
+    if at < 0 or not weight:
+        return None
+    return text[:at].rstrip(" \t"), float(weight[0]) if weight[1] else int(weight[0])
+
+
+def read_folded(blocks: Iterable[bytes]) -> Profile:
+    stacks: dict[Stack, float] = defaultdict(int)
+    bad = BadLines()
+    for block in blocks:
+        for line in decode(block).split("\n"):
+            if line.startswith("# ") or not line.strip():
+                continue
+            if parts := split_line(line):
+                check_depth(parts[0].count(";"))
+                stacks[tuple(map(sys.intern, parts[0].split(";")))] += parts[1]
+            elif not line.startswith("#"):
+                bad.add(line)
+    return Profile(dict(stacks), COUNTS, problems=bad.problems())
+
+
+def write_folded(stacks: Mapping[Stack, float]) -> bytes:
+    """Sorted bytewise."""
+    lines = (f"{';'.join(stack)} {_plain(weight)}\n" for stack, weight in stacks.items())
+    return b"".join(sorted(line.encode(errors="surrogateescape") for line in lines))
+
+
+def _plain(weight: float) -> str:
+    return str(weight) if isinstance(weight, int) else f"{weight:.9f}".rstrip("0").rstrip(".")
