@@ -1,0 +1,82 @@
+"""The tables that only an attach has."""
+
+from pgdrill.analysis.live import Live, Queue, live_view
+from pgdrill.render.table import Column, Table, Value
+from pgdrill.runs.reader import Run
+
+_EVENT_COLUMNS = 4
+_ROWS = 10
+_LISTENING = {True: "yes", False: "no", None: "unknown"}
+
+
+def live_tables(run: Run) -> list[Table]:
+    """Empty for a `collect` run. A table with nothing to show is left out."""
+    live = live_view(run)
+    if live is None:
+        return []
+    tables = [_over_time(live), _holders(live), *([_queue(live.queue)] if live.queue else []), _stuck(live)]
+    return [table for table in tables if table.rows]
+
+
+def _over_time(live: Live) -> Table:
+    shown, rest = live.events[:_EVENT_COLUMNS], live.events[_EVENT_COLUMNS:]
+    columns = [
+        Column("second", "second", ".1f"),
+        *(Column(event, event.replace("/", "/\n"), ".1f") for event in shown),
+        Column("other_events", "other\nevents", ".1f"),
+        Column("commit_lock_waiters", "commit-lock\nwaiters", ".1f"),
+    ]
+    rows: list[list[Value]] = [
+        [
+            period.start,
+            *(period.sessions.get(event, 0.0) for event in shown),
+            float(sum(period.sessions.get(event, 0) for event in rest)),
+            period.lock_waiters,
+        ]
+        for period in live.periods
+    ]
+    note = f"Averages of {live.looks} looks at pg_stat_activity and pg_locks."
+    return Table("Sessions by wait event, over time", columns, rows, [note])
+
+
+def _holders(live: Live) -> Table:
+    columns = [
+        Column("pid", "pid", "d"),
+        Column("share", "share of\nlooks", ".1%"),
+        Column("waiters", "sessions\nbehind it", ".1f"),
+        Column("event", "mostly in"),
+    ]
+    rows: list[list[Value]] = [[h.pid, h.share, h.waiters, h.event] for h in live.holders[:_ROWS]]
+    return Table("Who held the commit lock", columns, rows, _left_out(len(live.holders)))
+
+
+def _queue(queue: Queue) -> Table:
+    columns = [
+        Column("first", "at first", ".4%"),
+        Column("peak", "peak", ".4%"),
+        Column("last", "at last", ".4%"),
+        Column("trend", "trend"),
+        Column("seconds_to_full", "seconds\nuntil full"),
+    ]
+    trend = "rising" if queue.growth else "held back" if queue.held_back else "not rising"
+    rows: list[list[Value]] = [[queue.first, queue.peak, queue.last, trend, queue.seconds_to_full or ""]]
+    return Table("Use of the notification queue", columns, rows)
+
+
+def _stuck(live: Live) -> Table:
+    columns = [
+        Column("pid", "pid", "d"),
+        Column("listening", "listening"),
+        Column("state", "state"),
+        Column("event", "wait event"),
+        Column("seconds", "for\nseconds", ",.0f"),
+    ]
+    rows: list[list[Value]] = [
+        [s.pid, _LISTENING[s.listening], s.state, s.event, s.seconds] for s in live.stuck[:_ROWS]
+    ]
+    note = "A session cannot read the queue while it is in a transaction, or blocked on its client."
+    return Table("Stuck sessions", columns, rows, [note, *_left_out(len(live.stuck))])
+
+
+def _left_out(total: int) -> list[str]:
+    return [f"The first {_ROWS} of {total} sessions."] if total > _ROWS else []
