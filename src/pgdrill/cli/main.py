@@ -1,6 +1,7 @@
 """The entry point: gathers the verbs, and turns failures into a message and an exit status."""
 
 import importlib
+import io
 import os
 import pkgutil
 import signal
@@ -47,6 +48,8 @@ def main() -> None:
     for stop in _STOP_SIGNALS:
         if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
             signal.signal(stop, _interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="pgdrill")
     except PgdrillError as error:

@@ -108,7 +108,7 @@ class Ordering(Struct, kw_only=True):
     """Each receipt, checked against its transaction's commit timestamp."""
 
     receipts: int
-    lost: int
+    lost: int | None
     duplicated: int
     out_of_order: int
     latency: Histogram  # from commit to receipt
@@ -129,15 +129,17 @@ class Load(Struct, kw_only=True):
 
     seconds: float
     transactions: int | None
+    failed_transactions: int = 0
     notifications: float | None  # None when they could not be counted
     estimated: bool = False  # whether `notifications` is an estimate
     clients: int | None = None
     listeners: int | None = None
+    drain_interval: float = 0  # the longest that a listener went without reading, by design
     latency_ms: float | None = None  # the mean
     round_trips: Histogram | None = None  # from the ping-pong client
     delivery: Delivery | None = None
     cpu_seconds: float | None = None  # of every server process
-    client_busy: float | None = None  # the listening client's CPU time, as a fraction of one core
+    client_busy: float | None = None  # of one core: the listening client, or a mean thread of the command
 
 
 # What collectors read

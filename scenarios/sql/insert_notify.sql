@@ -1,0 +1,4 @@
+BEGIN;
+INSERT INTO test VALUES (1);
+NOTIFY benchmark_channel, 'transaction_completed';
+COMMIT;

@@ -1,0 +1,152 @@
+"""Measure one workload on every build: timing in alternating slices, then each traced pass."""
+
+import contextlib
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from pgdrill.builds.build import Build
+from pgdrill.collect.passes import WINDOWS, Window, capture
+from pgdrill.collect.plan import Plan
+from pgdrill.collect.scenario.driver import Driver, Pace
+from pgdrill.collect.scenario.script import Workload
+from pgdrill.collect.scenario.session import Bench, ConnectionLimit, Needs, Reconfigure, Session, start_session
+from pgdrill.collect.target import Roles
+from pgdrill.errors import PgdrillError
+from pgdrill.runs.names import cell_stem, file_stem, workload_label, workload_stem
+from pgdrill.runs.schema import Block, Load, Notice, Slices
+from pgdrill.runs.writer import RunWriter
+from pgdrill.system.progress import Task
+
+_BRIEF_SECONDS = 0.2
+_CONNECT_ONLY_BLOCKS = 3  # what connecting costs is measured in this many
+
+
+@dataclass
+class Campaign:
+    plan: Plan
+    bench: Bench
+    workload: Workload
+    writer: RunWriter
+    progress: Task
+    needs: Needs = field(default_factory=Needs)
+    paces: dict[str, Pace] = field(default_factory=dict)
+
+    def time_block(self, number: int) -> None:
+        name = workload_stem(self.workload.scenario.name, self.workload.params, f"block-{number}")
+        if name not in self.writer.run.measurements:
+            self._configured(lambda: self._block(number, name))
+
+    def trace(self, build: Build) -> None:
+        self._configured(lambda: self._traced_passes(build))
+
+    def _configured(self, attempt: Callable[[], None]) -> None:
+        while True:
+            with contextlib.suppress(Reconfigure):
+                return attempt()
+
+    def _block(self, number: int, name: str) -> None:
+        shuffler = random.Random(f"{self.writer.run.manifest.seed} {name}")
+        block = Block(number=number, sides=[])
+        transcript: list[str] = []
+        with contextlib.ExitStack() as stack:
+            sessions = [
+                stack.enter_context(start_session(self.bench, self.workload, self.needs, build))
+                for build in shuffler.sample(self.plan.builds, len(self.plan.builds))
+            ]
+            try:
+                while self._advance_together(sessions):
+                    block.sides += self._alternate(sessions, number, shuffler, transcript)
+            except ConnectionLimit as limit:
+                if not block.sides:
+                    raise
+                for side in block.sides[-len(sessions) :]:
+                    side.warnings.append(Notice("connection-limit", f"The scenario stopped after this point: {limit}."))
+        self.writer.save(f"raw/{name}.txt", "\n\n".join(transcript) + "\n")
+        self.writer.add(name, block)
+
+    def _advance_together(self, sessions: list[Session]) -> bool:
+        points = [session.cell.params if session.advance() else None for session in sessions]
+        if any(point != points[0] for point in points):
+            raise PgdrillError(f"scenario {self.workload.label} did not measure the same points on every build")
+        return points[0] is not None
+
+    def _alternate(
+        self, sessions: list[Session], number: int, shuffler: random.Random, transcript: list[str]
+    ) -> list[Slices]:
+        call, cell = sessions[0].call, sessions[0].cell
+        assert call
+        self.progress.update(f"{workload_label(cell.scenario, cell.params)}: timing, block {number + 1}")
+        sides = []
+        for session in sessions:
+            driver = self._driver(session)
+            side = Slices(cell=session.cell, slices=[], settings=session.cluster.settings)
+            if number < _CONNECT_ONLY_BLOCKS:
+                side.connect_only = driver.connect_only()
+            sides.append((driver, side))
+
+        budget = self.plan.seconds / self.plan.blocks / call.points
+        seconds = max(driver.slice_seconds for driver, _ in sides)
+        rounds = max(1, round(budget / seconds))
+        for _ in range(rounds):
+            for driver, side in shuffler.sample(sides, len(sides)):
+                side.slices.append(driver.run(seconds, check=True))
+                transcript.append(f"# {cell_stem(side.cell)}\n{driver.transcript[-1]}")
+            self.progress.update(advance=budget / rounds * len(sides))
+        self.writer.run.manifest.load_seconds += sum(driver.load_seconds for driver, _ in sides)
+        return [side for _, side in sides]
+
+    def _traced_passes(self, build: Build) -> None:
+        measured = False
+        with start_session(self.bench, self.workload, self.needs, build) as session:
+            try:
+                while session.advance():
+                    measured = True
+                    if session.call and session.call.traced:
+                        self._windows(session)
+            except ConnectionLimit:
+                if not measured:
+                    raise
+
+    def _windows(self, session: Session) -> None:
+        windows = {
+            file_stem(cell_stem(session.cell), window.name): window
+            for name in self.plan.passes
+            for window in WINDOWS.get(name, [])
+        }
+        driver = None
+        for name, window in windows.items():
+            if name not in self.writer.run.measurements:
+                cell = session.cell
+                self.progress.update(f"{workload_label(cell.scenario, cell.params)} on {cell.build}: {window.name}")
+                driver = driver or self._driver(session)
+                self._window(driver, window, name)
+
+    def _window(self, driver: Driver, window: Window, name: str) -> None:
+        session = driver.session
+        seconds = _BRIEF_SECONDS if window.brief else max(self.plan.traced_seconds, driver.slice_seconds)
+
+        def observe() -> tuple[Load, Roles]:
+            return driver.run(seconds), driver.roles
+
+        with session.blaming_the_server():
+            result = capture(
+                window,
+                session.cluster.target,
+                session.cell,
+                self.writer,
+                name,
+                observe,
+                seconds=seconds,
+                keep_perf_data=self.plan.keep_perf_data,
+            )
+        self.writer.run.manifest.load_seconds += driver.load_seconds
+        driver.load_seconds = 0
+        self.writer.add(name, result)
+        self.progress.update(advance=0 if window.brief else self.plan.traced_seconds)
+
+    def _driver(self, session: Session) -> Driver:
+        key = cell_stem(session.cell)
+        driver = Driver.warmed_up(session, self.paces.get(key))
+        self.paces[key] = driver.pace
+        return driver

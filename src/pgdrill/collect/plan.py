@@ -1,0 +1,48 @@
+"""What a run will measure, and for how long."""
+
+import hashlib
+from dataclasses import dataclass
+
+import msgspec
+
+from pgdrill.builds.build import Build
+from pgdrill.collect.scenario.script import Workload
+
+_BLOCK_SECONDS = 2
+_USUAL_BLOCKS = (6, 20)
+
+
+@dataclass(frozen=True)
+class Plan:
+    workloads: list[Workload]
+    builds: list[Build]
+    passes: list[str]
+    seconds: float
+    """Untraced load, for one workload on one build."""
+    precision: float | None
+    """Stop early once every interval is within this fraction of its ratio."""
+    settings: dict[str, str]
+    timeout: float
+    keep_perf_data: bool = False
+
+    @property
+    def blocks(self) -> int:
+        """Many short blocks give a tighter interval than a few long ones, but each has to start its servers."""
+        fewest, most = _USUAL_BLOCKS
+        blocks = max(fewest, round(self.seconds / _BLOCK_SECONDS))
+        return max(2, min(int(self.seconds), blocks if self.precision else min(blocks, most)))
+
+    @property
+    def fewest_blocks(self) -> int:
+        """Before this many, a tight interval is luck."""
+        return _USUAL_BLOCKS[0]
+
+    @property
+    def traced_seconds(self) -> int:
+        return 3 if self.precision else max(1, round(self.seconds / 4))
+
+    def digest(self) -> str:
+        workloads = [(workload.scenario.info, workload.params) for workload in self.workloads]
+        builds = [build.info for build in self.builds]
+        facts = [workloads, builds, self.passes, self.seconds, self.precision, self.settings]
+        return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()

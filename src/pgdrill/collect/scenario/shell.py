@@ -1,0 +1,106 @@
+"""The Bash process that runs a scenario, and the socket that its verbs talk over."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import psutil
+
+from pgdrill.collect.scenario.script import Scenario
+from pgdrill.errors import PgdrillError, Unavailable
+from pgdrill.system.paths import SCENARIOS
+from pgdrill.system.process import describe_exit, spawn, tail
+from pgdrill.system.scratch import scratch_cgroup, scratch_folder
+
+_CHECK_SECONDS = 0.25
+
+
+class Shell:
+    def __init__(self, name: str, process: subprocess.Popen[bytes], channel: socket.socket, folder: Path) -> None:
+        self._name = name
+        self._process = process
+        self._channel = channel
+        self._folder = folder
+        self._pending = b""
+        channel.settimeout(_CHECK_SECONDS)
+
+    def reply(self, line: str) -> None:
+        with contextlib.suppress(ConnectionError):  # the next request tells how the script ended
+            self._channel.sendall(line.encode() + b"\n")
+
+    def request(self, timeout: float, check: Callable[[], None], doing: str) -> list[str] | None:
+        """The script's next request, or None when it has ended well. `check` may raise while it is awaited."""
+        deadline = time.monotonic() + timeout
+        while (words := self._take()) is None:
+            with contextlib.suppress(TimeoutError, ConnectionError):
+                if data := self._channel.recv(65536):
+                    self._pending += data
+                    continue
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                if status := self._process.wait(0.005):
+                    raise PgdrillError(f"scenario {self._name} {describe_exit(status)}{self.last_words()}")
+                return None
+            check()
+            if time.monotonic() > deadline:
+                raise PgdrillError(
+                    f"scenario {self._name} hung {doing}: nothing for {timeout:.0f} s. "
+                    f"If it only needs longer, raise --timeout{self.last_words()}"
+                )
+        return words
+
+    def last_words(self) -> str:
+        text = (self._folder / "script.log").read_text(errors="replace")
+        return f":\n{tail(text)}" if text.strip() else ""
+
+    def command_output(self) -> str:
+        """What the measured command printed in its last run."""
+        return (self._folder / "output").read_text(errors="replace")
+
+    def commands_cpu_seconds(self) -> float:
+        """CPU time of the script's commands that have ended."""
+        times = psutil.Process(self._process.pid).cpu_times()
+        return times.children_user + times.children_system
+
+    def _take(self) -> list[str] | None:
+        count, _, rest = self._pending.partition(b"\0")
+        if not rest:
+            return None
+        *words, rest = rest.split(b"\0", int(count))
+        if len(words) < int(count):
+            return None
+        self._pending = rest
+        return [os.fsdecode(word) for word in words]
+
+
+@contextlib.contextmanager
+def start_shell(scenario: Scenario, env: Mapping[str, str]) -> Iterator[Shell]:
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(scratch_folder())
+        script = scenario.path
+        if (clean := scenario.text.encode(errors="surrogateescape")) != script.read_bytes():
+            script = folder / script.name
+            script.write_bytes(clean)
+        try:
+            cgroup = stack.enter_context(scratch_cgroup())  # catches what leaves the process group
+        except Unavailable:
+            cgroup = None
+        ours, theirs = map(stack.enter_context, socket.socketpair())
+        variables = {
+            **env,
+            "SQL": str(SCENARIOS / "sql"),
+            "HERE": str(scenario.path.parent),
+            "PSQLRC": os.devnull,
+            "PGDRILL_SOCKET": str(theirs.fileno()),
+            "PGDRILL_OUTPUT": str(folder / "output"),
+        }
+        log = stack.enter_context((folder / "script.log").open("ab"))
+        argv = ["bash", "-c", 'source "$1"; source "$2"', scenario.path, SCENARIOS / "lib" / "verbs.sh", script]
+        process = stack.enter_context(
+            spawn(argv, env=variables, cgroup=cgroup, stdout=log, stderr=log, pass_fds=[theirs.fileno()])
+        )
+        theirs.close()
+        yield Shell(scenario.name, process, ours, folder)
