@@ -20,18 +20,18 @@ def is_bpftrace_line(line: bytes) -> bool:
     return bool(re.match(rb'(\^C)?@\w*\[|\{"type": ?"', line))
 
 
-def read_bpftrace(blocks: Iterable[bytes], event: str | None = None, mark_kernel: bool = True) -> Profile:
+def read_bpftrace(blocks: Iterable[bytes], event: str | None = None) -> Profile:
     bad = BadLines()
     maps: dict[str, dict[Stack, float]] = defaultdict(lambda: defaultdict(int))
     with_stacks = set()
     for name, key, value in _entries(blocks, bad):
-        maps[name][_stack(key, mark_kernel)] += value
+        maps[name][_stack(key)] += value
         if "\n" in key:
             with_stacks.add(name)
     if not with_stacks:
         raise BadProfile("is bpftrace output, but none of its maps has a whole stack as a key")
     chosen, others = choose_event([name for name in maps if name in with_stacks], event, "map")
-    return Profile(dict(maps[chosen]), COUNTS, problems=[*others, *bad.problems()])
+    return Profile(dict(maps[chosen]), COUNTS, kernel_inferred=True, problems=[*others, *bad.problems()])
 
 
 def _entries(blocks: Iterable[bytes], bad: BadLines) -> Iterator[tuple[str, str, int]]:
@@ -71,7 +71,7 @@ def _json_entries(line: str, bad: BadLines) -> list[tuple[str, str, int]]:
     return [(name, key, value) for name, key, value in entries if isinstance(value, int) and value >= 0]
 
 
-def _stack(key: str, mark_kernel: bool) -> Stack:
+def _stack(key: str) -> Stack:
     """The key's other parts, such as comm, come first; then the user stack; then the kernel's."""
     labels: list[str] = []
     chains: list[list[str]] = [[]]
@@ -83,7 +83,7 @@ def _stack(key: str, mark_kernel: bool) -> Stack:
             chains.append([])
     frames: list[str] = []
     for chain in sorted(filter(None, reversed(chains)), key=_in_kernel):
-        suffix = KERNEL if mark_kernel and _in_kernel(chain) else ""
+        suffix = KERNEL if _in_kernel(chain) else ""
         frames += [name + suffix for name in reversed(chain)]
     check_depth(len(frames))
     return (*labels, *frames) or ("[unknown]",)
@@ -92,7 +92,7 @@ def _stack(key: str, mark_kernel: bool) -> Stack:
 def _name(text: str) -> str:
     text = re.sub(r"(?<=\d)@\S+:\d+$", "", text.removeprefix("[inlined] "))  # newer versions add the source line
     frame = (parse_frame(text) if _PERF_STYLE.match(text) else None) or parse_location(text)
-    return frame.name(mark_kernel=False)
+    return frame.name().removesuffix(KERNEL)
 
 
 def _in_kernel(chain: list[str]) -> bool:

@@ -35,10 +35,13 @@ def read_folded(blocks: Iterable[bytes]) -> Profile:
     return Profile(dict(stacks), COUNTS, problems=bad.problems())
 
 
-def write_folded(stacks: Mapping[Stack, float]) -> bytes:
-    """Sorted bytewise."""
-    lines = (f"{';'.join(stack)} {_plain(weight)}\n" for stack, weight in stacks.items())
-    return b"".join(sorted(line.encode(errors="surrogateescape") for line in lines))
+def write_folded(stacks: Mapping[Stack, float], drop: str = "") -> bytes:
+    """Sorted bytewise. `drop` is a suffix to take off every frame that has it."""
+    merged: dict[str, float] = defaultdict(int)
+    for stack, weight in stacks.items():
+        merged[";".join(stack).replace(f"{drop};", ";").removesuffix(drop)] += weight
+    lines = (f"{text} {_plain(weight)}\n".encode(errors="surrogateescape") for text, weight in merged.items())
+    return b"".join(sorted(lines))
 
 
 def _plain(weight: float) -> str:

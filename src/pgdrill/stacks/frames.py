@@ -25,9 +25,9 @@ class Frame(NamedTuple):
     def in_kernel(self) -> bool:
         return self.address >= _KERNEL_START or bool(_KERNEL_FILE.search(self.file))
 
-    def name(self, mark_kernel: bool = True) -> str:
+    def name(self) -> str:
         name = function_name(self.symbol) if self.symbol else file_name(self.file)
-        return name + KERNEL if mark_kernel and self.in_kernel else name
+        return name + KERNEL if self.in_kernel else name
 
 
 def parse_frame(line: str) -> Frame | None:

@@ -21,13 +21,13 @@ _PERF_MAGIC = (b"PERFILE2", b"2ELIFREP")
 _FORMATS = "perf.data, `perf script` text, folded stacks or bpftrace stack output"
 
 
-def read_profile(source: str | Path, event: str | None = None, mark_kernel: bool = True) -> Profile:
+def read_profile(source: str | Path, event: str | None = None) -> Profile:
     """Read a file, or standard input for "-"."""
     name = "standard input" if source == "-" else str(source)
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if source == "-" else Path(source).open("rb") as file:
             assert isinstance(file, io.BufferedReader)
-            profile = _read(file, None if source == "-" else Path(source), event, mark_kernel)
+            profile = _read(file, None if source == "-" else Path(source), event)
         if not profile.total:
             raise BadProfile("holds no samples")
     except BadProfile as error:
@@ -38,7 +38,7 @@ def read_profile(source: str | Path, event: str | None = None, mark_kernel: bool
     return profile
 
 
-def _read(file: io.BufferedReader, path: Path | None, event: str | None, mark_kernel: bool) -> Profile:
+def _read(file: io.BufferedReader, path: Path | None, event: str | None) -> Profile:
     problems: list[str] = []
     zipped = file.peek(2).startswith(b"\x1f\x8b")
     chunks = _unzipped(file, problems) if zipped else iter(lambda: file.read(_CHUNK_BYTES), b"")
@@ -46,13 +46,13 @@ def _read(file: io.BufferedReader, path: Path | None, event: str | None, mark_ke
     chunks = itertools.chain([first], chunks)
     if first.startswith(_PERF_MAGIC):
         in_place = path if path and path.is_file() and not zipped else None
-        profile = _read_recording(in_place, chunks, event, mark_kernel)
+        profile = _read_recording(in_place, chunks, event)
     elif first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise BadProfile("is UTF-16 text: convert it with `iconv -f UTF-16 -t UTF-8`")
     elif not first.strip():
         raise BadProfile("is cut short before its first line" if problems else "is empty")
     else:
-        profile = _read_text(whole_lines(chunks), event, mark_kernel)
+        profile = _read_text(whole_lines(chunks), event)
     profile.problems += problems
     return profile
 
@@ -72,19 +72,19 @@ def _unzipped(file: io.BufferedReader, problems: list[str]) -> Iterator[bytes]:
     yield bytes(data)
 
 
-def _read_recording(path: Path | None, chunks: Iterable[bytes], event: str | None, mark_kernel: bool) -> Profile:
+def _read_recording(path: Path | None, chunks: Iterable[bytes], event: str | None) -> Profile:
     from pgdrill.stacks.perf_data import read_perf_data
     from pgdrill.system.scratch import scratch_folder
 
     if path:
-        return read_perf_data(path, event, mark_kernel)
+        return read_perf_data(path, event)
     with scratch_folder() as folder:
         with (folder / "perf.data").open("wb") as copy:
             copy.writelines(chunks)
-        return read_perf_data(folder / "perf.data", event, mark_kernel)
+        return read_perf_data(folder / "perf.data", event)
 
 
-def _read_text(blocks: Iterator[bytes], event: str | None, mark_kernel: bool) -> Profile:
+def _read_text(blocks: Iterator[bytes], event: str | None) -> Profile:
     seen: list[bytes] = []
     lines: list[bytes] = []
     for block in blocks:
@@ -98,9 +98,9 @@ def _read_text(blocks: Iterator[bytes], event: str | None, mark_kernel: bool) ->
     nested = sum(";" in stack for stack in folded)
     if nested * 2 <= len(lines):
         if any(map(is_bpftrace_line, lines)):
-            return read_bpftrace(blocks, event, mark_kernel)
+            return read_bpftrace(blocks, event)
         if any(map(is_perf_line, lines)):
-            return read_perf_text(blocks, event, mark_kernel)
+            return read_perf_text(blocks, event)
     if not lines:
         raise BadProfile("holds no samples")
     if len(folded) < len(lines) and (not nested or len(folded) * 4 < len(lines)):

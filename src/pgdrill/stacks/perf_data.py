@@ -33,16 +33,16 @@ def read_by_pid(path: Path, root: Path = Path("/")) -> PerfData:
         script, frames = _script(path)
     except BadProfile as error:
         raise BadProfile(f"{path.name} {error}") from None
-    names = _Names(frames, root, mark_kernel=True)
+    names = _Names(frames, root)
     stacks: dict[int, Counter[Stack]] = defaultdict(Counter)
     for source, chain, weight in script.stacks():
         stacks[source.pid or 0][names.spell(chain)] += weight
     return PerfData(dict(stacks), script.samples(), script.lost)
 
 
-def read_perf_data(path: Path, event: str | None = None, mark_kernel: bool = True) -> Profile:
+def read_perf_data(path: Path, event: str | None = None) -> Profile:
     script, frames = _script(path)
-    return script.profile(event, _Names(frames, Path("/"), mark_kernel).spell)
+    return script.profile(event, _Names(frames, Path("/")).spell)
 
 
 def _script(path: Path) -> tuple[PerfScript[int], dict[Frame, int]]:
@@ -70,9 +70,9 @@ def _script(path: Path) -> tuple[PerfScript[int], dict[Frame, int]]:
 class _Names:
     """What each frame is called, as the place where a process was stopped and as a caller."""
 
-    def __init__(self, frames: dict[Frame, int], root: Path, mark_kernel: bool) -> None:
+    def __init__(self, frames: dict[Frame, int], root: Path) -> None:
         self._in_kernel = {number for frame, number in frames.items() if frame.in_kernel}
-        self._stopped: dict[int, Stack] = {number: (frame.name(mark_kernel),) for frame, number in frames.items()}
+        self._stopped: dict[int, Stack] = {number: (frame.name(),) for frame, number in frames.items()}
         self._calling = dict(self._stopped)
         by_file = defaultdict(list)
         for frame, number in frames.items():

@@ -125,7 +125,7 @@ class PerfScript(Generic[Name]):
             unit = SAMPLES
         else:
             unit = NANOSECONDS if event.startswith(_CLOCKS) else event or "events"
-        return Profile(dict(stacks), unit, self.samples(event), labelled, problems=problems)
+        return Profile(dict(stacks), unit, self.samples(event), labelled, kernel_inferred=True, problems=problems)
 
     def _records(self, records: list[bytes]) -> None:
         headers, lines, callers = self._known_headers, self._known_lines, self._known_callers
@@ -298,7 +298,7 @@ def _is_source_line(line: bytes) -> bool:
     return len(line) < 5000 and line.startswith(b"  ") and bool(_SOURCE_LINE.fullmatch(b"  " + line.strip()))
 
 
-def read_perf_text(blocks: Iterable[bytes], event: str | None = None, mark_kernel: bool = True) -> Profile:
-    script = PerfScript(lambda frame: frame.name(mark_kernel))
+def read_perf_text(blocks: Iterable[bytes], event: str | None = None) -> Profile:
+    script = PerfScript(Frame.name)
     script.read(blocks)
     return script.profile(event, lambda chain: chain)

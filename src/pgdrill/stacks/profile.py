@@ -36,6 +36,8 @@ class Profile:
     """How many samples make up the weights. None when that is not known, or nothing was sampled."""
     labelled: bool = False
     """Whether each stack is known to start with a command's name or a role, which is no function."""
+    kernel_inferred: bool = False
+    """Whether the reader added the kernel's marks, which the input did not have."""
     name: str = ""
     off_cpu: bool = False
     per: Divisor | None = None

@@ -1,0 +1,94 @@
+"""Pick profiles out of a run folder by --scenario, --build, --param and --role."""
+
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from pgdrill.analysis.profiles import cell_profile
+from pgdrill.cli.profile_inputs import Choice
+from pgdrill.errors import PgdrillError, UsageError
+from pgdrill.runs.names import workload_label
+from pgdrill.runs.reader import Run, open_run
+from pgdrill.runs.schema import ROLES, Cell, CpuProfile, OffCpuProfile
+from pgdrill.stacks.profile import Profile
+from pgdrill.system.progress import warn
+
+
+class Chosen(NamedTuple):
+    cell: Cell
+    profile: Profile
+
+    @property
+    def workload(self) -> str:
+        return workload_label(self.cell.scenario, self.cell.params)
+
+
+def baseline_of(source: str) -> str:
+    builds = open_run(Path(source)).manifest.builds
+    if not builds:
+        raise PgdrillError(f"{source} holds no measurement")
+    return builds[0].name
+
+
+def choose(path: Path, choice: Choice) -> list[Chosen]:
+    """Every profile that fits, in the run's order. There is at least one."""
+    run = open_run(path)
+    for notice in run.damage:
+        warn(notice.text)
+    if malformed := [param for param in choice.params if "=" not in param]:
+        raise UsageError(f"--param takes KEY=VALUE, not {malformed[0]}")
+    cells = [cell for cell in run.cells() if _fits(cell, choice)]
+    if not run.cells():
+        raise PgdrillError(f"{path} holds no measurement")
+    if not cells or not set(choice.builds) <= {cell.build for cell in cells}:
+        raise UsageError(f"{path} has nothing that fits those options. It has:\n{_options(run.cells())}")
+    role = next((role for role in ROLES if role == choice.role), None)
+    profiles = [cell_profile(run, cell, "off-cpu" if choice.off_cpu else "cpu", role) for cell in cells]
+    chosen = [Chosen(cell, profile) for cell, profile in zip(cells, profiles, strict=True) if profile]
+    if not chosen:
+        raise PgdrillError(_why_none(run, cells, choice))
+    for cell, profile in chosen:
+        _warn_of_capture(run, cell, profile)
+    return chosen
+
+
+def the_one(source: str, chosen: list[Chosen]) -> Chosen:
+    if len(chosen) > 1:
+        raise UsageError(f"{source} has several profiles. Choose one:\n{_options([cell for cell, _ in chosen])}")
+    return chosen[0]
+
+
+def _fits(cell: Cell, choice: Choice) -> bool:
+    params = {f"{key}={value}" for key, value in cell.params.items()}
+    return (
+        choice.scenario in (None, cell.scenario)
+        and (not choice.builds or cell.build in choice.builds)
+        and params.issuperset(choice.params)
+    )
+
+
+def _options(cells: list[Cell]) -> str:
+    def words(cell: Cell) -> list[str]:
+        params = [word for key, value in cell.params.items() for word in ("--param", f"{key}={value}")]
+        return ["--scenario", cell.scenario, *params, "--build", cell.build]
+
+    return "\n".join(f"  {shlex.join(words(cell))}" for cell in cells)
+
+
+def _why_none(run: Run, cells: list[Cell], choice: Choice) -> str:
+    kind, tag, step = ("off-CPU", "off-cpu-profile", "waits") if choice.off_cpu else ("CPU", "cpu-profile", "profile")
+    reasons = [c.not_measured[tag] for cell in cells for c in run.captures(cell) if tag in c.not_measured]
+    if reasons:
+        return f"{run.path} has no {kind} profile: {reasons[0]}"
+    if step not in run.manifest.passes:
+        return f"{run.path} has no {kind} profile: it was made without the `{step}` pass"
+    return f"{run.path} has no {kind} samples" + (f" of role {choice.role}" if choice.role else "") + " for that choice"
+
+
+def _warn_of_capture(run: Run, cell: Cell, profile: Profile) -> None:
+    """What the collector itself doubted, such as lost samples."""
+    tag = OffCpuProfile if profile.off_cpu else CpuProfile
+    for capture in run.captures(cell):
+        if any(isinstance(reading, tag) for reading in capture.readings):
+            for notice in capture.warnings:
+                warn(f"{profile.name}: {notice.text}")

@@ -1,0 +1,72 @@
+"""pgdrill diff"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pgdrill.cli import profile_options as options
+from pgdrill.cli.options import FormatOption
+from pgdrill.errors import UsageError
+from pgdrill.render.table import Format, write_tables
+
+app = typer.Typer()
+
+
+@app.command()
+def diff(
+    first: options.Input,
+    second: Annotated[
+        str | None, typer.Argument(metavar="[INPUT]", help="Without it, a run's builds are compared with its baseline.")
+    ] = None,
+    scenario: options.ScenarioOption = None,
+    build: Annotated[
+        list[str] | None, typer.Option("--build", metavar="NAME", help="Of a run folder. Twice: before, then after.")
+    ] = None,
+    param: options.ParamOption = None,
+    role: options.RoleOption = None,
+    off_cpu: options.OffCpuOption = False,
+    event: options.EventOption = None,
+    unit: options.UnitOption = None,
+    transactions: Annotated[
+        str | None, typer.Option("--transactions", metavar="N,M", help="How many each of two files covers.")
+    ] = None,
+    root: options.RootOption = None,
+    focus: options.FocusOption = None,
+    ignore: options.IgnoreOption = None,
+    limit: options.LimitOption = 20,
+    min_percent: options.MinPercentOption = 1,
+    depth: options.DepthOption = None,
+    kernel: options.KernelOption = options.Kernel.CLOSED,
+    svg: Annotated[
+        Path | None,
+        typer.Option("--svg", "--out", "-o", metavar="FILE", help="Also draw the differential flame graph."),
+    ] = None,
+    form: FormatOption = Format.TEXT,
+) -> None:
+    """Show which functions cost more or less in one profile than in another."""
+    from pgdrill.analysis.profile_diff import diff_profiles
+    from pgdrill.analysis.profile_view import Selection, default_root
+    from pgdrill.cli.profile_inputs import Choice, warn_of_stacks
+    from pgdrill.cli.profile_output import deliver, refuse_overwriting
+    from pgdrill.cli.profile_pairs import load_pairs
+    from pgdrill.render.diff_tables import diff_tables
+    from pgdrill.render.flame_svg import diff_svg
+    from pgdrill.render.profile_tables import for_format
+
+    refuse_overwriting(svg, first, second or first)
+    choice = Choice(scenario, tuple(build or ()), tuple(param or ()), role, off_cpu, event, unit)
+    pairs = load_pairs(first, second, choice, transactions)
+    if svg and len(pairs) > 1:
+        listed = "".join(f"\n  {before.name} to {after.name}" for before, after in pairs)
+        raise UsageError(f"--svg draws one comparison; choose it with --scenario, --param and --build:{listed}")
+    tables = []
+    for before, after in pairs:
+        warn_of_stacks(before, after)
+        selection = Selection(root, tuple(focus or ()), tuple(ignore or ()), kernel is options.Kernel.OPEN)
+        compared = diff_profiles(before, after, selection, tree_root=default_root(before, after))
+        tables += diff_tables(compared, form, limit, min_percent, depth)
+        if svg:
+            deliver(diff_svg(compared).encode(), svg)
+    # CSV holds one table, the ranking.
+    print(write_tables(for_format(tables[::2] if form is Format.CSV else tables, form), form), end="")

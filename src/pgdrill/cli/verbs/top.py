@@ -1,0 +1,51 @@
+"""pgdrill top"""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from pgdrill.cli import profile_options as options
+from pgdrill.cli.options import FormatOption
+from pgdrill.render.table import Format, write_tables
+
+app = typer.Typer()
+
+
+class Order(StrEnum):
+    SELF = "self"
+    TOTAL = "total"
+
+
+@app.command()
+def top(
+    source: options.Input,
+    scenario: options.ScenarioOption = None,
+    build: options.BuildOption = None,
+    param: options.ParamOption = None,
+    role: options.RoleOption = None,
+    off_cpu: options.OffCpuOption = False,
+    event: options.EventOption = None,
+    unit: options.UnitOption = None,
+    root: options.RootOption = None,
+    focus: options.FocusOption = None,
+    ignore: options.IgnoreOption = None,
+    sort: Annotated[Order, typer.Option("--sort", help="A total includes all that a function calls.")] = Order.SELF,
+    limit: options.LimitOption = 25,
+    min_percent: options.MinPercentOption = 0,
+    kernel: options.KernelOption = options.Kernel.OPEN,
+    form: FormatOption = Format.TEXT,
+) -> None:
+    """Rank functions by their own or their total cost."""
+    from pgdrill.analysis.function_costs import ranked_costs
+    from pgdrill.analysis.profile_view import Selection
+    from pgdrill.cli.profile_inputs import Choice, load_views
+    from pgdrill.render.profile_tables import for_format, top_table
+
+    choice = Choice(scenario, tuple(build or ()), tuple(param or ()), role, off_cpu, event, unit)
+    selection = Selection(root, tuple(focus or ()), tuple(ignore or ()), kernel is options.Kernel.OPEN)
+    tables = []
+    for view in load_views(source, choice, selection):
+        ranked = ranked_costs(view, by_total=sort is Order.TOTAL, min_percent=min_percent)
+        tables.append(top_table(view, ranked[: limit or None], form))
+    print(write_tables(for_format(tables, form), form), end="")
