@@ -7,6 +7,16 @@ from dataclasses import dataclass
 
 from pgdrill.collect.collectors import gate
 from pgdrill.collect.collectors.base import Collector, Recording
+from pgdrill.collect.collectors.commit_lock import CommitLockTimer
+from pgdrill.collect.collectors.cpu_profile import CpuProfiler
+from pgdrill.collect.collectors.off_cpu import OffCpuProfiler
+from pgdrill.collect.collectors.runqlat import Runqlat
+from pgdrill.collect.collectors.signals import SignalCounter
+from pgdrill.collect.collectors.syscalls import SyscallCounter
+from pgdrill.collect.collectors.syscount import Syscount
+from pgdrill.collect.collectors.tracer import Died
+from pgdrill.collect.collectors.wait_events import WaitSampler
+from pgdrill.collect.collectors.wakeups import WakeupCounter
 from pgdrill.collect.target import Roles, Target
 from pgdrill.errors import Unavailable
 from pgdrill.runs.schema import Capture, Cell, Load
@@ -25,7 +35,12 @@ class Window:
     """A short slice of load is enough."""
 
 
-WINDOWS: dict[str, list[Window]] = {}
+WINDOWS: dict[str, list[Window]] = {
+    "profile": [Window("profile", "profile", (CpuProfiler,))],
+    "signals": [Window("signals", "signals", (SignalCounter,))],
+    "syscalls": [Window("syscalls", "syscalls", (SyscallCounter, WakeupCounter, Syscount))],
+    "waits": [Window("waits", "waits", (OffCpuProfiler, CommitLockTimer, WaitSampler, Runqlat))],
+}
 
 
 def capture(
@@ -71,8 +86,17 @@ def capture(
         each(lambda collector: collector.end())
         each(lambda collector: collector.stop())
         recording.roles.update(roles)
-        each(lambda collector: collector.read())
+        each(_read)
     return result
+
+
+def _read(collector: Collector) -> None:
+    """The window is over, so one tracer's failure need not cost the others' readings."""
+    try:
+        collector.read()
+    except Died as error:
+        collector.recording.warn("tracer-died", str(error).partition("\n")[0].rstrip(":") + ".")
+        raise Unavailable(str(error)) from error
 
 
 @contextlib.contextmanager

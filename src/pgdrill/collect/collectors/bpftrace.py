@@ -1,0 +1,107 @@
+"""Run one of probes/*.bt as a collector."""
+
+import os
+import platform
+import re
+from pathlib import Path
+from typing import ClassVar
+
+from pgdrill.collect.collectors.base import Collector
+from pgdrill.collect.collectors.probe_output import Maps, check_maps, read_maps
+from pgdrill.collect.collectors.tracer import Died, Tracer, find_tool, postmaster_of, require_bpf, with_tracefs
+from pgdrill.errors import Unavailable
+from pgdrill.system.paths import PROBES
+
+_ATTACH_POINT = re.compile(r"^(?:BEGIN|END|(?:tracepoint|uprobe|uretprobe|interval|profile):)", re.MULTILINE)
+_FUNCTION = re.compile(r"^u(?:ret)?probe:\$2:(\w+)", re.MULTILINE)
+
+
+class ProbeCollector(Collector):
+    """The probe's parameters are the postmaster's pid, its binary, and the pid that works the gate.
+
+    It has one attach point a line, and prints a line from an interval probe once it is ready: bpftrace's own
+    message comes before the probes are attached.
+    """
+
+    probe: ClassVar[str | Path]
+    """A file in probes/, or a whole path."""
+    totals: ClassVar[dict[str, str]] = {}
+    """For a map, the scalar that its values must add up to."""
+    max_keys: ClassVar[int] = 65536
+    environment: ClassVar[dict[str, str]] = {}
+    gated: ClassVar[bool] = True
+    """Otherwise it counts from ready to stop."""
+
+    def interpret(self, maps: Maps) -> None:
+        """Add readings to `recording.capture`."""
+        raise NotImplementedError
+
+    def launch(self) -> None:
+        postmaster = postmaster_of(self.target)
+        require_bpf("bpftrace")
+        self._path = PROBES / self.probe
+        self._source = self._path.read_text(encoding="utf-8")
+        if "\nuretprobe:" in self._source:
+            refuse_unsafe_uretprobes(postmaster, platform.machine(), platform.release())
+        # /proc/PID/exe is the file that is running, even in a container or after an upgrade has replaced it.
+        parameters = [str(postmaster), f"/proc/{postmaster}/exe"]
+        if "$3" in self._source:
+            parameters.append(str(os.getpid() if self.gated else 0))
+        argv = [find_tool("bpftrace", "bpftrace"), "-f", "json", "-B", "line", str(self._path), *parameters]
+        limits = dict.fromkeys(
+            ("BPFTRACE_MAP_KEYS_MAX", "BPFTRACE_MAX_MAP_KEYS"), str(self.max_keys)
+        )  # 0.20 renamed it
+        self._tracer = Tracer(f"bpftrace ({self._path.name})", self.resources)
+        self._tracer.start(with_tracefs(argv), {**limits, **self.environment})
+
+    def wait_ready(self) -> None:
+        try:
+            self._tracer.wait_ready(lambda: '"printf"' in self._output())
+            self._check_attached(read_maps(self._output()).attached)
+        except Unavailable as error:
+            self.recording.warn("probe-not-attached", str(error).partition("\n")[0].rstrip(":") + ".")
+            raise
+
+    def check(self) -> None:
+        self._tracer.check()
+
+    def stop(self) -> None:
+        self._tracer.interrupt()
+
+    def read(self) -> None:
+        self._tracer.wait()
+        output = self._output()
+        self.recording.save_raw(f"{self._path.stem}.jsonl", output)
+        maps = read_maps(output)
+        if maps.unreadable_lines:
+            raise Died(f"{self._tracer.name} wrote results that are cut short; is the disk full?")
+        if self.gated and maps.scalar("@gate") != 2:
+            raise Unavailable(f"{self._tracer.name} did not see the window open and close, so it counted nothing sure")
+        self.recording.capture.warnings += check_maps(maps, self._path.name, self.max_keys, self.totals)
+        self.interpret(maps)
+
+    def _output(self) -> str:
+        return self._tracer.output.read_text(encoding="utf-8", errors="replace")
+
+    def _check_attached(self, attached: int | None) -> None:
+        """bpftrace drops a uprobe on a missing function in silence, and its counts would read as zero."""
+        wanted = len(_ATTACH_POINT.findall(self._source))
+        if attached is not None and attached < wanted:
+            functions = ", ".join(dict.fromkeys(_FUNCTION.findall(self._source)))
+            raise Unavailable(
+                f"{self._tracer.name} attached {attached} of {wanted} probes; use a server that exports {functions}"
+            )
+
+
+def refuse_unsafe_uretprobes(pid: int, machine: str, release: str) -> None:
+    """On x86-64, Linux 6.11 made a uretprobe return by a syscall. Until 6.14 seccomp could refuse it, fatally."""
+    if machine == "x86_64" and re.match(r"6\.1[123]\b", release):
+        try:
+            filtered = b"Seccomp:\t2" in Path(f"/proc/{pid}/status").read_bytes()
+        except OSError:
+            raise Unavailable("the server has stopped") from None
+        if filtered:
+            raise Unavailable(
+                f"on Linux {release} a uretprobe can crash a server that runs under seccomp, as this one does; "
+                "use Linux 6.14 or later"
+            )

@@ -1,0 +1,69 @@
+"""Read what `bpftrace -f json` prints, and check it."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from pgdrill.runs.schema import Notice
+
+
+@dataclass
+class Maps:
+    """A map that was never written is missing from bpftrace's output, and reads as empty here."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    attached: int | None = None
+    lost_events: int = 0
+    unreadable_lines: int = 0
+
+    def scalar(self, name: str) -> int:
+        return int(self.values.get(name) or 0)
+
+    def entries(self, name: str) -> dict[str, Any]:
+        return dict(self.values.get(name) or {})
+
+    def counts(self, name: str) -> dict[tuple[int, ...], int]:
+        """A map whose keys are numbers."""
+        return {tuple(map(int, key.split(","))): count for key, count in self.entries(name).items()}
+
+    def buckets(self, name: str) -> list[tuple[float, float, int]]:
+        """A hist() of values that are never negative, as (from, up to, count)."""
+        used = (bucket for bucket in self.values.get(name) or [] if bucket["count"] and "min" in bucket)
+        return [(bucket["min"], bucket.get("max", 2 * bucket["min"] - 1) + 1, bucket["count"]) for bucket in used]
+
+
+def read_maps(text: str) -> Maps:
+    maps = Maps()
+    for line in text.splitlines():
+        if not line.startswith("{"):
+            continue
+        try:
+            message = json.loads(line)
+            if message["type"] in ("map", "hist"):
+                maps.values.update(message["data"])
+            elif message["type"] == "attached_probes":
+                maps.attached = int(message["data"]["probes"])
+            elif message["type"] == "lost_events":
+                maps.lost_events += int(message["data"]["events"])
+        except (ValueError, KeyError, TypeError):
+            maps.unreadable_lines += 1
+    return maps
+
+
+def check_maps(maps: Maps, probe: str, max_keys: int, totals: dict[str, str]) -> list[Notice]:
+    """A full map drops new keys in silence. `totals` names, for a map, the scalar that counted the same events."""
+    warnings = []
+    for name, entries in maps.values.items():
+        if not isinstance(entries, dict):
+            continue
+        total = maps.scalar(totals[name]) if name in totals else 0
+        missing = total - sum(entries.values()) if total else 0
+        share = f"{missing:,} of {total:,} events ({missing / total:.0%})" if missing > 0 else "some events"
+        if len(entries) >= max_keys:
+            text = f"{probe}: {name} filled up at {len(entries):,} keys and dropped {share}, so its counts are too low."
+            warnings.append(Notice("map-full", f"{text} Record a shorter window, or fewer connections."))
+        elif missing > 0:
+            warnings.append(Notice("lost-events", f"{probe}: {name} lacks {share}, so its counts are too low."))
+    if maps.lost_events:
+        warnings.append(Notice("lost-events", f"{probe}: bpftrace lost {maps.lost_events:,} events."))
+    return warnings
