@@ -10,6 +10,7 @@ from pgdrill.collect.collectors.base import Collector, Recording
 from pgdrill.collect.collectors.commit_lock import CommitLockTimer
 from pgdrill.collect.collectors.cpu_profile import CpuProfiler
 from pgdrill.collect.collectors.off_cpu import OffCpuProfiler
+from pgdrill.collect.collectors.run_queue import RunQueueTimer
 from pgdrill.collect.collectors.runqlat import Runqlat
 from pgdrill.collect.collectors.signals import SignalCounter
 from pgdrill.collect.collectors.syscalls import SyscallCounter
@@ -39,7 +40,7 @@ WINDOWS: dict[str, list[Window]] = {
     "profile": [Window("profile", "profile", (CpuProfiler,))],
     "signals": [Window("signals", "signals", (SignalCounter,))],
     "syscalls": [Window("syscalls", "syscalls", (SyscallCounter, WakeupCounter, Syscount))],
-    "waits": [Window("waits", "waits", (OffCpuProfiler, CommitLockTimer, WaitSampler, Runqlat))],
+    "waits": [Window("waits", "waits", (OffCpuProfiler, CommitLockTimer, RunQueueTimer, WaitSampler, Runqlat))],
 }
 
 

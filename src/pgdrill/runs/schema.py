@@ -198,6 +198,7 @@ class CommitLock(Struct, kw_only=True, tag_field="reading", tag="commit-lock"):
 
 class RunQueue(Struct, kw_only=True, tag_field="reading", tag="run-queue"):
     delay: Histogram
+    bcc_delay: Histogram | None = None  # runqlat's, if it ran: it sees only what the server's own processes cause
 
 
 class WaitCount(Struct, kw_only=True):

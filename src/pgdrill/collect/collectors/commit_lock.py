@@ -2,7 +2,7 @@
 
 from pgdrill.collect.collectors.bpftrace import ProbeCollector
 from pgdrill.collect.collectors.probe_output import Maps
-from pgdrill.runs.schema import CommitLock, Histogram
+from pgdrill.runs.schema import CommitLock
 
 
 class CommitLockTimer(ProbeCollector):
@@ -11,7 +11,4 @@ class CommitLockTimer(ProbeCollector):
 
     def interpret(self, maps: Maps) -> None:
         """Empty histograms mean that nobody took the lock: a probe that did not attach never gets this far."""
-        wait, hold = (
-            Histogram(maps.buckets(f"@{name}_us"), maps.scalar(f"@{name}_total_ns") / 1000) for name in ("wait", "hold")
-        )
-        self.recording.capture.readings.append(CommitLock(wait=wait, hold=hold))
+        self.recording.capture.readings.append(CommitLock(wait=maps.durations("wait"), hold=maps.durations("hold")))

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from pgdrill.runs.schema import Notice
+from pgdrill.runs.schema import Histogram, Notice
 
 
 @dataclass
@@ -26,10 +26,11 @@ class Maps:
         """A map whose keys are numbers."""
         return {tuple(map(int, key.split(","))): count for key, count in self.entries(name).items()}
 
-    def buckets(self, name: str) -> list[tuple[float, float, int]]:
-        """A hist() of values that are never negative, as (from, up to, count)."""
-        used = (bucket for bucket in self.values.get(name) or [] if bucket["count"] and "min" in bucket)
-        return [(bucket["min"], bucket.get("max", 2 * bucket["min"] - 1) + 1, bucket["count"]) for bucket in used]
+    def durations(self, name: str) -> Histogram:
+        """From the pair @NAME_us, a hist(), and @NAME_total_ns, a sum()."""
+        used = (bucket for bucket in self.values.get(f"@{name}_us") or [] if bucket["count"] and "min" in bucket)
+        buckets = [(bucket["min"], bucket.get("max", 2 * bucket["min"] - 1) + 1, bucket["count"]) for bucket in used]
+        return Histogram(buckets, self.scalar(f"@{name}_total_ns") / 1000)
 
 
 def read_maps(text: str) -> Maps:

@@ -1,4 +1,8 @@
-"""How long the server's processes wait for a CPU: bcc's runqlat."""
+"""bcc's runqlat, kept beside pgdrill's own measure of run-queue delay.
+
+Its cgroup filter tests the process that is running, not the one that waits. So it misses wake-ups by a client and
+turns that follow another program's, and can then take a whole sleep for a wait.
+"""
 
 import re
 from collections import Counter
@@ -12,18 +16,22 @@ _BUCKET = re.compile(r"^ *(\d+) -> (\d+) *: (\d+)", re.MULTILINE)
 
 
 class Runqlat(BccCollector):
-    tags = ("run-queue",)
+    """It comes after RunQueueTimer in a window, and completes that reading."""
+
+    tags = ("runqlat",)
     tool = "runqlat"
     options = ("--pids",)
 
     def interpret(self, output: str) -> None:
         kept = sections_of(output, {*self.recording.roles, *self.target.pids()})
         self.recording.save_raw("runqlat.txt", kept)
-        self.recording.capture.readings.append(RunQueue(delay=add_up(kept)))
+        for reading in self.recording.capture.readings:
+            if isinstance(reading, RunQueue):
+                reading.bcc_delay = add_up(kept)
 
 
 def sections_of(output: str, pids: Container[int]) -> str:
-    """Its cgroup filter tests the process that wakes another, so clients that the server woke are listed too."""
+    """Clients that the server woke are listed too, and must not reach the run folder."""
     return "".join(section[0] for section in _SECTION.finditer(output) if int(section[1]) in pids)
 
 

@@ -1,0 +1,13 @@
+"""How long the server's processes wait for a CPU."""
+
+from pgdrill.collect.collectors.bpftrace import ProbeCollector
+from pgdrill.collect.collectors.probe_output import Maps
+from pgdrill.runs.schema import RunQueue
+
+
+class RunQueueTimer(ProbeCollector):
+    tags = ("run-queue",)
+    probe = "run-queue.bt"
+
+    def interpret(self, maps: Maps) -> None:
+        self.recording.capture.readings.append(RunQueue(delay=maps.durations("delay")))
