@@ -1,0 +1,91 @@
+"""Folders in the cache, which appear whole or not at all. Locks are flocks, so none goes stale."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pgdrill.system.paths import cache_dir
+from pgdrill.system.progress import say
+
+
+def key(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def area(kind: str) -> Path:
+    path = cache_dir() / kind
+    if not path.is_dir():
+        path.mkdir(exist_ok=True)
+        path.chmod(0o755)
+    return path
+
+
+def entry(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
+    """The cached folder. If there is none, one process calls `fill` on an empty folder while the others wait."""
+    path = area(kind) / name
+    if not path.is_dir():
+        with workspace(f"{kind}-{name}") as (work, _):
+            if not path.is_dir():
+                partial = work / "partial"
+                partial.mkdir()
+                fill(partial)
+                partial.chmod(0o755)
+                partial.rename(path)
+    return path
+
+
+@contextlib.contextmanager
+def workspace(name: str) -> Iterator[tuple[Path, int]]:
+    """An empty folder whose path depends on the name alone, and the descriptor of the lock that reserves it.
+
+    A child that inherits the descriptor keeps others out for as long as it lives, even if pgdrill is killed.
+    """
+    for other in area("work").iterdir():
+        with if_unused(other.name) as abandoned:
+            if abandoned:
+                shutil.rmtree(other, ignore_errors=True)
+    path = area("work") / name
+    with _lock_file(name) as lock:
+        if not _try_lock(lock):
+            say("Waiting for another pgdrill, which is preparing the same build")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            shutil.rmtree(path, ignore_errors=True)
+            path.mkdir()
+            yield path, lock
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def if_unused(name: str) -> Iterator[bool]:
+    """Whether nobody has the workspace of this name. If so, nobody gets it during the block."""
+    with _lock_file(name) as lock:
+        yield _try_lock(lock)
+
+
+@contextlib.contextmanager
+def _lock_file(name: str) -> Iterator[int]:
+    descriptor = os.open(area("locks") / name, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
