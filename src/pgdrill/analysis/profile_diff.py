@@ -19,6 +19,7 @@ from pgdrill.analysis.profile_view import Scale, Selection, View, make_views, sc
 from pgdrill.stacks.profile import COUNTS, Divisor, Profile, Stack
 
 _FALSE_ALARMS = 0.05  # the chance that sampling alone marks anything in a table, or in a tree
+_SHARES = "% of total"
 _WOBBLE = 1.15
 _ENOUGH_SAMPLES = 8  # fewer cannot make a significant change, so they do not count as a comparison
 _UNSAMPLED_SHARE = 0.02
@@ -87,6 +88,11 @@ class Diff:
     tree: DiffNode
     notes: list[str]
 
+    @property
+    def absolute(self) -> bool:
+        """False when only shares of each side's total could be compared."""
+        return self.unit != _SHARES
+
 
 def diff_profiles(
     before: Profile, after: Profile, selection: Selection | None = None, tree_root: str | None = None
@@ -120,7 +126,7 @@ def _common_scales(before: Profile, after: Profile) -> tuple[list[Scale], list[s
     else:
         reason = "The work that each profile covers is not known (--transactions gives it)"
     note = f"{reason}, so these are shares of each total. A function's share can rise while its cost falls."
-    return [Scale(100 / side.total, "% of total") for side in both], [note]
+    return [Scale(100 / side.total, _SHARES) for side in both], [note]
 
 
 class _Noise:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pgdrill.analysis.call_tree import TOP, from_root
 from pgdrill.analysis.function_names import tidy, tidy_name
 from pgdrill.errors import PgdrillError, UsageError
-from pgdrill.stacks.profile import KERNEL, NANOSECONDS, Divisor, Profile, Stack
+from pgdrill.stacks.profile import KERNEL, NANOSECONDS, Divisor, Profile, Stack, without_kernel
 
 POSTGRES_ROOT = "PostgresMain"
 
@@ -123,8 +123,5 @@ def _close_kernel(stacks: dict[Stack, float], labelled: bool) -> dict[Stack, flo
     """A stack with no user frame keeps the kernel's entry point."""
     closed: dict[Stack, float] = defaultdict(int)
     for stack, weight in stacks.items():
-        end = len(stack)
-        while end > 1 + labelled and stack[end - 1].endswith(KERNEL):
-            end -= 1
-        closed[stack[:end]] += weight
+        closed[without_kernel(stack, keep=1 + labelled)] += weight
     return dict(closed)

@@ -37,6 +37,7 @@ def cell_profile(run: Run, cell: Cell, kind: Kind, role: Role | None = None) -> 
         samples=sum(reading.samples for _, reading in found if isinstance(reading, CpuProfile)) or None,
         labelled=True,
         name=f"{workload_label(cell.scenario, cell.params)} on {cell.build}",
+        of_server=True,
         off_cpu=kind == "off-cpu",
         per=_divisor(loads) if complete else None,
         transactions=_transactions(loads) if complete else None,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pgdrill.analysis.stack_faults import find_faults
 from pgdrill.errors import UsageError
 from pgdrill.stacks.inputs import read_profile
 from pgdrill.stacks.profile import COUNTS, NANOSECONDS, SAMPLES, Profile
@@ -85,8 +86,6 @@ def load_views(source: str, choice: Choice, selection: "Selection", callers_of: 
 
 
 def warn_of_stacks(*profiles: Profile) -> None:
-    from pgdrill.analysis.stack_checks import check_stacks
-
     for profile in profiles:
-        for notice in check_stacks(profile):
-            warn(f"{profile.name}: {notice.text}")
+        for text in [*profile.problems, *(fault.text for fault in find_faults(profile))]:
+            warn(f"{profile.name}: {text}")

@@ -21,7 +21,7 @@ def _ranked(diff: Diff, limit: int, form: Format) -> Table:
     sides = [view.profile for view in (diff.before, diff.after)]
     old, new = (side.name + (f" ({side.samples:,} samples)" if side.samples else "") for side in sides)
     title = f"From {old} to {new}{', off the CPU' if sides[0].off_cpu else ''}"
-    if diff.unit.startswith("%"):
+    if not diff.absolute:
         title += f", in {diff.unit}."
     else:
         title += f": {number(diff.whole.before)} to {number(diff.whole.after)} {diff.unit} in all."

@@ -10,7 +10,7 @@ import json
 import re
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from pgdrill.analysis.flames import Box, diff_boxes, flame_boxes
 from pgdrill.analysis.profile_diff import Change, Diff
@@ -32,7 +32,7 @@ _BOX = re.compile(
     r"(<g(?: [^<>]*)?>)\s*<title>(?:n(\d+)|all) \([^<]*</title>\s*(<rect [^<>]*>)\s*(<text [^<>]*)>.*?</g>", re.S
 )
 _STYLE = '<style type="text/css">g text { font: 12px Verdana, sans-serif; }</style>\n'
-_GREY = (221, 221, 221)
+_GREY = (204, 204, 204)
 _MORE = ((253, 205, 180), (232, 88, 60))
 _LESS = ((198, 222, 245), (84, 152, 222))
 _CPU = ((238, 112, 66), (250, 196, 84))
@@ -63,18 +63,17 @@ def diff_svg(diff: Diff, min_percent: float = MIN_PERCENT) -> str:
         return f"{_describe_change(box.change)}; self {_describe_change(box.own_change)}; {diff.unit}"
 
     def colour(box: Box) -> Colour:
-        assert box.change and box.own_change
-        change = box.change if box.change.significant else box.own_change
-        if not change.significant:
+        assert box.change
+        if not box.change.significant:
             return _GREY
-        strength = abs(change.excess) / max(box.change.before, box.change.after)
-        return _blend(_MORE if change.excess > 0 else _LESS, min(strength, 1))
+        return _blend(_MORE if box.change.excess > 0 else _LESS, box.change.strength)
 
     title = f"From {diff.before.profile.name} to {diff.after.profile.name}"
-    legend = (
-        f"{number(diff.whole.before)} to {number(diff.whole.after)} {diff.unit}. Red: costs more. Blue: costs less, "
-        "or is gone. Grey: within noise and drift. Width: the larger side."
-    )
+    legend = "Red: costs more. Blue: costs less, or is gone. Grey: within noise and drift. Width: the larger side."
+    if diff.absolute:
+        legend = f"{number(diff.whole.before)} to {number(diff.whole.after)} {diff.unit}. {legend}"
+    else:
+        legend = f"Shares of each total. {legend}"
     return _draw(diff_boxes(diff, min_percent), title, legend, describe, colour)
 
 
@@ -92,6 +91,8 @@ def _draw(
 ) -> str:
     def fill_in(found: re.Match[str]) -> str:
         group, index, rect, text = found.groups()
+        if int(index or 0) == len(boxes):
+            return ""
         box = boxes[int(index or 0)]
         name = printable(box.name)
         info = f"{name} ({printable(describe(box))})"
@@ -115,21 +116,26 @@ def _run_flamegraph(boxes: list[Box]) -> str:
         raise Unavailable(f"flamegraph.pl is missing: {INSTALL_HINT}")
     if not shutil.which("perl"):
         raise Unavailable("flamegraph.pl needs perl, which is not installed")
-    own = [round(box.width * _PARTS) for box in boxes]
-    path: list[int] = []
-    paths = []
-    for index, box in enumerate(boxes):
-        path[box.depth :] = [index]
-        if box.depth:
-            own[path[-2]] -= own[index]
-        paths.append(path[1:])
-    # Rounding leaves a few parts to boxes that have no time of their own.
-    lines = [
-        f"{';'.join(f'n{i:07}' for i in path)} {parts}\n" for path, parts in zip(paths, own, strict=True) if parts > 100
-    ]
     argv = ["perl", str(script), "--title", "TITLE", "--minwidth", "0", "--width", "1200", "--colors", "io"]
     same_order = {"PERL_HASH_SEED": "0", "PERL_PERTURB_KEYS": "0"}
-    return process.run(argv, feed="".join(lines).encode(), timeout=300, env=same_order).stdout
+    return process.run(argv, feed="".join(_numbered_stacks(boxes)).encode(), timeout=300, env=same_order).stdout
+
+
+def _numbered_stacks(boxes: list[Box]) -> Iterator[str]:
+    own = [round(box.width * _PARTS) for box in boxes]
+    parents: list[int] = []
+    for index, box in enumerate(boxes):
+        parents[box.depth :] = [index]
+        if box.depth:
+            own[parents[-2]] -= own[index]
+    path: list[str] = []
+    highest = max(boxes, key=lambda box: box.depth)
+    for index, box in enumerate(boxes):
+        path[box.depth :] = [f"n{index:07}"]
+        if own[index] > 1000:  # rounding leaves a few parts to a box that has no time of its own
+            yield f"{';'.join(path[1:])} {own[index]}\n"
+        if box is highest:  # one more box, which is then taken out, makes room for the legend
+            yield f"{';'.join([*path[1:], f'n{len(boxes):07}'])} 1\n"
 
 
 def _label(name: str, rect: str) -> str:

@@ -1,6 +1,7 @@
 """Programs and libraries, each read once, with the functions that were inlined at their addresses."""
 
 import functools
+import itertools
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -54,5 +55,7 @@ def _ask_addr2line(file: Path, addresses: list[int]) -> dict[int, Stack]:
     for answer in f"\n{output}".split("\n0x")[1:]:
         # After the address come a function and its source line for each level, the symbol's own function last.
         address, *lines = answer.rstrip("\n").split("\n")
-        found[int(address, 16)] = tuple(function_name(name) for name in lines[:-2:2][::-1] if name != "??")
+        # A function that the compiler split in two, and then inlined again, is listed twice.
+        _, *inlined = (name for name, _ in itertools.groupby(lines[::2][::-1] or ["??"]))
+        found[int(address, 16)] = tuple(function_name(name) for name in inlined if name != "??")
     return found

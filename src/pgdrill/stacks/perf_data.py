@@ -1,5 +1,7 @@
 """Read perf.data. perf unwinds and finds the symbols; inlined functions are looked up once for each address."""
 
+import contextlib
+import fcntl
 import itertools
 import shutil
 import subprocess
@@ -58,7 +60,9 @@ def _script(path: Path) -> tuple[PerfScript[int], dict[Frame, int]]:
         process.spawn(argv, stdout=subprocess.PIPE, stderr=messages, env={"DEBUGINFOD_URLS": ""}) as perf,
     ):
         assert perf.stdout
-        script.read(whole_lines(iter(partial(perf.stdout.read, 1 << 16), b"")))
+        with contextlib.suppress(PermissionError):  # so that perf goes on unwinding while its output is parsed
+            fcntl.fcntl(perf.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
+        script.read(whole_lines(iter(partial(perf.stdout.read, 1 << 18), b"")))
         status = perf.wait()
         messages.seek(0)
         said = messages.read().decode(errors="replace")

@@ -39,6 +39,8 @@ class Profile:
     kernel_inferred: bool = False
     """Whether the reader added the kernel's marks, which the input did not have."""
     name: str = ""
+    of_server: bool = False
+    """Whether every stack is known to be PostgreSQL's."""
     off_cpu: bool = False
     per: Divisor | None = None
     transactions: int | None = None
@@ -57,6 +59,14 @@ class BadProfile(PgdrillError):
 def check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
         raise BadProfile(f"has a stack deeper than the limit of {MAX_DEPTH:,} frames")
+
+
+def without_kernel(stack: Stack, keep: int) -> Stack:
+    """The first `keep` frames stay, whatever they are."""
+    end = len(stack)
+    while end > keep and stack[end - 1].endswith(KERNEL):
+        end -= 1
+    return stack[:end]
 
 
 def is_unnamed(frame: str) -> bool:
