@@ -1,0 +1,80 @@
+"""Intervals and verdicts. The block is the unit: slices of one server are not independent of each other."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scipy.special import stdtrit
+
+from pgdrill.analysis.results import Estimate, Verdict
+
+SAME_WITHIN = 0.03
+"""An interval that holds 1, and lies within this of it, says that two builds are the same."""
+
+
+class Ratio(NamedTuple):
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.low is None or self.high is None:
+            return "unclear"
+        if self.low > 1:
+            return "faster"
+        if self.high < 1:
+            return "slower"
+        return "same" if self.within(SAME_WITHIN, of=1) else "unclear"
+
+    def within(self, fraction: float, *, of: float) -> bool:
+        if self.low is None or self.high is None:
+            return False
+        return self.low >= of * (1 - fraction) and self.high <= of * (1 + fraction)
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    """The mean of something that cannot be negative."""
+    if len(values) < 2:
+        return Estimate(values[0] if values else None)
+    mean = statistics.fmean(values)
+    margin = _t(len(values) - 1) * statistics.stdev(values) / math.sqrt(len(values))
+    return Estimate(mean, max(0, mean - margin), mean + margin)
+
+
+def stray(values: Sequence[float]) -> float | None:
+    """How far one more value would fall from the mean, 19 times in 20, as a fraction of the mean."""
+    if len(values) < 2:
+        return None
+    return _t(len(values) - 1) * statistics.stdev(values) * math.sqrt(1 + 1 / len(values)) / statistics.fmean(values)
+
+
+def paired_ratio(pairs: Sequence[tuple[float, float]], comparisons: int = 1) -> Ratio:
+    """Other over base, from (base, other) in each block. Drift that a block's two sides share cancels out."""
+    logs = [math.log(other / base) for base, other in pairs]
+    mean = statistics.fmean(logs)
+    if len(logs) < 2:
+        return Ratio(math.exp(mean))
+    return _ratio(mean, statistics.stdev(logs) / math.sqrt(len(logs)), len(logs) - 1, comparisons)
+
+
+def unpaired_ratio(base: Sequence[float], other: Sequence[float], comparisons: int = 1) -> Ratio:
+    """Welch's interval, for blocks that did not run side by side."""
+    sides = [[math.log(value) for value in side] for side in (base, other)]
+    difference = statistics.fmean(sides[1]) - statistics.fmean(sides[0])
+    if min(map(len, sides)) < 2:
+        return Ratio(math.exp(difference))
+    variances = [statistics.variance(side) / len(side) for side in sides]
+    weights = sum(variance**2 / (len(side) - 1) for variance, side in zip(variances, sides, strict=True))
+    return _ratio(difference, math.sqrt(sum(variances)), sum(variances) ** 2 / weights if weights else 1, comparisons)
+
+
+def _ratio(log_ratio: float, error: float, freedom: float, comparisons: int) -> Ratio:
+    margin = min(_t(freedom, comparisons) * error, 20)  # two blocks and many comparisons would overflow exp()
+    return Ratio(math.exp(log_ratio), math.exp(log_ratio - margin), math.exp(log_ratio + margin))
+
+
+def _t(freedom: float, comparisons: int = 1) -> float:
+    """Student's t for 95%, with Bonferroni's allowance: the 5% is shared among the comparisons."""
+    return float(stdtrit(freedom, 1 - 0.025 / comparisons))

@@ -1,0 +1,87 @@
+"""Reasons to doubt a cell's numbers."""
+
+from collections.abc import Iterator
+
+from pgdrill.analysis.evidence import Evidence, quotient
+from pgdrill.analysis.results import Result
+from pgdrill.runs.schema import Notice
+
+_LOW_COVERAGE = 0.9
+_ENOUGH_CPU_SECONDS = 0.2  # with less, coverage is mostly sampling noise
+_BACKLOG = 0.05
+_BUSY_CLIENT = 0.9
+_SLOWDOWN = 0.1
+
+
+def self_checks(result: Result, evidence: Evidence, profiled_cpu_seconds: float) -> list[Notice]:
+    """What the collectors noticed, and then what shows only in the sums. Each is said once."""
+    recorded = [
+        *(notice for block in evidence.blocks.values() for notice in block.warnings),
+        *(notice for capture in evidence.captures for notice in capture.warnings),
+    ]
+    derived = [*_coverage(result, profiled_cpu_seconds), *_delivery(result), *_load(evidence), *_slowdown(result)]
+    return list(dict.fromkeys([*recorded, *derived]))
+
+
+def _coverage(result: Result, cpu_seconds: float) -> Iterator[Notice]:
+    coverage = result.profile.coverage
+    if coverage is not None and coverage < _LOW_COVERAGE and cpu_seconds >= _ENOUGH_CPU_SECONDS:
+        yield Notice(
+            "low-coverage",
+            f"The profile covers only {coverage:.0%} of the server's CPU time, so its costs are too low and its "
+            "shares may be skewed. Run `pgdrill doctor` to see what this host allows.",
+        )
+
+
+def _delivery(result: Result) -> Iterator[Notice]:
+    delivery = result.delivery
+    varies = "unless the scenario's transactions vary in what they send"
+    if delivery.lost:
+        yield Notice("lost-notifications", f"{delivery.lost:,} notifications never arrived, {varies}.")
+    if delivery.duplicated:
+        yield Notice("duplicated-notifications", f"{delivery.duplicated:,} notifications too many arrived, {varies}.")
+    if delivery.out_of_order:
+        yield Notice(
+            "out-of-order",
+            f"{delivery.out_of_order:,} of {delivery.received:,} notifications arrived after one whose transaction "
+            "has a later commit timestamp.",
+        )
+    if delivery.backlog and delivery.received and delivery.backlog / delivery.received >= _BACKLOG:
+        yield Notice(
+            "listener-backlog",
+            f"{delivery.backlog / delivery.received:.0%} of notifications had not arrived when the load ended, and "
+            f"took up to {delivery.drain_seconds:.2f} s more. The tps leaves that work out.",
+        )
+
+
+def _load(evidence: Evidence) -> Iterator[Notice]:
+    loads = evidence.loads
+    busy = quotient((load.client_busy * load.seconds, load.seconds) for load in loads if load.client_busy is not None)
+    if busy and busy >= _BUSY_CLIENT:
+        yield Notice(
+            "saturated-client",
+            f"A client used {busy:.0%} of a core, so it may set the pace and not the server. Give pgbench more "
+            "threads with -j, or use fewer listeners.",
+        )
+    if failed := sum(load.failed_transactions for load in loads):
+        yield Notice(
+            "failed-transactions",
+            f"pgbench counted {failed:,} failed transactions. Their work is in the costs, and they are not in the tps.",
+        )
+    if any(load.estimated and load.notifications for load in [*evidence.slices, *evidence.traced]):
+        yield Notice(
+            "estimated-notifications", "The number of notifications is an estimate, and so is every cost per NOTIFY."
+        )
+
+
+def _slowdown(result: Result) -> Iterator[Notice]:
+    slowed = [
+        f"{name} ({cost.slowdown:.0%})"
+        for name, cost in result.passes.items()
+        if cost.slowdown > max(_SLOWDOWN, cost.noise or 0)
+    ]
+    if slowed:
+        yield Notice(
+            "tracing-slowdown",
+            f"The load ran slower than untraced in: {', '.join(slowed)}. Counts that depend on timing may differ.",
+        )
