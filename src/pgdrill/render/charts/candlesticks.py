@@ -38,7 +38,7 @@ def _chart(scaling: Scaling, fits: list[tuple[int, Fit]], stem: str, title: str)
     with canvas(title, note, width=13, legend_rows=math.ceil(len(fits) / 2)) as figure:
         panels = figure.subplots(1, 3)
         panels[0].set_ylabel("round trip (ms)")
-        for axes, (low, high) in zip(panels, ((0, 10), (10, 100), (100, max(1000, measured[-1]))), strict=True):
+        for axes, (low, high) in zip(panels, ((0, 10), (10, 100), (100, max(200, measured[-1]))), strict=True):
             axes.set_title(f"{low:,} to {high:,} connections" if high <= 100 else "100 connections and more")
             # The two players make 100 idle listeners 102 connections, which belong in both panels.
             shown = _thin([count for count in measured if low <= count <= (102 if high == 100 else high)], low, high)
@@ -57,7 +57,7 @@ def _chart(scaling: Scaling, fits: list[tuple[int, Fit]], stem: str, title: str)
                     x, y = [end + shift for end in ends], [fit.line.at(end) for end in ends]
                     axes.plot(x, y, "--", color=build_colour(position), linewidth=1, zorder=1)
             axes.autoscale_view()
-            margin = (high - low) * 0.06
+            margin = (high - low) * 0.08
             axes.set(xlabel="connections", xlim=(low - margin, high + margin), ylim=(0, None))
             axes.set_xticks(shown, [str(count) for count in shown], fontsize=8.5)
         add_legend(figure, [(Patch(color=build_colour(position)), _legend(fit)) for position, fit in fits], columns=2)

@@ -1,0 +1,76 @@
+"""The size of a default run's report.html, and how soon it is usable in Chromium.
+
+    python benchmarks/report_page.py [RUN]
+
+Without RUN this first collects a default run, which needs root and takes minutes. RUN itself is left as it is.
+"""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import Browser, sync_playwright
+
+LOADS = 5
+PGDRILL = [sys.executable, "-m", "pgdrill"]
+
+# Milliseconds from the start of navigation until the selector matches and the next frame is painted.
+PAINTED = """async (selector) => {
+  const frame = () => new Promise(requestAnimationFrame);
+  while (!document.querySelector(selector)) await frame();
+  await frame();
+  await frame();
+  return performance.now();
+}"""
+
+
+def seconds_until(browser: Browser, address: str, selector: str) -> float:
+    """The median over new pages, each with an empty cache."""
+    times = []
+    for _ in range(LOADS):
+        page = browser.new_page(viewport={"width": 1400, "height": 1000})
+        page.goto(address)
+        page.wait_for_selector(selector, state="attached")
+        times.append(page.evaluate(PAINTED, selector) / 1000)
+        page.close()
+    return statistics.median(times)
+
+
+def judge(what: str, figure: float, target: float, unit: str, beside: str = "") -> bool:
+    print(
+        f"{what}: {figure:.2f} {unit}{beside}; target under {target:g} {unit}: {'met' if figure < target else 'missed'}"
+    )
+    return figure < target
+
+
+def main() -> int:
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        sys.exit("chromium is not installed")
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        run = Path(folder, "run")
+        if sys.argv[1:]:
+            shutil.copytree(sys.argv[1], run)
+        else:
+            subprocess.run([*PGDRILL, "collect", "--out", run], check=True, stdout=subprocess.DEVNULL)
+        started = time.monotonic()
+        subprocess.run([*PGDRILL, "report", run], check=True, stdout=subprocess.DEVNULL)
+        print(f"pgdrill report: {time.monotonic() - started:.1f} s for {len(list(run.glob('flamegraphs/*.svg')))} SVGs")
+
+        page, blank = run / "report.html", run / "blank.html"
+        blank.write_text("<!DOCTYPE html><p>blank")
+        browser = playwright.chromium.launch(executable_path=chromium)
+        floor = seconds_until(browser, blank.as_uri(), "p")
+        met = [judge("report.html", page.stat().st_size / 1e6, 5, "MB")]
+        for what, view in (("first flame graph", ""), ("link to a differential view", "#stacks?kind=cpu-diff")):
+            seconds = seconds_until(browser, page.as_uri() + view, "#rows tr")
+            met.append(judge(f"{what} drawn", seconds, 1, "s", f", {seconds / floor:.1f} times a blank page"))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,26 @@
+"""pgdrill report"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pgdrill.system.progress import warn
+from pgdrill.system.text import printable
+
+app = typer.Typer()
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]) -> None:
+    """Remake a run's report.html, flame graphs, charts and tables from its measurements."""
+    from pgdrill.analysis.summary import summarize
+    from pgdrill.render.outputs import REPORT, write_outputs
+    from pgdrill.runs.reader import open_run
+
+    run = open_run(folder)
+    summary = summarize(run)
+    for notice in summary.warnings:
+        warn(notice.text)
+    write_outputs(run, summary)
+    print(printable(str(folder / REPORT)))

@@ -1,0 +1,144 @@
+"""The top of the page: verdicts, findings and warnings, and the bar charts."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from pgdrill.analysis.results import Comparison, Estimate, Result, Summary
+from pgdrill.render.chart import build_colour
+from pgdrill.render.table import MISSING, Column, Table, Value, number
+from pgdrill.runs.names import workload_label
+from pgdrill.runs.schema import Notice
+
+_THROUGHPUT = "tps, with its 95% interval"
+_BAR_CHARTS: dict[str, Callable[[Result], Estimate]] = {
+    _THROUGHPUT: lambda result: result.tps,
+    "CPU time per NOTIFY (us)": lambda result: Estimate(result.per_notify.cpu_us),
+    "kill() per NOTIFY": lambda result: Estimate(result.per_notify.kill),
+    "System calls per NOTIFY": lambda result: Estimate(result.per_notify.syscalls),
+    "Context switches per NOTIFY": lambda result: Estimate(result.per_notify.context_switches),
+    "Wasted wake-ups per NOTIFY": lambda result: Estimate(result.per_notify.wasted_wakeups),
+}
+
+
+@dataclass(frozen=True)
+class Span:
+    """An estimate and its interval, as percentages of a plot's width."""
+
+    at: float
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    table: Table
+    spans: list[Span]
+    doubts: list[list[str]]
+    """For each row, the ids of its warnings."""
+
+
+@dataclass(frozen=True)
+class Topic:
+    """The notices with one id: each distinct text, and where it applies."""
+
+    id: str
+    texts: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Bar:
+    build: str
+    colour: str
+    text: str
+    span: Span | None
+
+
+def verdicts(summary: Summary) -> Verdicts | None:
+    comparisons = summary.comparisons
+    if not comparisons:
+        return None
+    base = comparisons[0].base
+    tps = {(workload_label(r.scenario, r.params), r.build): r.tps.mean for r in summary.results}
+    rows: list[list[Value]] = []
+    for one in comparisons:
+        workload = workload_label(one.scenario, one.params)
+        interval = None if one.low is None or one.high is None else f"{one.low - 1:+.1%} to {one.high - 1:+.1%}"
+        rates = tps.get((workload, one.base)), tps.get((workload, one.other))
+        rows.append([workload, one.other, *rates, one.ratio - 1, interval, one.verdict])
+    columns = [
+        Column("scenario", "scenario"),
+        Column("build", "build"),
+        Column("base_tps", f"tps\n{base}"),
+        Column("tps", "tps"),
+        Column("change", "change", "+.1%"),
+        Column("interval", "95% interval"),
+        Column("verdict", "verdict"),
+    ]
+    doubts = dict.fromkeys(warning.text for one in comparisons for warning in one.warnings)
+    notes = ["The intervals hold for all of these comparisons at once.", *(f"Warning: {text}" for text in doubts)]
+    ids = [list(dict.fromkeys(warning.id for warning in one.warnings)) for one in comparisons]
+    return Verdicts(Table(f"Throughput against {base}", columns, rows, notes), _ratio_spans(comparisons), ids)
+
+
+def _ratio_spans(comparisons: list[Comparison]) -> list[Span]:
+    """On a logarithmic scale with no change in the middle. One very wide interval is cut, lest it flatten the rest."""
+
+    def distance(ratio: float) -> float:
+        return math.log(max(ratio, 1e-9))
+
+    estimates = max(abs(distance(one.ratio)) for one in comparisons)
+    ends = max(abs(distance(end or 1)) for one in comparisons for end in (one.low, one.high))
+    reach = max(estimates, min(ends, estimates + 0.7), 0.05) * 1.1
+
+    def place(ratio: float) -> float:
+        return min(100, max(0, 50 + 50 * distance(ratio) / reach))
+
+    return [Span(place(c.ratio), c.low and place(c.low), c.high and place(c.high)) for c in comparisons]
+
+
+def findings(summary: Summary) -> list[Topic]:
+    return _topics((_where(result), notice) for result in summary.results for notice in result.findings)
+
+
+def warnings(summary: Summary) -> list[Topic]:
+    """Those about single results. Warnings about the run and about verdicts stand higher on the page."""
+    return _topics((_where(result), notice) for result in summary.results for notice in result.warnings)
+
+
+def _where(result: Result) -> str:
+    return f"{workload_label(result.scenario, result.params)} on {result.build}"
+
+
+def _topics(notices: Iterable[tuple[str, Notice]]) -> list[Topic]:
+    topics: dict[str, Topic] = {}
+    for where, notice in notices:
+        topics.setdefault(notice.id, Topic(notice.id, {})).texts.setdefault(notice.text, []).append(where)
+    return list(topics.values())
+
+
+def bar_charts(summary: Summary, builds: list[str]) -> dict[str, dict[str, list[Bar]]]:
+    """By title, then by workload. A chart needs two numbers to compare."""
+    swept = {a.scenario for a, b in pairwise(summary.results) if a.scenario == b.scenario and a.params != b.params}
+    charts = {}
+    for title, read in _BAR_CHARTS.items():
+        # A sweep's throughput has a chart of its own.
+        measured = [(r, read(r)) for r in summary.results if title != _THROUGHPUT or r.scenario not in swept]
+        means = [estimate.mean for _, estimate in measured if estimate.mean is not None]
+        if len(means) < 2 or not any(means):
+            continue
+        full = min(max(estimate.high or estimate.mean or 0 for _, estimate in measured), 1.3 * max(means))
+        groups: dict[str, list[Bar]] = {}
+        for result, estimate in measured:
+            bar = _bar(result.build, build_colour(builds.index(result.build)), estimate, full)
+            groups.setdefault(workload_label(result.scenario, result.params), []).append(bar)
+        charts[title] = {workload: bars for workload, bars in groups.items() if any(bar.span for bar in bars)}
+    return charts
+
+
+def _bar(build: str, colour: str, estimate: Estimate, full: float) -> Bar:
+    if estimate.mean is None:
+        return Bar(build, colour, MISSING, None)
+    low, high = (None if end is None else min(100, max(0, 100 * end / full)) for end in (estimate.low, estimate.high))
+    return Bar(build, colour, number(estimate.mean), Span(100 * estimate.mean / full, low, high))

@@ -1,0 +1,40 @@
+// The page around the call stacks: the theme, and the buttons that copy.
+
+const byId = (id) => document.getElementById(id);
+
+function element(tag, className = "", text = "") {
+  return Object.assign(document.createElement(tag), { className, textContent: text });
+}
+
+let statusTimer;
+function announce(text) {
+  byId("status").textContent = text;
+  clearTimeout(statusTimer);
+  statusTimer = setTimeout(() => (byId("status").textContent = ""), 2000);
+}
+
+async function copy(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+    announce("Copied");
+  } catch {
+    // Pages served over plain HTTP have no navigator.clipboard.
+    const focused = document.activeElement;
+    const area = document.body.appendChild(element("textarea", "", text));
+    area.style.cssText = "position: fixed; top: 0; opacity: 0";
+    area.select();
+    announce(document.execCommand("copy") ? "Copied" : "The browser refused to copy");
+    area.remove();
+    focused.focus();
+  }
+}
+
+for (const button of document.querySelectorAll("[data-copy]")) {
+  button.addEventListener("click", () => copy(button.dataset.copy));
+}
+
+byId("theme").addEventListener("click", () => {
+  const root = document.documentElement;
+  const now = root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  root.dataset.theme = now === "dark" ? "light" : "dark";
+});
