@@ -47,7 +47,7 @@ def _holders(live: Live) -> Table:
         Column("event", "mostly in"),
     ]
     rows: list[list[Value]] = [[h.pid, h.share, h.waiters, h.event] for h in live.holders[:_ROWS]]
-    return Table("Who held the commit lock", columns, rows, _left_out(len(live.holders)))
+    return Table("Who held the commit lock while others waited", columns, rows, _left_out(len(live.holders)))
 
 
 def _queue(queue: Queue) -> Table:

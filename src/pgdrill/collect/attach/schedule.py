@@ -1,0 +1,54 @@
+"""When to trace, and for how long. Tracers run for a small part of each round; the rest is watched untraced."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pgdrill.errors import UsageError
+from pgdrill.runs.schema import PASSES
+
+LIGHT_PASSES = ("timing", "profile", "signals")
+
+_ROUND_SECONDS = 30
+_MOST_ROUNDS = 8
+_MOST_UNTRACED_WINDOWS = 100
+_MOST_LOOKS = 2000
+_SHORTEST_WINDOW = 0.3
+_ENOUGH_NOTIFIES = 100
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """However long the run is, the number of windows and of looks is bounded, and so are memory and disk."""
+
+    seconds: float
+
+    @property
+    def rounds(self) -> int:
+        return max(1, min(math.floor(self.seconds / _ROUND_SECONDS), _MOST_ROUNDS))
+
+    @property
+    def look_interval(self) -> float:
+        return max(min(0.25, self.seconds / 40), self.seconds / _MOST_LOOKS)
+
+    def traced(self, usual: float, rate: float) -> float:
+        """A traced window's length. Where NOTIFY is rare, tracing costs little, and takes longer to see enough."""
+        round_seconds = min(self.seconds, _ROUND_SECONDS)
+        wanted = _ENOUGH_NOTIFIES / rate if rate else 0
+        return max(min(max(usual, wanted), round_seconds / 6), _SHORTEST_WINDOW)
+
+    def untraced(self, left: float) -> list[float]:
+        """Windows that fill what is left of a round. Even when tracing has used it up, there is one."""
+        left = max(left, min(self.seconds / 3, 1))
+        count = math.ceil(left / max(5, self.seconds / _MOST_UNTRACED_WINDOWS))
+        return [left / count] * count
+
+
+def choose_passes(text: str | None) -> Sequence[str]:
+    """`timing` is always among them, since the time between traced windows is watched anyway."""
+    if text is None:
+        return LIGHT_PASSES
+    names = {name.strip() for name in text.split(",")}
+    if unknown := names - {*PASSES, "all"}:
+        raise UsageError(f"--passes: no pass is called {min(unknown)!r}; choose from {', '.join(PASSES)} or all")
+    return [name for name in PASSES if name in {"timing", *names} or "all" in names]
