@@ -1,0 +1,113 @@
+"""The SQL sampler, which needs no root."""
+
+import dataclasses
+import threading
+import time
+
+import psycopg
+import pytest
+from support.probes import reading, record, rig
+
+from pgdrill.collect.collectors.wait_events import WaitSampler, look
+from pgdrill.collect.passes import WINDOWS
+from pgdrill.collect.target import MONITOR_NAME
+from pgdrill.runs.schema import Load, WaitEvents
+from pgdrill.system.process import wait_until
+
+pytestmark = pytest.mark.server
+
+NO_LOAD = Load(seconds=1, transactions=0, notifications=0)
+
+
+@pytest.fixture(scope="module")
+def server():
+    with rig(3) as started:
+        yield started
+
+
+def test_names_the_holder_of_the_commit_lock_and_counts_its_waiters(server, tmp_path):
+    target = dataclasses.replace(server.cluster.target, postmaster=None, unreachable="remote")
+    holder, *waiters = (psycopg.connect(server.cluster.conninfo, autocommit=True) for _ in range(3))
+    roles = {session.info.backend_pid: "notifier" for session in (holder, *waiters)}
+    roles |= {listener.pid: "listener" for listener in server.listeners.all}
+    # A standby that never answers keeps the first commit waiting, with the lock held.
+    with target.connect() as admin:
+
+        def standby(name):
+            admin.execute(f"ALTER SYSTEM SET synchronous_standby_names = '{name}'")
+            admin.execute("SELECT pg_reload_conf()")
+
+        def commit_forever():
+            holder.execute("CREATE TABLE t ()")
+            while not over.is_set():
+                holder.execute("INSERT INTO t DEFAULT VALUES; NOTIFY secret_channel, 'secret payload'")
+
+        over = threading.Event()
+        threads = [threading.Thread(target=commit_forever)]
+        threads[0].start()
+        try:
+            assert wait_until(lambda: admin.execute("SELECT to_regclass('t')").fetchone()[0], 30)
+            standby("absent")
+            assert wait_until(lambda: "IPC/SyncRep" in look(admin).events.values(), 30)
+            for waiter in waiters:
+                threads.append(threading.Thread(target=waiter.execute, args=["NOTIFY secret_channel"]))
+                threads[-1].start()
+            assert wait_until(lambda: look(admin).lock_waiters == 2, 30)
+            result = record(tmp_path, target, WINDOWS["waits"][0].collectors, lambda: (NO_LOAD, roles))
+        finally:
+            over.set()
+            standby("")
+            for thread in threads:
+                thread.join()
+
+    sample = reading(result, WaitEvents).samples[0]
+    assert (sample.lock_waiters, sample.lock_holder_event) == (2, "IPC/SyncRep")
+    assert sample.lock_holder == holder.info.backend_pid
+    assert sample.queue_usage is not None
+    assert {(item.role, item.event): item.sessions for item in sample.events if item.role != "other"} == {
+        ("notifier", "Lock/object"): 2,
+        ("notifier", "IPC/SyncRep"): 1,
+        ("listener", "Client/ClientRead"): 3,
+    }
+    assert "Client/ClientRead" not in [item.event for item in sample.events if item.role == "other"]
+    assert "secret" not in repr(result)
+    assert result.not_measured["commit-lock"] == "remote"
+    for session in (holder, *waiters):
+        session.close()
+
+
+def test_a_role_that_sees_only_itself_is_told_so(server, tmp_path):
+    with server.cluster.target.connect() as admin:
+        admin.execute("CREATE ROLE plain LOGIN")
+
+    def connect():
+        return psycopg.connect(server.cluster.conninfo, user="plain", application_name=MONITOR_NAME, autocommit=True)
+
+    target = dataclasses.replace(server.cluster.target, connect=connect)
+    result = record(tmp_path, target, [WaitSampler], lambda: (NO_LOAD, {}))
+    assert [warning.id for warning in result.warnings] == ["hidden-sessions"]
+    assert not reading(result, WaitEvents).samples[0].events
+
+
+def test_a_lost_session_keeps_its_samples_and_warns(server, tmp_path):
+    class Watched(WaitSampler):
+        def begin(self):
+            super().begin()
+            assert wait_until(lambda: self._looks, 30)
+            with self.target.connect() as admin:
+                admin.execute("SELECT pg_terminate_backend(%s)", [self._connection.info.backend_pid])
+            self._thread.join(30)
+
+    result = record(tmp_path, server.cluster.target, [Watched], lambda: (NO_LOAD, {}))
+    assert [warning.id for warning in result.warnings] == ["lost-samples"]
+    assert reading(result, WaitEvents).samples
+
+
+def test_samples_are_no_closer_than_asked(server, tmp_path):
+    def observe():
+        time.sleep(0.5)
+        return NO_LOAD, {}
+
+    result = record(tmp_path, server.cluster.target, [lambda recording: WaitSampler(recording, 0.2)], observe)
+    times = [sample.at for sample in reading(result, WaitEvents).samples]
+    assert 1 <= len(times) <= 2 + (times[-1] - times[0]) / 0.2

@@ -1,0 +1,90 @@
+"""A real server under a known load, for collectors to record."""
+
+import contextlib
+import re
+import subprocess
+from dataclasses import dataclass
+
+import psutil
+
+from pgdrill.builds.provide import provide_builds
+from pgdrill.builds.specs import parse_specs
+from pgdrill.collect.client.listeners import Listeners, start_listeners
+from pgdrill.collect.client.program import client_program
+from pgdrill.collect.cluster import Cluster, start_cluster
+from pgdrill.collect.collectors.tracer import with_tracefs
+from pgdrill.collect.host import describe_host
+from pgdrill.collect.passes import Window, capture
+from pgdrill.runs.schema import Cell, Load, Manifest
+from pgdrill.runs.writer import write_run
+from pgdrill.system.process import run, spawn, wait_until
+from support.programs import system_prefix
+
+SHARED_CHANNEL = "NOTIFY channel_0"
+OWN_CHANNEL = "NOTIFY channel_:client_id;"
+
+
+@dataclass
+class Rig:
+    cluster: Cluster
+    listeners: Listeners
+
+    def load(self, clients, each, script=SHARED_CHANNEL):
+        """Run pgbench, and wait until listeners have everything and its backends are gone."""
+        offset, received = self.cluster.log_size(), self.listeners.tally().received
+        argv = [system_prefix() / "bin" / "pgbench", "-n", "-c", str(clients), "-t", str(each), "-f", "-"]
+        run(argv, feed=script.encode(), env=self.cluster.env, timeout=120)
+        channels = [f"channel_{client if script == OWN_CHANNEL else 0}" for client in range(clients)]
+        due = each * sum(channels.count(listener.channel) for listener in self.listeners.all) * ("NOTIFY" in script)
+        assert wait_until(lambda: self.listeners.tally().received >= received + due, 60)
+        new = re.findall(r"^(\d+) .*connection authorized.*pgbench", self.cluster.log_since(offset), re.MULTILINE)
+        notifiers = list(map(int, new))
+        assert wait_until(lambda: not any(map(psutil.pid_exists, notifiers)), 60)
+        roles = dict.fromkeys(notifiers, "notifier") | {listener.pid: "listener" for listener in self.listeners.all}
+        return Load(seconds=1, transactions=clients * each, notifications=clients * each), roles
+
+
+@contextlib.contextmanager
+def rig(listeners=0, *, own_channels=False, prefix=None):
+    [build] = provide_builds(parse_specs([f"test={prefix or system_prefix()}"]), None)
+    with (
+        start_cluster(build, {"autovacuum": "off"}, listeners + 120) as cluster,
+        start_listeners(client_program(), cluster.env) as client,
+    ):
+        for number in range(listeners):
+            client.add(f"channel_{number if own_channels else 0}")
+        yield Rig(cluster, client)
+
+
+def record(folder, target, collectors, observe, **options):
+    """Capture one window into a new run folder."""
+    manifest = Manifest(kind="collect", pgdrill="test", started="", command=[], host=describe_host())
+    with write_run(folder, manifest) as writer:
+        window = Window("test", "test", tuple(collectors))
+        return capture(window, target, Cell(scenario="test", build="test"), writer, "test", observe, **options)
+
+
+def reading(result, kind):
+    found = [item for item in result.readings if isinstance(item, kind)]
+    assert len(found) == 1, result.not_measured
+    return found[0]
+
+
+@contextlib.contextmanager
+def perf_stat(cgroup, event):
+    """Count a tracepoint in a cgroup, with no part of pgdrill's probes. The count is in the list afterwards."""
+    argv = ["perf", "stat", "-x", ",", "-a", "-e", event, "-G", cgroup.name, "--", "sh", "-c", "echo; cat"]
+    pipe, counts = subprocess.PIPE, []
+    with spawn(with_tracefs(argv), stdin=pipe, stdout=pipe, stderr=pipe) as perf:
+        assert perf.stdout.readline(), perf.stderr.read()
+        yield counts
+        counts.append(int(perf.communicate(timeout=60)[1].decode().split(",")[0]))
+
+
+def folded(folder, stacks):
+    lines = (line.rpartition(" ") for line in (folder / stacks.path).read_text().splitlines())
+    return {tuple(stack.split(";")): int(weight) for stack, _, weight in lines}
+
+
+def weight(stacks, *names):
+    return sum(amount for stack, amount in stacks.items() if set(names) <= set(stack))
