@@ -11,6 +11,7 @@ from pgdrill import __version__
 from pgdrill.collect.campaign import Campaign
 from pgdrill.collect.client.program import client_program
 from pgdrill.collect.cluster import data_template
+from pgdrill.collect.company import another_run
 from pgdrill.collect.host import describe_host, tool_versions
 from pgdrill.collect.passes import WINDOWS
 from pgdrill.collect.plan import Plan
@@ -18,10 +19,12 @@ from pgdrill.collect.scenario.script import Workload
 from pgdrill.collect.scenario.session import Bench
 from pgdrill.errors import PgdrillError
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import Manifest
+from pgdrill.runs.schema import Manifest, Notice
 from pgdrill.runs.writer import RunWriter, write_run
 from pgdrill.system import progress
 from pgdrill.system.process import run
+
+_COMPANY = Notice("concurrent-run", "Another pgdrill was loading this host at the same time, so timings are disturbed.")
 
 PreciseEnough = Callable[[Run, Workload], bool]
 """Judging intervals is the job of analysis, so the caller lends it."""
@@ -69,9 +72,16 @@ def _measure(plan: Plan, bench: Bench, writer: RunWriter, precise_enough: Precis
             for number in range(plan.blocks if timing else 0):
                 if plan.precision and number >= plan.fewest_blocks and precise_enough(writer.run, workload):
                     break
+                _note_company(writer.run.manifest)
                 campaign.time_block(number)
             for build in plan.builds if windows else []:
                 campaign.trace(build)
+
+
+def _note_company(manifest: Manifest) -> None:
+    if _COMPANY not in manifest.warnings and another_run():
+        manifest.warnings.append(_COMPANY)
+        progress.warn(_COMPANY.text)
 
 
 def _tools_folder(plan: Plan) -> Path | None:

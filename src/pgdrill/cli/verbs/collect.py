@@ -52,7 +52,7 @@ def collect(
         float | None,
         typer.Option(
             metavar="PERCENT",
-            help=f"Measure until each interval is this tight, or --time (then {_PRECISION_SECONDS} by default) is spent.",
+            help=f"Measure until each interval is this tight, or --time (default {_PRECISION_SECONDS}) is spent.",
         ),
     ] = None,
     passes: Annotated[

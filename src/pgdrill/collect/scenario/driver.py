@@ -10,7 +10,7 @@ import psutil
 from pgdrill.collect.scenario import census as tracing
 from pgdrill.collect.scenario.census import Census
 from pgdrill.collect.scenario.ordering import check_order, commit_times
-from pgdrill.collect.scenario.outcome import Outcome
+from pgdrill.collect.scenario.outcome import NothingDone, Outcome
 from pgdrill.collect.scenario.session import Session
 from pgdrill.collect.target import MONITOR_NAME, Roles
 from pgdrill.runs.schema import Delivery, Load, Role
@@ -32,6 +32,7 @@ class Pace:
 
     tps: float
     clients: int
+    connect_seconds: float = 0
     census: Census | None = None
 
 
@@ -77,7 +78,11 @@ class Driver:
     def run(self, seconds: float, *, check: bool = False) -> Load:
         """About `seconds` of load. `check` adds the check of commit order, which queries the server afterwards."""
         if seconds >= 1:
-            return self._slice(("-T", round(seconds)), seconds, check=check)
+            limit = round(seconds + self.pace.connect_seconds)  # pgbench starts its timer before it connects
+            try:
+                return self._slice(("-T", limit), limit, check=check)
+            except NothingDone:
+                return self._slice(("-T", limit + _PATIENCE_SECONDS), limit + _PATIENCE_SECONDS, check=check)
         return self._slice(("-t", max(1, round(seconds * self.pace.tps / self.pace.clients))), seconds, check=check)
 
     def _take_census(self) -> None:
@@ -118,6 +123,7 @@ class Driver:
         roles: dict[int, Role] = dict.fromkeys(notifiers, "notifier")
         self.roles = roles | {listener.pid: "listener" for listener in listeners.all}
         self.pace.tps, self.pace.clients = outcome.tps, outcome.clients
+        self.pace.connect_seconds = outcome.connect_seconds
         self.transcript.append(outcome.summary)
         self.load_seconds += outcome.seconds
         return Load(

@@ -18,11 +18,16 @@ _SUMMARY = re.compile(r"^(?:pgbench \(|query mode|number of|duration|latency|ini
 _PING_PONG = '{"round_trips_ns"'
 
 
+class NothingDone(PgdrillError):
+    """pgbench's time ran out before any transaction did."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     transactions: int
     seconds: float
     clients: int
+    connect_seconds: float = 0
     failed: int = 0
     latency_ms: float | None = None
     round_trips: Histogram | None = None
@@ -49,13 +54,14 @@ def read_outcome(name: str, status: int, output: str) -> Outcome:
     tps = _TPS.findall(output)
     transactions = _number(output, "number of transactions actually processed: ")
     if transactions == 0:
-        raise PgdrillError(f"{name} completed no transaction:\n{tail(output)}")
+        raise NothingDone(f"{name} completed no transaction:\n{tail(output)}")
     if len(tps) != 1 or transactions is None or not float(tps[0]):
         raise PgdrillError(f"{name} did not print one pgbench summary" + (f":\n{tail(output)}" if output else ""))
     return Outcome(
         transactions=int(transactions),
         seconds=transactions / float(tps[0]),
         clients=int(_number(output, "number of clients: ") or 1),
+        connect_seconds=(_number(output, "initial connection time = ") or 0) / 1000,
         failed=int(_number(output, "number of failed transactions: ") or 0),
         latency_ms=_number(output, "latency average = "),
         summary="\n".join(_SUMMARY.findall(output)),

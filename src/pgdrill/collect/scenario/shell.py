@@ -13,7 +13,7 @@ import psutil
 from pgdrill.collect.scenario.script import Scenario
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.system.paths import SCENARIOS
-from pgdrill.system.process import describe_exit, spawn, tail
+from pgdrill.system.process import Argv, describe_exit, spawn, tail
 from pgdrill.system.scratch import scratch_cgroup, scratch_folder
 
 _CHECK_SECONDS = 0.25
@@ -98,7 +98,7 @@ def start_shell(scenario: Scenario, env: Mapping[str, str]) -> Iterator[Shell]:
             "PGDRILL_OUTPUT": str(folder / "output"),
         }
         log = stack.enter_context((folder / "script.log").open("ab"))
-        argv = ["bash", "-c", 'source "$1"; source "$2"', scenario.path, SCENARIOS / "lib" / "verbs.sh", script]
+        argv: Argv = ["bash", "-c", 'source "$1"; source "$2"', scenario.path, SCENARIOS / "lib" / "verbs.sh", script]
         process = stack.enter_context(
             spawn(argv, env=variables, cgroup=cgroup, stdout=log, stderr=log, pass_fds=[theirs.fileno()])
         )

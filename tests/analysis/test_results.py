@@ -1,0 +1,103 @@
+"""From measurements to the bill and the warnings, on runs whose right answers are known."""
+
+import pytest
+from support.made_up_runs import made_up_run
+
+from pgdrill.analysis.summary import summarize
+from pgdrill.render.summary import summary_text
+from pgdrill.render.table import Format
+from pgdrill.runs.reader import open_run
+from pgdrill.runs.schema import (
+    Block,
+    Capture,
+    Cell,
+    CpuProfile,
+    Delivery,
+    Load,
+    SignalCount,
+    Signals,
+    Slices,
+    Syscalls,
+)
+
+CELL = Cell(scenario="s", build="stock")
+
+
+def load(transactions=1000, each=1, **more):
+    return Load(seconds=1, transactions=transactions, notifications=each * transactions, **more)
+
+
+def block(*slices, number=0, **more):
+    return Block(number=number, sides=[Slices(cell=CELL, slices=list(slices), **more)])
+
+
+def result_of(folder, *measurements):
+    with made_up_run(folder / "run", builds=["stock"]) as writer:
+        writer.save("stacks", "notifier;main;PostgresMain 500000000\n")
+        for number, measurement in enumerate(measurements):
+            writer.add(str(number), measurement)
+    return summarize(open_run(folder / "run")).results[0]
+
+
+def test_each_reading_is_divided_by_the_notifications_of_its_own_window(tmp_path):
+    kills = [
+        SignalCount(role="notifier", signal="SIGUSR1", cause="notify", count=600),
+        SignalCount(role="listener", signal="SIGURG", cause="self", count=300),
+    ]
+    signals = Signals(kills=kills, delivered=[], coalesced=[])
+    syscalls = Syscalls(calls={"notifier": {"kill": 60}, "listener": {"kill": 30, "read": 30}}, connection_calls=999)
+    result = result_of(
+        tmp_path,
+        block(load(each=3)),
+        Capture(cell=CELL, pass_name="signals", load=load(100, each=3), readings=[signals]),
+        Capture(cell=CELL, pass_name="syscalls", load=load(10, each=3), readings=[syscalls]),
+    )
+    costs = result.per_notify
+    assert (costs.kill, costs.sigusr1_sent, costs.sigurg_sent, costs.syscalls) == (3, 2, 1, 4)
+    assert (result.kill_by_cause.notify, result.kill_by_cause.self, result.kill_by_cause.lock_handoff) == (2, 1, 0)
+    assert result.bill.roles["listener"].syscalls == {"kill": 1, "read": 1}
+    assert costs.context_switches is None
+
+
+def test_connecting_is_taken_off_the_cpu_time(tmp_path):
+    connecting = load(100, cpu_seconds=0.25 + 100 * 80e-6)
+    result = result_of(tmp_path, block(load(9000, cpu_seconds=0.25 + 9000 * 80e-6), connect_only=connecting))
+    assert result.per_notify.cpu_us == pytest.approx(80)
+
+
+def test_what_was_not_measured_shows_its_reason_and_no_zero(tmp_path):
+    gap = Capture(cell=CELL, pass_name="signals", load=None, not_measured={"signals": "it needs root"})
+    result_of(tmp_path, block(load()), gap)
+    run = open_run(tmp_path / "run")
+    text = summary_text(run, summarize(run), Format.TEXT)
+    assert next(line for line in text.splitlines() if line.startswith("s ")).split()[2:] == ["1,000", *["n/a"] * 5]
+    assert "[signals] it needs root" in text
+
+
+def profiled(cpu_seconds):
+    profile = CpuProfile(path="stacks", samples=500, lost_samples=0, sampled_seconds=0.5, cpu_seconds=cpu_seconds)
+    return Capture(cell=CELL, pass_name="profile", load=load(), readings=[profile])
+
+
+def delivered(at_end):
+    return block(load(delivery=Delivery(expected=1000, received=1000, received_at_end=at_end, drain_seconds=0.01)))
+
+
+def traced(transactions):
+    return Capture(cell=CELL, pass_name="signals", load=load(transactions))
+
+
+@pytest.mark.parametrize(
+    ("warning", "good", "bad"),
+    [
+        ("low-coverage", profiled(0.51), profiled(2)),
+        ("listener-backlog", delivered(995), delivered(420)),
+        ("saturated-client", block(load(client_busy=0.4)), block(load(client_busy=0.98))),
+        ("failed-transactions", block(load()), block(load(failed_transactions=3))),
+        ("tracing-slowdown", traced(970), traced(600)),
+    ],
+)
+def test_a_warning_is_raised_by_its_fault_alone(tmp_path, warning, good, bad):
+    timing = [block(load(rate), number=rate) for rate in (990, 1000, 1010)]
+    assert result_of(tmp_path / "good", *timing, good).warnings == []
+    assert [notice.id for notice in result_of(tmp_path / "bad", *timing, bad).warnings] == [warning]

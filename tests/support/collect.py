@@ -1,0 +1,85 @@
+"""Run `pgdrill collect` on the host's PostgreSQL, and see what it leaves behind."""
+
+import contextlib
+import json
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from support.attach import eventually
+from support.programs import PGDRILL, pgdrill, system_prefix
+
+
+@dataclass
+class Workbench:
+    folder: Path
+    """For scripts and runs."""
+    scratch: Path
+    """The run's TMPDIR."""
+
+    @property
+    def out(self):
+        return self.folder / "run"
+
+    @property
+    def env(self):
+        return {**os.environ, "TMPDIR": str(self.scratch)}
+
+    def scenario(self, text, name="mine", **sql):
+        for key, statements in sql.items():
+            (self.folder / f"{key}.sql").write_text(statements)
+        (self.folder / f"{name}.sh").write_text(text)
+        return self.folder / f"{name}.sh"
+
+    def arguments(self, *args, builds=("a",), passes="timing", time=0.4):
+        specs = [word for name in builds for word in ("--build", f"{name}={system_prefix()}")]
+        return ["collect", *specs, "--passes", passes, "--time", str(time), "--out", str(self.out), *map(str, args)]
+
+    def collect(self, *args, status=0, **options):
+        return pgdrill(*self.arguments(*args, **options), status=status, env=self.env)
+
+    def results(self, *args, **options):
+        return json.loads(self.collect(*args, "--format", "json", **options).stdout)["results"]
+
+    @contextlib.contextmanager
+    def running(self, *args, **options):
+        """A run that has finished one measurement, and has more to do."""
+        argv = [*PGDRILL, *self.arguments(*args, **options)]
+        with subprocess.Popen(argv, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
+            try:
+                eventually(lambda: run.poll() is not None or self.finished())
+                assert run.poll() is None, run.stderr.read()
+                yield run
+            finally:
+                run.kill()
+
+    def finished(self):
+        manifest = self.out / "manifest.json"
+        return json.loads(manifest.read_text())["measurements"] if manifest.exists() else []
+
+    def processes(self):
+        """Whatever the run started: children inherit its TMPDIR, and a server's working folder is in it."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("TMPDIR") == str(self.scratch) or process.cwd().startswith(str(self.scratch)):
+                    found.append(process)
+        return found
+
+    def assert_nothing_is_left(self):
+        eventually(lambda: not self.processes() and not any(self.scratch.iterdir()), timeout=20)
+
+
+@contextlib.contextmanager
+def workbench(folder):
+    with tempfile.TemporaryDirectory(prefix="collect-test-", dir="/var/tmp") as scratch:
+        Path(scratch).chmod(0o1777)
+        yield Workbench(folder, Path(scratch))
+
+
+def ids(notices):
+    return [notice["id"] for notice in notices]
