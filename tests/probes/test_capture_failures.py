@@ -12,6 +12,7 @@ from support.probes import reading, record, rig
 
 from pgdrill.collect.collectors.bpftrace import refuse_unsafe_uretprobes
 from pgdrill.collect.collectors.cpu_profile import CpuProfiler
+from pgdrill.collect.collectors.off_cpu import OffCpuProfiler
 from pgdrill.collect.collectors.signals import SignalCounter
 from pgdrill.collect.collectors.syscalls import SyscallCounter
 from pgdrill.collect.collectors.syscount import Syscount
@@ -46,6 +47,15 @@ def test_a_full_map_warns(server, tmp_path):
 
     result = record(tmp_path, server.cluster.target, [Small], lambda: server.load(1, 50))
     assert any(warning.id == "map-full" and "@calls" in warning.text for warning in result.warnings)
+
+
+def test_off_cpu_stacks_that_stop_short_warn(server, tmp_path):
+    class Shallow(OffCpuProfiler):
+        probe = tmp_path / "shallow.bt"
+
+    Shallow.probe.write_text((PROBES / "off-cpu.bt").read_text().replace("ustack(perf, 64)", "ustack(perf, 1)"))
+    result = record(tmp_path / "run", server.cluster.target, [Shallow], lambda: server.load(1, 5))
+    assert [warning.id for warning in result.warnings] == ["no-frame-pointers"]
 
 
 def test_a_uprobe_that_does_not_attach_is_not_a_zero(server, tmp_path):

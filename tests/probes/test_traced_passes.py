@@ -173,7 +173,7 @@ def test_profile_without_a_cgroup_follows_pids(single, tmp_path):
 def test_waits_pass_times_every_commit(single, tmp_path):
     result = record(tmp_path, single.cluster.target, collectors("waits"), lambda: single.load(50, 100))
     assert not result.not_measured
-    assert not result.warnings
+    assert {warning.id for warning in result.warnings} <= {"no-frame-pointers"}  # which depends on the host's package
     lock = reading(result, schema.CommitLock)
     assert events(lock.wait) == events(lock.hold) == 50 * 100
     queue = reading(result, schema.RunQueue)

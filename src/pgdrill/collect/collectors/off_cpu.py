@@ -44,8 +44,15 @@ class OffCpuProfiler(ProbeCollector):
         code = _code_ranges(self._memory_map)
         chains = [[address(line, code) for line in _lines(text)] for text in texts]
         named = dict(zip(texts, Symbolizer(self._memory_map, self._root).stacks(chains), strict=True))
-        stacks = ((pid, (*_rooted(named[user]), *_kernel_frames(kernel)), ns) for pid, kernel, user, ns in found)
+        stacks = [(pid, (*_rooted(named[user]), *_kernel_frames(kernel)), ns) for pid, kernel, user, ns in found]
         self.recording.capture.readings.append(OffCpuProfile(path=save_folded(self.recording, "off-cpu", stacks)))
+        total = sum(ns for _, _, ns in stacks)
+        if (cut := sum(ns for _, stack, ns in stacks if "PostmasterMain" not in stack)) > total / 2:
+            self.recording.warn(
+                "no-frame-pointers",
+                f"{cut / total:.0%} of off-CPU time has stacks that stop short of PostmasterMain. The times are right, "
+                "but to see who sleeps, build the server with -fno-omit-frame-pointer.",
+            )
 
 
 def sleeps(maps: Maps) -> list[tuple[int, str, str, int]]:
