@@ -48,7 +48,9 @@ _ENVIRONMENT = {
 }
 _COMMAND = re.compile(r" -o \S|^make(\[\d+\])?: (Entering|Leaving|Nothing)")
 _COMPLAINT = re.compile(r"\berror\b|undefined reference|\*\*\*", re.IGNORECASE)
-_HOST_TROUBLE = re.compile(r"No space left on device|Disk quota exceeded|Killed signal|out of memory|memory exhausted")
+_HOST_TROUBLE = re.compile(
+    "No space left on device|Disk quota exceeded|Killed signal|out of memory|memory exhausted|missing on your system"
+)
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def install(tree: Path, recipe: Recipe, lock: int, name: str, stale: list[str]) 
     goals = [(folder, "install") for folder in _INSTALLED]
     suites = SUITES if recipe.assertions else ()
     goals += [(f"src/test/{suite}", "all") for suite in suites]
-    goals = [(folder, goal) for folder, goal in goals if (tree / folder).is_dir()]
+    goals = [(folder, goal) for folder, goal in goals if any((tree / folder).glob("*[Mm]akefile"))]
     folders = tuple(f"{folder}/" for folder, _ in goals)
     files = sum(path.endswith(".c") and path.startswith(folders) for path in stale)
     make = ["make", f"-j{len(os.sched_getaffinity(0))}", "--output-sync=line", f"DESTDIR={root}"]

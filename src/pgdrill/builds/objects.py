@@ -24,7 +24,7 @@ Listing = dict[str, str]
 
 
 def compile_tree(source: Path, recipe: make.Recipe, prefix: Path, *, name: str, keep: bool) -> None:
-    """Install `source`, which is used up, as `prefix`. With `keep`, its objects replace those of its family."""
+    """Compile `source` and install it as `prefix`. With `keep`, its objects replace those of its family."""
     listing = _list(source)
     build_system = [item for item in listing.items() if _BUILD_SYSTEM.search(item[0])]
     family = cache.key(
@@ -37,10 +37,10 @@ def compile_tree(source: Path, recipe: make.Recipe, prefix: Path, *, name: str, 
         tree = work / "postgresql"
         if kept.is_dir():
             os.utime(kept)
-            process.run(["cp", "-a", "--reflink=auto", kept, tree], timeout=1800)
+            _copy(kept, tree)
             stale = _update(tree, source, listing)
         else:
-            source.rename(tree)
+            _copy(source, tree)
             progress.say(f"Configuring {name}")
             make.configure(tree, recipe, lock)
             stale, keep = list(listing), True
@@ -51,6 +51,10 @@ def compile_tree(source: Path, recipe: make.Recipe, prefix: Path, *, name: str, 
                 kept.rename(work / "replaced")
             tree.rename(kept)
     _drop_old_families()
+
+
+def _copy(tree: Path, to: Path) -> None:
+    process.run(["cp", "-a", "--reflink=auto", tree, to], timeout=1800)
 
 
 def _list(tree: Path) -> Listing:

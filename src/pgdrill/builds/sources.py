@@ -22,7 +22,7 @@ class Source:
     """Changes whenever the content does."""
     label: str
     export: Callable[[Path], object]
-    """Writes a private copy of the tree at a path that does not exist yet."""
+    """Copies the tree to a new path in the cache. Files may be hard links: replace them, never write to them."""
 
 
 def major_version(tree: Path) -> int:
@@ -49,7 +49,7 @@ def tarball_source(tarball: Path) -> Source:
 
     def export(to: Path) -> None:
         tree = cache.entry("sources", digest[:16], unpack) / "postgresql"
-        process.run(["cp", "-a", "--reflink=auto", tree, to], timeout=_SLOW_DISK)
+        process.run(["cp", "-a", "--link", tree, to], timeout=_SLOW_DISK)
 
     return Source(digest, f"{tarball.name} (sha256 {digest[:12]})", export)
 

@@ -6,15 +6,17 @@ import typer
 
 app = typer.Typer()
 
+SPEC_HELP = "stock, a shipped patch, or NAME=WHAT."
+SourceOption = Annotated[
+    str | None, typer.Option(metavar="SRC", help="A PostgreSQL tarball, folder or git checkout, or release:18.")
+]
 _BISECT_SKIP = 125
 
 
 @app.command()
 def build(
-    specs: Annotated[list[str], typer.Argument(metavar="SPEC...", help="stock, a shipped patch, or NAME=WHAT.")],
-    source: Annotated[
-        str | None, typer.Option(metavar="SRC", help="A PostgreSQL tarball, folder or git checkout, or release:18.")
-    ] = None,
+    specs: Annotated[list[str], typer.Argument(metavar="SPEC...", help=SPEC_HELP)],
+    source: SourceOption = None,
     bisect: Annotated[
         bool, typer.Option("--bisect", help="Exit 125 if it does not compile, so that `git bisect run` skips it.")
     ] = False,

@@ -1,0 +1,1 @@
+"""Whether a build is correct, which comes before whether it is fast."""

@@ -1,0 +1,85 @@
+"""`pgdrill check` on real servers: sound ones pass, and each kind of damage is found."""
+
+import json
+
+import psycopg
+import pytest
+from support.programs import FIXTURES, pgdrill, system_prefix
+
+from pgdrill.builds.provide import provide_builds
+from pgdrill.builds.specs import parse_specs
+from pgdrill.collect.cluster import start_cluster
+
+STRESS = ["lost", "duplicated", "unwanted", "out of order", "queue"]
+SOURCES = pytest.mark.parametrize("source", ["release:15", "release:18"])
+
+
+def check(*args, status=0):
+    done = pgdrill("check", *args, "--format", "json", status=status, timeout=3600)
+    (table,) = json.loads(done.stdout)["tables"]
+    return {row["check"]: row["result"] for row in table["rows"]}, table["title"], done.stderr
+
+
+@pytest.mark.server
+def test_an_install_gets_the_checks_that_need_no_source():
+    results, title, _ = check(f"system={system_prefix()}", "--time", 2)
+    assert results == {"regress": "not run", "isolation": "not run", **dict.fromkeys(STRESS, "passed")}
+    assert "assertions off" in title
+
+
+@pytest.mark.server
+def test_running_nothing_is_no_pass():
+    assert "no check could be run" in check(f"system={system_prefix()}", "--only", "regress", status=1)[2]
+
+
+def test_an_unknown_check_is_refused():
+    assert "the checks are regress" in pgdrill("check", "stock", "--only", "regres", status=2).stderr
+
+
+@pytest.mark.compiles
+def test_shipped_builds_are_alike_but_for_the_patch():
+    builds = provide_builds(parse_specs(["stock", "nolock", "signal-dedup", "targeted-wakeup"]), None)
+    assert len({(b.info.source, b.info.compiler, b.info.flags, b.info.assertions) for b in builds}) == 1
+    assert len({build.info.build_id for build in builds}) == 4
+    assert builds[0].info.flags.endswith("-O2 -g -fno-omit-frame-pointer") and builds[0].info.assertions is False
+    assert all((builds[1].bindir / name).exists() for name in ("pgbench", "psql"))
+
+
+@pytest.mark.compiles
+@SOURCES
+def test_the_experiments_pass_everything(source):
+    """Together, to halve the time that the suites take: they change different files."""
+    results, title, _ = check("signal-dedup+targeted-wakeup", "--source", source, "--time", 10)
+    assert results == dict.fromkeys(["regress", "isolation", *STRESS], "passed")
+    assert "assertions on" in title
+
+
+@pytest.mark.compiles
+@SOURCES
+def test_nolock_delivers_out_of_order(source):
+    results, _, said = check("nolock", "--source", source, "--only", "delivery", "--time", 10, status=1)
+    assert results["out of order"] == "FAILED" and results["duplicated"] == "passed"
+    assert "which committed first" in said
+
+
+@pytest.mark.compiles
+def test_lost_wakeups_are_found():
+    damaged = f"damaged={FIXTURES}/checks/no-wakeups.patch"
+    results, _, said = check(damaged, "--source", "release:15", "--only", "delivery,queue", status=1)
+    assert results["lost"] == results["queue"] == "FAILED"
+    assert "waited in vain" in said
+
+
+@pytest.mark.compiles
+@SOURCES
+def test_targeted_wakeup_survives_a_full_channel_map(source):
+    (build,) = provide_builds(parse_specs(["signal-dedup+targeted-wakeup"]), source, assertions=True)
+    with (
+        start_cluster(build, {}, 10) as cluster,
+        psycopg.connect(cluster.conninfo, autocommit=True) as listener,
+        psycopg.connect(cluster.conninfo, autocommit=True) as notifier,
+    ):
+        listener.execute("".join(f"LISTEN c{number};" for number in range(9000)))
+        for channel in ("c0", "c8999"):
+            notifier.execute(f"NOTIFY {channel}")
+            assert [heard.channel for heard in listener.notifies(timeout=60, stop_after=1)] == [channel]
