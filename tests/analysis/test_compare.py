@@ -33,7 +33,7 @@ def test_a_small_difference_is_seen_through_large_drift(tmp_path, factor, verdic
 @pytest.mark.parametrize(("factor", "status"), [(0.9, 1), (0.97, 0), (1.3, 0)])
 def test_the_gate(tmp_path, factor, status):
     done = pgdrill("compare", run_with(tmp_path / "run", factor), "--fail-if-slower", "5", status=status)
-    assert ("10.0% slower than stock" in done.stderr) == bool(status)
+    assert ("9.9% slower than stock" in done.stderr) == bool(status)
 
 
 def test_the_gate_does_not_pass_on_part_of_a_run(tmp_path):

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.server
 THREE_LISTENERS = 'listeners 3 --channel c\nmeasure pgbench -n -f "$HERE/load.sql"\n'
 TRIGGER = """psql -q <<'SQL'
 CREATE TABLE t (n int);
-CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM pg_notify('c', NEW.n::text); RETURN NEW; END$$;
+CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql
+    AS $$BEGIN PERFORM pg_notify('c', NEW.n::text); RETURN NEW; END$$;
 CREATE TRIGGER tell AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION tell();
 SQL
 """

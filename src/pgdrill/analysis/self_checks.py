@@ -4,26 +4,43 @@ from collections.abc import Iterator
 
 from pgdrill.analysis.evidence import Evidence, quotient
 from pgdrill.analysis.results import Result
-from pgdrill.runs.schema import Notice
+from pgdrill.analysis.stack_checks import check_stacks
+from pgdrill.runs.schema import CpuProfile, Notice
+from pgdrill.stacks.profile import Profile
 
 _LOW_COVERAGE = 0.9
 _ENOUGH_CPU_SECONDS = 0.2  # with less, coverage is mostly sampling noise
 _BACKLOG = 0.05
 _BUSY_CLIENT = 0.9
 _SLOWDOWN = 0.1
+_CONNECTING = {"InitPostgres", "InitProcess", "fork_process", "proc_exit", "do_exit_[k]"}
+_MUCH_CONNECTING = 0.15
 
 
-def self_checks(result: Result, evidence: Evidence, profiled_cpu_seconds: float) -> list[Notice]:
+def self_checks(result: Result, evidence: Evidence, profile: Profile | None) -> list[Notice]:
     """What the collectors noticed, and then what shows only in the sums. Each is said once."""
     recorded = [
         *(notice for block in evidence.blocks.values() for notice in block.warnings),
         *(notice for capture in evidence.captures for notice in capture.warnings),
     ]
-    derived = [*_coverage(result, profiled_cpu_seconds), *_delivery(result), *_load(evidence), *_slowdown(result)]
+    derived = [*_coverage(result, evidence), *_delivery(result), *_load(evidence), *_slowdown(result)]
+    if profile:
+        derived += [*check_stacks(profile), *_connecting(profile, evidence)]
     return list(dict.fromkeys([*recorded, *derived]))
 
 
-def _coverage(result: Result, cpu_seconds: float) -> Iterator[Notice]:
+def _connecting(profile: Profile, evidence: Evidence) -> Iterator[Notice]:
+    share = sum(weight for stack, weight in profile.stacks.items() if not _CONNECTING.isdisjoint(stack)) / profile.total
+    if share >= _MUCH_CONNECTING and evidence.run.manifest.kind == "collect":
+        yield Notice(
+            "short-profile",
+            f"{share:.0%} of the profile is clients connecting and leaving, which dilutes every share and swells the "
+            "total. A longer --time makes that small.",
+        )
+
+
+def _coverage(result: Result, evidence: Evidence) -> Iterator[Notice]:
+    cpu_seconds = sum(reading.cpu_seconds or 0 for reading, _ in evidence.readings(CpuProfile))
     coverage = result.profile.coverage
     if coverage is not None and coverage < _LOW_COVERAGE and cpu_seconds >= _ENOUGH_CPU_SECONDS:
         yield Notice(

@@ -12,7 +12,6 @@ from pgdrill.analysis.intervals import estimate, stray
 from pgdrill.analysis.profiles import cell_profile
 from pgdrill.analysis.results import Estimate, PassCost, ProfileResult, Result, Summary
 from pgdrill.analysis.self_checks import self_checks
-from pgdrill.analysis.stack_checks import check_stacks
 from pgdrill.analysis.waits import waits
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import PASSES, ROLES, CpuProfile, Notice, Role
@@ -67,9 +66,7 @@ def _result(evidence: Evidence) -> Result:
             lost_samples=sum(one.lost_samples for one in profiles),
         )
     result.not_measured = dict(_gaps(result, evidence))
-    result.warnings = self_checks(result, evidence, sum(one.cpu_seconds or 0 for one in profiles))
-    if profile:
-        result.warnings += [*check_stacks(profile), *(Notice("damaged-run", text) for text in profile.problems)]
+    result.warnings = self_checks(result, evidence, profile)
     result.findings = findings(result, evidence)
     return result
 

@@ -19,8 +19,6 @@ from pgdrill.system.progress import say
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _module in pkgutil.iter_modules(verbs.__path__):
-    app.add_typer(importlib.import_module(f"{verbs.__name__}.{_module.name}").app)
 
 
 def _print_version(wanted: bool) -> None:
@@ -38,6 +36,13 @@ def _pgdrill(
     """Profile PostgreSQL LISTEN/NOTIFY: where the time goes, what one NOTIFY costs, which build is faster."""
 
 
+def _add_verbs(wanted: list[str]) -> None:
+    """Typer takes its time over each verb, so one that has a module of its own name is loaded alone."""
+    names = [module.name for module in pkgutil.iter_modules(verbs.__path__)]
+    for name in [name for name in names if name in wanted] or names:
+        app.add_typer(importlib.import_module(f"{verbs.__name__}.{name}").app)
+
+
 def _interrupt(signum: int, _frame: FrameType | None) -> None:
     for stop in _STOP_SIGNALS:
         signal.signal(stop, lambda *_: None)  # a second one must not cut the clean-up short
@@ -51,6 +56,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        _add_verbs(sys.argv[1:2])
         app(prog_name="pgdrill")
     except PgdrillError as error:
         say("\n".join([f"pgdrill: {error}", *getattr(error, "__notes__", [])]))

@@ -25,12 +25,15 @@ class Task:
         self.title = title
         self.total = total
         self.done = 0.0
+        """Set this to skip work: only what `update` adds tells the pace."""
         self.detail = ""
+        self._worked = 0.0
         self._show = show
         self._started = time.monotonic()
 
     def update(self, detail: str | None = None, advance: float = 0) -> None:
         self.done += advance
+        self._worked += advance
         if detail is not None:
             self.detail = detail
         self._show(self)
@@ -42,8 +45,9 @@ class Task:
     @property
     def status(self) -> str:
         parts = [f"{self.fraction:.0%}"]
-        if self.fraction >= 0.02:
-            minutes, seconds = divmod(round((time.monotonic() - self._started) * (1 / self.fraction - 1)), 60)
+        if self._worked and self._worked >= 0.02 * self.total:
+            left = (time.monotonic() - self._started) * max(0, self.total - self.done) / self._worked
+            minutes, seconds = divmod(round(left), 60)
             parts.append(f"about {minutes}:{seconds:02} left")
         return printable(", ".join(parts) + (f" ({self.detail})" if self.detail else ""))
 

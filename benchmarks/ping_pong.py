@@ -1,0 +1,34 @@
+"""The ping-pong client against a minimal blocking libpq loop, in turn on one server. About half a minute."""
+
+import tempfile
+from pathlib import Path
+
+from recording import verdict
+from sessions import driven
+
+from pgdrill.analysis.intervals import paired_ratio
+from pgdrill.collect.client.program import libpq_flags
+from pgdrill.collect.scenario.outcome import read_outcome
+from pgdrill.system.process import run
+
+TRIPS = "1000"
+PAIRS = 80
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, driven("idle-listeners") as driver:
+        minimal, env = Path(folder, "minimal"), driver.session.cluster.env
+        source = Path(__file__).with_name("minimal_ping_pong.c")
+        run(["cc", "-O2", "-Wall", "-Wextra", "-Werror", source, "-o", minimal, *libpq_flags()])
+        ours = [driver.session.bench.client, "pingpong", "-t", TRIPS]
+        pairs = [
+            (float(run([minimal, TRIPS], env=env).stdout), read_outcome("pingpong", 0, run(ours, env=env).stdout).tps)
+            for _ in range(PAIRS)
+        ]
+    ratio = paired_ratio(pairs)
+    figure = f"{ratio.value:.3f} of the minimal loop's rate ({ratio.low:.3f} to {ratio.high:.3f})"
+    verdict("ping-pong client", figure, "within 5%", ratio.value >= 0.95)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""A run's wall time against its time under load, its memory, and its profiles' coverage. Run it as root.
+
+Any options go to `pgdrill collect`: none for the default run, `--quick`, or `--time 60` for the study's length.
+"""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from recording import verdict
+from sessions import PGDRILL, answer
+
+from pgdrill.runs.reader import open_run
+
+
+def resident(process):
+    """Of pgdrill and its tools. Servers are left out, and so is `perf record`, which is nearly all buffers."""
+    total = 0
+    for one in [process, *process.children(recursive=True)]:
+        with contextlib.suppress(psutil.Error):
+            if one.name() != "postgres" and one.cmdline()[1:2] != ["record"]:
+                total += one.memory_info().rss
+    return total
+
+
+def main():
+    options = sys.argv[1:]
+    subprocess.run([*PGDRILL, "build", "stock", "nolock"], check=True, stdout=subprocess.DEVNULL)
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(options[options.index("--out") + 1] if "--out" in options else f"{folder}/run")
+        started, peak = time.monotonic(), 0
+        run = psutil.Popen([*PGDRILL, "collect", *options, "--out", out], stdout=subprocess.DEVNULL)
+        while run.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, resident(run))
+                run.wait(1)
+        wall = time.monotonic() - started
+        if not json.loads((out / "manifest.json").read_text())["complete"]:
+            raise SystemExit("the run failed")
+        load = open_run(out).manifest.load_seconds
+        profiles = [result["profile"] for result in answer("summary", out)["results"] if result["profile"]["samples"]]
+
+    figure = f"{wall:.0f} s for {load:.0f} s under load, {wall / load:.2f} times"
+    if "--quick" in options:
+        verdict("wall time", figure, "about 2 minutes", wall <= 150)
+    else:
+        verdict("wall time", figure, "at most twice", wall <= 2 * load)
+    verdict("memory, looked at each second", f"{peak / 1e6:.0f} MB", "under 1 GB", peak < 1e9)
+    coverage, lost = min(one["coverage"] for one in profiles), sum(one["lost_samples"] for one in profiles)
+    verdict("lowest coverage", f"{coverage:.1%}, {lost} samples lost", "95%, none lost", coverage >= 0.95 and not lost)
+
+
+if __name__ == "__main__":
+    main()
