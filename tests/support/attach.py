@@ -17,9 +17,15 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import psycopg
 from psycopg import sql
 
+from pgdrill.analysis.summary import summarize
+from pgdrill.collect.attach.connection import Login
+from pgdrill.collect.attach.schedule import choose_passes
+from pgdrill.collect.attach.watch import attach as attach_to
+from pgdrill.runs.reader import open_run
 from support.programs import PGDRILL, pgdrill, system_prefix
 
 OWNER = pwd.getpwnam("daemon") if os.geteuid() == 0 else None
@@ -155,6 +161,13 @@ def attach(dsn, out, *options, seconds=2, **run_options):
     return result
 
 
+def watch(dsn, out, passes, *, seconds):
+    """The same in this process, and without drawing the report."""
+    attach_to(Login(dsn), seconds, choose_passes(passes), out)
+    [result] = summarize(open_run(out)).results
+    return msgspec.to_builtins(result)
+
+
 def findings(result):
     return {finding["id"]: finding["text"] for finding in result["findings"]}
 
@@ -163,7 +176,12 @@ def start_attach(dsn, out, *options, **popen_options):
     """An attach that would last for minutes, once it has finished a window of its own."""
     argv = [*PGDRILL, "attach", "--dsn", dsn, "--time", "600", "--out", out, *options]
     process = subprocess.Popen(argv, stderr=subprocess.PIPE, text=True, **popen_options)
-    eventually(lambda: any(out.glob("measurements/attach.001.*")) or process.poll() is not None)
+    eventually(
+        lambda: (
+            ((out / "manifest.json").exists() and "attach.001" in (out / "manifest.json").read_text())
+            or process.poll() is not None
+        )
+    )
     assert process.poll() is None, process.stderr.read()
     return process
 

@@ -79,9 +79,11 @@ def live_view(run: Run) -> Live | None:
 
 
 def _sessions(samples: Sequence[WaitSample]) -> Counter[str]:
+    """Background processes that wait for work are left out."""
     total: Counter[str] = Counter()
     for count in (count for sample in samples for count in sample.events):
-        total[count.event] += count.sessions
+        if not count.event.startswith("Activity/"):
+            total[count.event] += count.sessions
     return total
 
 

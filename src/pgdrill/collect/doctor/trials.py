@@ -85,7 +85,7 @@ def _write_scratch() -> None:
         with scratch_folder() as folder:
             if user := server_user():
                 os.chown(folder, *user)
-            run(["dd", "if=/dev/zero", f"of={folder}/trial", "bs=1M", "count=1"], user=user, cwd=Path("/"))
+            run(["/bin/dd", "if=/dev/zero", f"of={folder}/trial", "bs=1M", "count=1"], user=user, cwd=Path("/"))
     except (PgdrillError, OSError) as error:
         raise Unavailable(f"set TMPDIR to a folder with free space that any user can enter ({error})") from error
 
