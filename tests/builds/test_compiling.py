@@ -62,7 +62,7 @@ def test_a_rejected_hunk_is_shown_before_anything_compiles(shop):
     shop.patch("p.patch", ASYNC, "return 1", "return 2")
     (shop.source / ASYNC).write_text("int answer(void) { return 7; }\n")
     message = shop.build("stock", "a=p.patch", status=1).stderr
-    assert "p.patch does not apply" in message and re.search(r"\n  \+\s+return 2;", message)
+    assert "p.patch does not apply to PostgreSQL 15:" in message and re.search(r"\n  \+\s+return 2;", message)
     assert shop.steps() == []
 
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.builds import ASYNC, diff, write_tree
 
+from pgdrill.builds.errors import BuildFailed
 from pgdrill.builds.patches import apply_patch, read_patch, shipped_patch
 from pgdrill.builds.specs import parse_specs
 from pgdrill.errors import UsageError
@@ -43,6 +44,7 @@ def test_forms(text, name, git_ref, release, patches):
         (["a b=stock"], "build name"),
         (["=stock"], "build name"),
         (["a="], "incomplete"),
+        (["a=~" + "x" * 300], "no build or file"),
         (["a=nolock+"], "incomplete"),
         (["a=git:"], "incomplete"),
         (["a=release:12"], "from 13 on"),
@@ -104,6 +106,12 @@ def test_a_patch_applies_however_it_was_saved(form, tmp_path, capsys):
     apply_patch(read_patch(tmp_path / "p"), tree, 15)
     assert b"\treturn 2;\n" in (tree / ASYNC).read_bytes()
     assert not capsys.readouterr().err
+
+
+def test_changed_whitespace_is_named(tmp_path):
+    (tmp_path / "p").write_bytes(DIFF.expandtabs())
+    with pytest.raises(BuildFailed, match="only its spaces and tabs differ"):
+        apply_patch(read_patch(tmp_path / "p"), write_tree(tmp_path / "tree"), 15)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import collections
 import functools
 import os
 import re
-import shlex
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -101,12 +100,12 @@ def install(tree: Path, recipe: Recipe, lock: int, name: str, stale: list[str]) 
 
 
 def _compiler() -> str:
-    return os.environ.get("CC") or "gcc"
+    return os.environ.get("CC", "").strip() or "gcc"
 
 
 @functools.cache
 def _compiler_version(compiler: str) -> str:
-    words = shlex.split(compiler)
+    words = compiler.split()
     if not shutil.which(words[0]):
         raise PgdrillError(f"compiling PostgreSQL needs {words[0]}: run `pgdrill setup`, or use --build NAME=PREFIX")
     return process.run([*words, "--version"]).stdout.partition("\n")[0]

@@ -104,6 +104,19 @@ def apply_patch(patch: Patch, tree: Path, major: int) -> None:
         lines = rejects.read_text(errors="replace").splitlines() if rejects.exists() else []
         shown = [*lines[:_REJECT_LINES], *(["..."] if len(lines) > _REJECT_LINES else [])]
         hunks = "\n".join(["", "Rejected:", *(f"  {line}" for line in shown)]) if lines else ""
-        raise BuildFailed(f"{patch.name} does not apply to PostgreSQL {major}:\n{said}{hunks}")
+        loosely = [
+            "patch",
+            "-p0",
+            "--forward",
+            "--batch",
+            "--fuzz=0",
+            "--ignore-whitespace",
+            "--dry-run",
+            "-i",
+            rejects,
+        ]
+        mangled = lines and not process.run(loosely, cwd=tree, check=False).returncode
+        cause = " (only its spaces and tabs differ: a mailer or editor may have changed them)" if mangled else ""
+        raise BuildFailed(f"{patch.name} does not apply to PostgreSQL {major}{cause}:\n{said}{hunks}")
     if "with fuzz" in done.stdout:
         warn(f"{patch.name} fits only loosely; check that it landed in the right place:\n{said}")

@@ -50,7 +50,7 @@ def _parse(text: str) -> Spec:
             raise UsageError(f"the build {text} needs a name, as in mine={text}")
         raise UsageError(f"the build name '{name}' must be 1 to 40 letters, digits and _.:+-, and start with no sign")
     what = what if named else name
-    if what not in ("stock", *shipped_names()) and what and (path := _path(what)).exists():
+    if what not in ("stock", *shipped_names()) and (path := _existing(what)):
         return Spec(name, bindir=find_bindir(path)) if path.is_dir() else Spec(name, patches=(read_patch(path),))
 
     base, *rest = parts = what.split("+")
@@ -71,15 +71,18 @@ def _parse(text: str) -> Spec:
 def _patch(part: str) -> Patch:
     if part in shipped_names():
         return shipped_patch(part)
-    if _path(part).is_dir():
-        raise UsageError(f"{part} is a folder. Patches need source, not an install: name it with --source")
-    if not _path(part).exists():
+    path = _existing(part)
+    if not path:
         raise UsageError(
             f"there is no build or file called {part}. A build is stock, {', '.join(shipped_names())}, or NAME=WHAT: "
             "a patch file, patches joined by +, an install prefix, git:REF or release:17"
         )
-    return read_patch(_path(part))
+    if path.is_dir():
+        raise UsageError(f"{part} is a folder. Patches need source, not an install: name it with --source")
+    return read_patch(path)
 
 
-def _path(text: str) -> Path:
-    return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib raises on an unknown user)
+def _existing(text: str) -> Path | None:
+    """Through os.path, since pathlib raises on an unknown ~user or a name that is too long."""
+    path = os.path.expanduser(text)  # noqa: PTH111
+    return Path(path) if os.path.exists(path) else None  # noqa: PTH110
