@@ -10,7 +10,7 @@ from sessions import driven, rate
 
 
 def sliced(driver, seconds):
-    return [driver.run(driver.slice_seconds) for _ in range(round(seconds / driver.slice_seconds))]
+    return [driver.run(driver.faithful_seconds) for _ in range(round(seconds / driver.faithful_seconds))]
 
 
 def main():

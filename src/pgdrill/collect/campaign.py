@@ -86,8 +86,10 @@ class Campaign:
             sides.append((driver, side))
 
         budget = self.plan.seconds / self.plan.blocks / call.points
-        seconds = max(driver.slice_seconds for driver, _ in sides)
-        rounds = max(1, round(budget / seconds))
+        seconds = max(max(driver.slice_seconds, min(driver.faithful_seconds, budget)) for driver, _ in sides)
+        rounds = max(1, int(budget / seconds + 0.01))
+        if seconds >= 1:
+            seconds = max(seconds, budget / rounds)
         for _ in range(rounds):
             for driver, side in shuffler.sample(sides, len(sides)):
                 side.slices.append(driver.run(seconds, check=True))

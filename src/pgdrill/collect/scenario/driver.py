@@ -19,6 +19,8 @@ from pgdrill.system.process import wait_until
 _NEW_SESSION = re.compile(rf"^(\d+) \S* LOG:  connection authorized: (?!.*application_name={MONITOR_NAME})", re.M)
 _WARM_UP_SECONDS = 0.2
 _SHORT_SLICE_SECONDS = 0.1
+_CROWD = 32  # clients
+_CROWDED_SLICE_SECONDS = 2
 _FEWEST_IN_SLICE = 5
 _CENSUS_TRANSACTIONS = 200
 _CENSUS_SECONDS = 1
@@ -58,7 +60,7 @@ class Driver:
 
     @property
     def slice_seconds(self) -> float:
-        """The shortest slice that says what a long run would.
+        """The shortest slice that can be measured.
 
         One client can stop after a count of transactions. Several would stop at different times and leave the
         server ever less loaded, so they need pgbench's -T, which takes whole seconds.
@@ -67,6 +69,11 @@ class Driver:
         if self.pace.clients > 1 or drain:
             return max(1, round(3 * drain), round(_FEWEST_IN_SLICE * self.pace.clients / self.pace.tps))
         return max(_SHORT_SLICE_SECONDS, _FEWEST_IN_SLICE / self.pace.tps)
+
+    @property
+    def faithful_seconds(self) -> float:
+        """The shortest slice that says what a long run would: many new backends take a while to get going."""
+        return max(self.slice_seconds, _CROWDED_SLICE_SECONDS if self.pace.clients >= _CROWD else 0)
 
     def connect_only(self) -> Load:
         """One transaction for each client, which is nearly all connecting and leaving."""
