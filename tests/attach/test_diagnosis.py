@@ -54,6 +54,16 @@ def test_the_bill_is_of_the_chosen_cluster_alone_and_holds_no_secret(target, tmp
     assert "-dbgsym=" in hint
 
 
+def test_a_busy_neighbour_is_dropped_from_a_profile_of_every_cpu(target, tmp_path):
+    with server() as other, load(other, "SELECT sum(n::numeric) FROM generate_series(1, 100000) n", 2):
+        watch(target.dsn, tmp_path, "profile", seconds=3)
+    assert "--all-cpus" in (commands := (tmp_path / "commands.log").read_text())
+    assert "--pid" not in commands
+    [stacks] = tmp_path.glob("stacks/*.folded")
+    assert "numeric" not in stacks.read_text()
+    assert "generate_series" not in stacks.read_text()
+
+
 def test_a_hundred_notifiers_queue_for_the_commit_lock(target, tmp_path):
     with load(target, "NOTIFY channel", 100, "--jobs=100"):
         assert "commit-lock" in findings(watch(target.dsn, tmp_path, "timing", seconds=3))
