@@ -28,7 +28,7 @@ def read_folded(blocks: Iterable[bytes]) -> Profile:
             if line.startswith("# ") or not line.strip():
                 continue
             if parts := split_line(line):
-                check_depth(parts[0].count(";"))
+                check_depth(parts[0].count(";") + 1)
                 stacks[tuple(map(sys.intern, parts[0].split(";")))] += parts[1]
             elif not line.startswith("#"):
                 bad.add(line)

@@ -16,7 +16,7 @@ from pgdrill.stacks.perf_text import is_perf_line, read_perf_text
 from pgdrill.stacks.profile import BadProfile, Profile
 from pgdrill.stacks.reading import decode, whole_lines
 
-_CHUNK_BYTES = 1 << 18  # small enough to stay in the processor's cache
+_CHUNK_BYTES = 1 << 19  # small enough to stay in the processor's cache
 _PERF_MAGIC = (b"PERFILE2", b"2ELIFREP")
 _FORMATS = "perf.data, `perf script` text, folded stacks or bpftrace stack output"
 
@@ -103,7 +103,9 @@ def _read_text(blocks: Iterator[bytes], event: str | None) -> Profile:
             return read_perf_text(blocks, event)
     if not lines:
         raise BadProfile("holds no samples")
-    if len(folded) < len(lines) and (not nested or len(folded) * 4 < len(lines)):
+    # Prose has lines that end in a number too, so stacks of one frame need every line to be a word and a weight.
+    flat = sum(" " not in stack for stack in folded) == len(lines)
+    if not (flat or (nested and len(folded) * 4 >= len(lines))):
         raise BadProfile(f"is not a profile: expected {_FORMATS}")
     if event is not None:
         raise BadProfile("holds folded stacks, which have no events for --event to pick from")

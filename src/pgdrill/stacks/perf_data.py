@@ -32,7 +32,7 @@ class PerfData:
 def read_by_pid(path: Path, root: Path = Path("/")) -> PerfData:
     """Every sample of a recording. For a server in a container, `root` is /proc/PID/root."""
     try:
-        script, frames = _script(path)
+        script, frames = _script(path, by_pid=True)
     except BadProfile as error:
         raise BadProfile(f"{path.name} {error}") from None
     names = _Names(frames, root)
@@ -47,14 +47,14 @@ def read_perf_data(path: Path, event: str | None = None) -> Profile:
     return script.profile(event, _Names(frames, Path("/")).spell)
 
 
-def _script(path: Path) -> tuple[PerfScript[int], dict[Frame, int]]:
+def _script(path: Path, by_pid: bool = False) -> tuple[PerfScript[int], dict[Frame, int]]:
     """Call chains as numbers from 1, and the frames that those stand for."""
     if not shutil.which("perf"):
         raise BadProfile("is a perf.data file, and perf is not installed: install it, or pass `perf script` output")
     frames: dict[Frame, int] = {}
-    script = PerfScript(lambda frame: frames.setdefault(frame, len(frames) + 1))
+    script = PerfScript(lambda frame: frames.setdefault(frame, len(frames) + 1), by_pid)
     argv = ["perf", "script", f"--input={path.absolute()}", "--force", "--no-inline", "--show-lost-events"]
-    argv += ["--fields=+pid", f"--max-stack={_MAX_STACK}"]
+    argv += ["--fields=+pid,+period,+ip,+sym,+symoff,+dso", f"--max-stack={_MAX_STACK}"]
     with (
         tempfile.TemporaryFile() as messages,
         process.spawn(argv, stdout=subprocess.PIPE, stderr=messages, env={"DEBUGINFOD_URLS": ""}) as perf,

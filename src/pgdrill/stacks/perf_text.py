@@ -1,13 +1,14 @@
 """Read the text of `perf script`, whatever its version and fields.
 
-Speed comes from repetition: a sample's callers are looked up as one string, and each distinct line is parsed once.
+Speed comes from repetition: a sample's callers are recognized as one string, and each distinct line is parsed once.
 Any sample of another shape goes line by line through `_line`, which is the definition of the format.
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar, cast
 
 from pgdrill.stacks.frames import Frame, parse_frame
 from pgdrill.stacks.profile import NANOSECONDS, SAMPLES, UNKNOWN, Profile, Stack, check_depth
@@ -27,8 +28,13 @@ _WHO = re.compile(
     rb"(.*?)(?:(?:^| +)(-?\d+)(?:/-?\d+)?)?(?:(?:^| +)\[-?\d+\])?"
     rb"(?:(?<=[\d\]]) +[KUHGgMESp]{1,3})?(?: +\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+)?"
 )
-_TIME = re.compile(rb"\.\d++: ")
-_LEAF = re.compile(rb"(?:^| )(?=[ 0-9a-f]{16}(?: |$)) *[0-9a-f]+(?: (?![ 0-9a-f]{16} )|$)")
+_SAMPLE_START = re.compile(
+    rb"((?:[^\n.]++|\.(?!\d{6,9}: ))*+)\.\d{6,9}: ++(\d{1,20} )?([^\n]*+)\n(\t[^\n]*+)\n(\t[^\n]{0,16}+|  )"
+)
+_NO_GUESS = (b"\n", 0)
+_HEX_FIELD = re.compile(rb"(?<! ) ++[0-9a-f]{1,16}(?= |$)")
+_TRACEPOINT = re.compile(r"\w+:(?![ukhIGHpPSDWeb]+$)\w+")
+_ANNOTATION = re.compile(rb"\|\d+ | +(?:ilen|insn): ")  # the fields srccode and insn
 _SOURCE_LINE = re.compile(rb"  +(?:\S.*)?(?::\d+|:\?|\[[0-9a-f]+\])(?: \(discriminator \d+\))?(?: \(inlined\))?")
 _SIDE_BAND = re.compile(rb"(?:^| )PERF_RECORD_(?:LOST lost (\d+))?")
 
@@ -42,10 +48,21 @@ class Source(NamedTuple):
     has_period: bool
 
 
+_HEADLESS = Source("", None, "", False)
+
+
+@dataclass(slots=True)
+class _Tally(Generic[Name]):
+    samples: int = 0
+    weights: dict[tuple[int, Name], int] = field(default_factory=lambda: defaultdict(int))
+    """By callers and leaf."""
+
+
 class _Header(NamedTuple):
     source: Source
     weight: int
-    tail: bytes
+    leaf: bytes
+    """A sample without a call chain has its one frame at the end of the header."""
 
 
 def is_perf_line(line: bytes) -> bool:
@@ -54,24 +71,32 @@ def is_perf_line(line: bytes) -> bool:
     if line.startswith(b"\t"):
         return bool(re.match(rb"\t[ 0-9a-f]{15}[0-9a-f](?: |$)|\t *[0-9a-f]+ .*\(.*\)", line))
     timed = _TIMED.match(line)
-    return bool((timed and timed[3] and not line.startswith(b"[ ")) or (line[:1] == b" " and _LEAF.search(line[16:])))
+    return bool(timed and timed[3]) or _leaf_start(line) is not None
+
+
+def _leaf_start(line: bytes) -> int | None:
+    """An address fills 16 columns, which no other field does. A data address, if printed, comes before it."""
+    starts = [field.start() for field in _HEX_FIELD.finditer(line, 0, 4096) if len(field[0]) > 16]
+    return starts[-1] if starts else None
 
 
 class PerfScript(Generic[Name]):
     """Sums samples by source and call chain. `name` turns a frame into whatever the caller wants to keep of it."""
 
-    def __init__(self, name: Callable[[Frame], Name]) -> None:
+    def __init__(self, name: Callable[[Frame], Name], by_pid: bool = False) -> None:
         self.lost = 0
         self._name = name
+        self._by_pid = by_pid
         self._bad = BadLines()
         self._cut_short = False
+        self._headless = 0
         self._files_printed = False
-        self._samples: Counter[Source] = Counter()
-        self._weights: dict[tuple[Source, int, Name], int] = defaultdict(int)
+        self._tallies: dict[Source, _Tally[Name]] = defaultdict(_Tally)
         self._chains: dict[tuple[Name, ...], int] = {}  # callers, leaf first, to the number that stands for them
-        self._known_callers: dict[bytes, int] = {}
+        self._known_callers: dict[bytes, tuple[bytes, int]] = {}
+        self._guesses: dict[tuple[bytes, int], tuple[bytes, int]] = {}  # the same, by first address and length
         self._known_lines: dict[bytes, Name] = {}
-        self._known_headers: dict[tuple[bytes, bytes], tuple[Source, int]] = {}
+        self._known_headers: dict[tuple[bytes, bytes], _Tally[Name]] = {}
         self._known_who: dict[bytes, tuple[str, int | None]] = {}
         self._cached_bytes = 0
         self._header: _Header | None = None
@@ -82,77 +107,102 @@ class PerfScript(Generic[Name]):
             if not block.endswith(b"\n"):
                 self._unfinished_line(block)
                 continue
-            first, *records = block.split(b"\n\n")
-            if records:
-                self._record(first)
-                last = records.pop()
-                self._records(records)
-            else:
-                last = first
-            for line in last.split(b"\n")[:-1]:
-                self._line(line)
+            start, end = block.find(b"\n\n") + 2, block.rfind(b"\n\n") + 2
+            if start < 2:
+                self._lines(block)
+            else:  # the samples at a block's edges go on in other blocks
+                self._lines(block[:start])
+                self._whole_samples(block, start, end)
+                self._lines(block[end:])
             if self._cached_bytes > _CACHE_BYTES:
-                for cache in (self._known_callers, self._known_lines, self._known_headers, self._known_who):
+                for cache in (
+                    self._known_callers,
+                    self._guesses,
+                    self._known_lines,
+                    self._known_headers,
+                    self._known_who,
+                ):
                     cache.clear()
                 self._cached_bytes = 0
         self._end_sample()
+        self._drop_headless()
 
     def select(self, wanted: str | None) -> tuple[str, list[str]]:
         """The event to use, and what was left out."""
-        event, others = choose_event(list(dict.fromkeys(source.event for source in self._samples)), wanted)
+        event, others = choose_event(list(dict.fromkeys(source.event for source in self._sources())), wanted)
         cut = ["It is cut short, so its last sample is left out."] if self._cut_short else []
         lost = [f"perf lost {self.lost:,} samples; record with a larger buffer (-m 64M)."] if self.lost else []
-        return event, [*others, *self._bad.problems(), *cut, *lost]
+        headless = [f"Samples that lack their first line are left out: {self._headless:,}."] if self._headless else []
+        return event, [*others, *self._bad.problems(), *headless, *cut, *lost]
 
-    def stacks(self, event: str | None = None) -> Iterator[tuple[Source, tuple[Name, ...], int]]:
+    def stacks(self) -> Iterator[tuple[Source, tuple[Name, ...], int]]:
         """Each source, call chain (root first) and weight."""
         callers = [chain[::-1] for chain in self._chains]
-        for (source, number, leaf), weight in self._weights.items():
-            if event in (None, source.event):
+        for source in self._sources():
+            for (number, leaf), weight in self._tallies[source].weights.items():
                 yield source, (*callers[number], leaf), weight
 
     def samples(self, event: str | None = None) -> int:
-        return sum(count for source, count in self._samples.items() if event in (None, source.event))
+        return sum(self._tallies[source].samples for source in self._sources(event))
+
+    def _sources(self, event: str | None = None) -> list[Source]:
+        return [source for source, tally in self._tallies.items() if tally.samples and event in (None, source.event)]
 
     def profile(self, wanted: str | None, spell: Callable[[tuple[Name, ...]], Stack]) -> Profile:
         event, problems = self.select(wanted)
-        sources = [source for source in self._samples if source.event == event]
+        sources = self._sources(event)
         labelled = any(source.comm for source in sources)
+        merged: dict[tuple[str, tuple[int, Name]], int] = defaultdict(int)
+        for source in sources:
+            for key, weight in self._tallies[source].weights.items():
+                merged[source.comm, key] += weight
+        callers = [chain[::-1] for chain in self._chains]
         stacks: dict[Stack, float] = defaultdict(int)
-        for source, chain, weight in self.stacks(event):
-            stacks[(source.comm or UNKNOWN, *spell(chain)) if labelled else spell(chain)] += weight
+        for (comm, (number, leaf)), weight in merged.items():
+            stack = spell((*callers[number], leaf))
+            stacks[(comm or UNKNOWN, *stack) if labelled else stack] += weight
         if not any(source.has_period for source in sources):
-            unit = SAMPLES
+            unit = event if _TRACEPOINT.fullmatch(event) else SAMPLES
         else:
             unit = NANOSECONDS if event.startswith(_CLOCKS) else event or "events"
         return Profile(dict(stacks), unit, self.samples(event), labelled, kernel_inferred=True, problems=problems)
 
-    def _records(self, records: list[bytes]) -> None:
-        headers, lines, callers = self._known_headers, self._known_lines, self._known_callers
-        weights, samples, find_time = self._weights, self._samples, _TIME.search
-        for record in records:
+    def _whole_samples(self, block: bytes, at: int, stop: int) -> None:
+        headers, lines, guesses = self._known_headers, self._known_lines, self._guesses
+        begin, find, rfind = _SAMPLE_START.match, block.find, block.rfind
+        while at < stop:
+            end = -1
             try:
-                header, leaf, rest = record.split(b"\n", 2)
-                time = find_time(header)
-                key = header[: time.start()].rstrip(b"0123456789"), header[time.end() :]  # type: ignore[union-attr]
-                source, weight = headers.get(key) or self._learn_header(key, header)
-                number = callers.get(rest)
-                if number is None:
-                    number = self._learn_callers(rest)
-                weights[source, number, lines.get(leaf) or self._frame(leaf)] += weight
-                samples[source] += 1
-            except (ValueError, AttributeError):  # too few lines, no time, or a line that is no frame
-                self._record(record)
+                if not (found := begin(block, at)):
+                    raise ValueError
+                who, period, event, leaf, caller = found.groups()
+                rest = found.start(5)
+                # Searching for one byte is many times faster than for two, and the next header has a colon.
+                end = rfind(b"\n\n", rest, find(b":", rest, stop))
+                if end < 0 or end == stop - 2:
+                    end = find(b"\n\n", rest)
+                text, number = guesses.get((caller, end - rest), _NO_GUESS)
+                if not block.startswith(text, rest):
+                    _, number = guesses[caller, end - rest] = self._callers(block[rest:end])
+                key = who.rstrip(b"0123456789"), event
+                tally = headers.get(key) or self._learn_header(key, block[at : found.end(3)])
+                tally.weights[number, lines.get(leaf) or self._frame(leaf)] += int(period or 1)
+                tally.samples += 1
+            except ValueError:  # too few lines, no time, or a line that is no frame
+                end = max(end, find(b"\n\n", at - 1))
+                self._lines(block[at : end + 2])
+            at = end + 2
 
-    def _learn_header(self, key: tuple[bytes, bytes], line: bytes) -> tuple[Source, int]:
+    def _learn_header(self, key: tuple[bytes, bytes], line: bytes) -> _Tally[Name]:
         header = None if line.startswith((b"#", b"\t")) or b"PERF_RECORD_" in line else self._parse_header(line)
         if header is None:
             raise ValueError
-        self._known_headers[key] = header.source, header.weight
         self._cached_bytes += len(line) + 300
-        return header.source, header.weight
+        return self._known_headers.setdefault(key, self._tallies[header.source])
 
-    def _learn_callers(self, text: bytes) -> int:
+    def _callers(self, text: bytes) -> tuple[bytes, int]:
+        if found := self._known_callers.get(text):
+            return found
         lines = text.split(b"\n")
         check_depth(len(lines) // 2)  # every other line may be a source line
         chain = tuple(map(self._known_lines.get, lines))
@@ -163,9 +213,9 @@ class PerfScript(Generic[Name]):
                 if known or not _is_source_line(line)
             )
         check_depth(len(chain) + 1)
-        number = self._known_callers[text] = self._chains.setdefault(chain, len(self._chains))  # type: ignore[arg-type]
-        self._cached_bytes += len(text) + 100
-        return number
+        self._cached_bytes += len(text) + 400
+        number = self._chains.setdefault(cast(tuple[Name, ...], chain), len(self._chains))
+        return self._known_callers.setdefault(text, (text, number))
 
     def _frame(self, line: bytes) -> Name:
         frame = parse_frame(decode(line)) if line.startswith(b"\t") else None
@@ -176,10 +226,9 @@ class PerfScript(Generic[Name]):
         self._cached_bytes += len(line) + 200
         return name
 
-    def _record(self, record: bytes) -> None:
-        for line in record.split(b"\n"):
+    def _lines(self, text: bytes) -> None:
+        for line in text.split(b"\n")[:-1]:
             self._line(line)
-        self._end_sample()
 
     def _line(self, line: bytes) -> None:
         if (known := self._known_lines.get(line)) is not None:
@@ -188,7 +237,7 @@ class PerfScript(Generic[Name]):
             self._end_sample()
         elif line.startswith(b"\t"):
             self._frame_line(line)
-        elif line.startswith(b"#") and not is_perf_line(line):
+        elif (line.startswith(b"#") and not is_perf_line(line)) or _ANNOTATION.match(line):
             pass
         elif side_band := _SIDE_BAND.search(line, 0, _HEADER_BYTES):
             self._end_sample()
@@ -229,67 +278,52 @@ class PerfScript(Generic[Name]):
         if header is None:
             if not frames:
                 return
-            if any(source.comm or source.event for source in self._samples):
-                for _ in frames:
-                    self._bad.add("a frame of a sample whose first line is missing")
-                return
-            header = _Header(Source("", None, "", False), 1, b"")
-        elif self._samples and next(iter(self._samples)) == Source("", None, "", False):
-            self._drop_headless()
-        leaf, *callers = frames or [self._leaf(header.tail)]
-        self._weights[header.source, self._chains.setdefault(tuple(callers), len(self._chains)), leaf] += header.weight
-        self._samples[header.source] += 1
+            header = _Header(_HEADLESS, 1, b"")
+        leaf, *callers = frames or [self._leaf(header.leaf)]
+        tally = self._tallies[header.source]
+        tally.weights[self._chains.setdefault(tuple(callers), len(self._chains)), leaf] += header.weight
+        tally.samples += 1
 
     def _drop_headless(self) -> None:
-        """Frames before the first header are the end of a sample whose start was cut off."""
-        self._bad.add("a frame of a sample whose first line is missing")
-        self._samples.clear()
-        self._weights.clear()
+        """Among samples with headers, frames without one are what is left of a damaged sample."""
+        if _HEADLESS in self._tallies and len(self._tallies) > 1:
+            self._headless = self._tallies.pop(_HEADLESS).samples
 
-    def _leaf(self, tail: bytes) -> Name:
-        """A sample without a call chain has its one frame at the end of the header."""
-        found = _LEAF.search(tail)
-        line = b"\t" + (tail[found.start() :] if found else tail if tail.rstrip().endswith(b")") else b"")
+    def _leaf(self, text: bytes) -> Name:
         try:
-            return self._known_lines.get(line) or self._frame(line)
+            return self._known_lines.get(b"\t" + text) or self._frame(b"\t" + text)
         except ValueError:
             return self._name(Frame(0, "", None, ""))
 
     def _parse_header(self, line: bytes) -> _Header | None:
-        start = line[:_HEADER_BYTES]
-        if timed := _TIMED.match(start):
+        at = _leaf_start(line)
+        fields, leaf = line[:at][:_HEADER_BYTES], line[at:] if at is not None else b""
+        if timed := _TIMED.match(fields):
             who, period, event = timed.groups()
-            tail = line[timed.end() :]
-            if period and not event and timed.end(2) - line.index(b":", timed.end(1)) > 16:
-                period, tail = None, line[timed.start(2) :].rjust(len(tail) + 17)  # an address of digits alone
-        elif start.startswith(b" " * 8) and self._header and parse_frame(decode(start)) and self._frames_expected():
-            return None
+            if not leaf and line.endswith(b")"):
+                leaf = line[timed.end() :]
         else:
-            leaf = _LEAF.search(start, 16) if start.startswith(b" ") else None
-            untimed = _UNTIMED.match(start, 0, leaf.start() if leaf else len(start))
+            untimed = _UNTIMED.match(fields)
             assert untimed
             who, event = untimed.groups()
-            tail = line[untimed.end() :]
             period = None
             if wide := _PERIOD.search(who.rstrip()):
                 who, period = who[: wide.start()], wide[1]
             # perf ends every field with a space, and a command's name has 15 bytes at most.
-            if not (leaf or line.endswith(b" ") or (event and who.rstrip()[-1:] in b"0123456789]")):
+            if not (leaf or line.endswith(b" ") or (event and re.search(rb"[\d\]] *$", who))):
                 return None
             if len(self._who(who)[0]) > 16 or _is_source_line(line):
                 return None
-        source = Source(*self._who(who), decode(event or b""), period is not None)
-        return _Header(source, int(period or 1), tail)
-
-    def _frames_expected(self) -> bool:
-        return self._header is not None and not _LEAF.search(self._header.tail)
+            if line.startswith(b" ") and self._header and not self._header.leaf:
+                return None  # a frame
+        return _Header(Source(*self._who(who), decode(event or b""), period is not None), int(period or 1), leaf)
 
     def _who(self, text: bytes) -> tuple[str, int | None]:
         if text not in self._known_who:
             found = _WHO.fullmatch(text.strip())
             assert found
             comm = decode(found[1]).replace(" ", "_").replace(";", ":")
-            self._known_who[text] = comm, int(found[2]) if found[2] else None
+            self._known_who[text] = comm, int(found[2]) if found[2] and self._by_pid else None
             self._cached_bytes += len(text) + 200
         return self._known_who[text]
 

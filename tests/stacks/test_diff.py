@@ -1,0 +1,72 @@
+import numpy
+import pytest
+from support.profiles import sampled
+
+from pgdrill.analysis.profile_diff import diff_lines, diff_profiles
+from pgdrill.analysis.profile_view import Selection
+
+# 300 functions with a long tail, which take about 5,000 samples together.
+COSTS = {f"pg;main;part{i % 7};f{i}": 800 / (i + 1) for i in range(300)}
+TOTAL = sum(COSTS.values())
+
+
+def capture(seed, costs=COSTS, drift=1.0, transactions=1000):
+    random = numpy.random.default_rng(seed)
+    counts = {stack: int(random.poisson(cost * drift * transactions / 1000)) for stack, cost in costs.items()}
+    return sampled(counts, transactions)
+
+
+def marked(diff):
+    nodes = [diff.tree]
+    for node in nodes:
+        nodes += node.children
+    return {f.name for f in diff.functions if f.verdict} | {node.name for node in nodes if node.total.significant}
+
+
+@pytest.mark.parametrize(("drift", "transactions"), [(1, 1000), (1.4, 700), (0.7, 3000)])
+def test_noise_and_drift_are_not_marked(drift, transactions):
+    diffs = [diff_profiles(capture(seed), capture(seed + 99, COSTS, drift, transactions)) for seed in range(20)]
+    assert sum(bool(marked(diff)) for diff in diffs) <= 1
+    assert all(diff.drift == pytest.approx(drift, rel=0.12) for diff in diffs)
+
+
+@pytest.mark.parametrize("drift", [0.7, 1, 1.4])
+@pytest.mark.parametrize(
+    ("stack", "name"),
+    [("pg;main;part1;burn", "burn"), ("pg;main;part1;burn;clock", "burn"), ("pg;main;part2;f9", "f9")],
+)
+def test_ten_percent_in_one_function_heads_the_ranking(stack, name, drift):
+    patched = {**COSTS, stack: COSTS.get(stack, 0) + TOTAL / 10}
+    if stack.endswith("clock"):
+        patched["pg;main;part1;burn"] = TOTAL / 200
+    for seed in range(5):
+        first = diff_profiles(capture(seed), capture(seed + 99, patched, drift)).functions[0]
+        assert first.name == name
+        assert first.verdict in ("new", "more")
+
+
+def test_costs_are_per_transaction_not_shares():
+    before = sampled({"pg;main;lock;sleep": 3000, "pg;main;work": 1000}, transactions=1000)
+    after = sampled({"pg;main;work": 4000}, transactions=4000)
+    diff = diff_profiles(before, after, Selection(root="main"))
+    changes = {function.name: function for function in diff.functions}
+    assert diff.unit == "us per transaction"
+    assert changes["work"].total == pytest.approx((1000, 1000, 0))
+    assert changes["lock"].total == pytest.approx((3000, 0, -3000))
+    assert [(line.node.name, line.node.total.verdict) for line in diff_lines(diff)] == [
+        ("main", "less"),
+        ("lock", "gone"),
+        ("work", ""),
+    ]
+    assert [node.width for node in diff.tree.children[0].children] == pytest.approx([3000, 1000])
+
+
+def test_without_a_divisor_shares_are_compared_and_called_so():
+    diff = diff_profiles(sampled({"old;main;a": 500, "old;main;b": 500}), sampled({"new;main;a": 3000}))
+    assert (diff.unit, diff.whole.before, diff.whole.after) == ("% of total", pytest.approx(100), pytest.approx(100))
+    assert "shares of each total" in diff.notes[0]
+    assert [node.name for node in diff.tree.children] == ["main"]
+
+
+def test_a_few_samples_are_no_evidence():
+    assert not marked(diff_profiles(sampled({"pg;a": 900, "pg;b": 3}, 10), sampled({"pg;a": 900, "pg;c": 2}, 10)))
