@@ -76,7 +76,7 @@ def test_a_compile_error_is_quoted_and_bisect_can_skip_it(shop):
 def test_a_missing_tool_is_no_reason_to_skip_a_commit(shop):
     with (shop.source / "configure").open("a") as file:
         file.write("echo 'configure: error: bison not found'; exit 1\n")
-    assert "bison not found" in shop.build("--bisect", "stock", status=1).stderr
+    assert "bison not found" in shop.build("--bisect", "stock", status=128).stderr
 
 
 def start_and_hold(shop, *specs):

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from pgdrill.errors import PgdrillError
+
 app = typer.Typer()
 
 SPEC_HELP = "stock, a shipped patch, or NAME=WHAT."
@@ -11,6 +13,7 @@ SourceOption = Annotated[
     str | None, typer.Option(metavar="SRC", help="A PostgreSQL tarball, folder or git checkout, or release:18.")
 ]
 _BISECT_SKIP = 125
+_BISECT_ABORT = 128
 
 
 @app.command()
@@ -18,7 +21,8 @@ def build(
     specs: Annotated[list[str], typer.Argument(metavar="SPEC...", help=SPEC_HELP)],
     source: SourceOption = None,
     bisect: Annotated[
-        bool, typer.Option("--bisect", help="Exit 125 if it does not compile, so that `git bisect run` skips it.")
+        bool,
+        typer.Option("--bisect", help="For `git bisect run`: exit 125 if it does not compile, 128 on other errors."),
     ] = False,
 ) -> None:
     """Compile builds into the cache, and print their install prefixes, one a line."""
@@ -28,9 +32,9 @@ def build(
 
     try:
         builds = provide_builds(parse_specs(specs), source)
-    except BuildFailed as error:
+    except PgdrillError as error:
         if bisect:
-            error.exit_status = _BISECT_SKIP
+            error.exit_status = _BISECT_SKIP if isinstance(error, BuildFailed) else _BISECT_ABORT
         raise
     for done in builds:
         print(done.bindir.parent)
