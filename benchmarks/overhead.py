@@ -1,7 +1,7 @@
 """What each traced pass costs in throughput, on 1x100 and 100x1. Run it as root.
 
 Traced and untraced slices alternate on one server. Each traced slice is set against the untraced ones on either
-side of it, which cancels drift. The default takes about 6 minutes; `--pairs 4` takes about 2.
+side of it, which cancels drift. The default takes about 6 minutes; `--pairs 3` takes about 2.
 """
 
 import argparse
@@ -66,7 +66,7 @@ def describe(ratios, target):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=12, help="traced slices of each pass and scenario (at least 2)")
+    parser.add_argument("--pairs", type=int, default=10, help="traced slices of each pass and scenario (at least 2)")
     parser.add_argument("--passes", nargs="+", default=list(WINDOWS), choices=list(WINDOWS))
     parser.add_argument("--scenarios", nargs="+", default=["1x100", "100x1"])
     parser.add_argument("--build", default="stock", help="as for `pgdrill collect`")
@@ -75,7 +75,7 @@ def main():
         parser.error("an interval needs at least 2 pairs")
 
     [build] = provide_builds(parse_specs([options.build]), None)
-    windows = [window for name in options.passes for window in WINDOWS[name]]
+    windows = [window for name in options.passes for window in WINDOWS[name] if not window.brief]
     started = datetime.now(UTC).isoformat(timespec="seconds")
     manifest = Manifest(kind="collect", pgdrill=__version__, started=started, command=[], host=describe_host())
     print(f"PostgreSQL {build.info.version}, {manifest.host.cpus} CPUs, {options.pairs} pairs of {SECONDS} s slices")

@@ -119,7 +119,7 @@ def test_without_a_cgroup_only_bcc_is_missing(server, tmp_path):
     result = record(tmp_path, target, [SyscallCounter, Syscount], lambda: server.load(1, 5))
     assert "cgroup" in result.not_measured.pop("syscount")
     assert not result.not_measured
-    assert reading(result, schema.Syscalls).bcc_total is None
+    assert reading(result, schema.Syscalls).calls["notifier"]["kill"] > 0
 
 
 @pytest.mark.parametrize("pass_name", ["profile", "signals", "syscalls"])
@@ -151,7 +151,7 @@ def test_every_probe_runs_by_itself_as_its_header_says(server):
         "commit-lock.bt": "@hold_us",
         "off-cpu.bt": "@asleep_ns",
         "run-queue.bt": "@delay_us",
-        "signals.bt": "@kills",
+        "signals.bt": "@sent",
         "syscalls.bt": "@calls",
         "wakeups.bt": "@useful",
     }

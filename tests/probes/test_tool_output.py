@@ -67,7 +67,8 @@ def test_histogram_buckets_are_half_open():
 
 def test_causes_on_13_where_latches_use_sigusr1_too():
     roles = {1: "notifier", 2: "notifier", 3: "listener"}
-    maps = Maps({"@kills": {"1,10,0": 12, "1,10,2": 9, "3,10,3": 1}, "@sigusr1_to": {"3": 10, "99": 2}})
+    received = {"3,10,0,0": 10, "99,10,0,0": 2, "2,10,1,0": 6, "3,10,1,0": 3, "98,10,2,0": 1}
+    maps = Maps({"@sent": {"1,10,0": 12, "1,10,1": 9, "3,10,2": 1}, "@received": received})
     signals = count_signals(maps, lambda pid: roles.get(pid, "other"))
     assert {(kill.role, kill.cause): kill.count for kill in signals.kills} == {
         ("notifier", "notify"): 10,
@@ -77,19 +78,19 @@ def test_causes_on_13_where_latches_use_sigusr1_too():
     }
 
 
-@given(st.lists(st.tuples(st.integers(0, 8), st.integers(0, 8), st.sampled_from([10, 23]), st.integers(0, 3))))
+@given(st.lists(st.tuples(st.integers(0, 8), st.integers(0, 8), st.sampled_from([10, 23]), st.integers(0, 2))))
 def test_every_kill_has_one_cause_and_keeps_its_sender(sent):
     def role(pid):
         return ROLES[pid % 3]
 
     kills = Counter(f"{sender},{number},{why}" for sender, _, number, why in sent)
-    receivers = Counter(str(to) for _, to, number, why in sent if (number, why) == (10, 0))
-    signals = count_signals(Maps({"@kills": kills, "@sigusr1_to": receivers}), role)
+    received = Counter(f"{to},{number},{why},0" for _, to, number, why in sent)
+    signals = count_signals(Maps({"@sent": kills, "@received": received}), role)
     by_role = Counter()
     for kill in signals.kills:
         by_role[kill.role] += kill.count
     assert by_role == Counter(role(sender) for sender, *_ in sent)
-    to_listeners = sum(count for to, count in receivers.items() if role(int(to)) == "listener")
+    to_listeners = sum((role(to), number, why) == ("listener", 10, 0) for _, to, number, why in sent)
     assert sum(kill.count for kill in signals.kills if kill.cause == "notify") == to_listeners
 
 

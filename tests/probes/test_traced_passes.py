@@ -109,17 +109,21 @@ def test_syscalls_agree_with_perf_stat(fan_out, tmp_path):
     assert syscalls.calls["notifier"]["kill"] >= 100 * 200
 
 
-def test_syscalls_pass_agrees_with_bcc_and_proc_and_finds_little_waste(fan_out, tmp_path):
+def test_syscalls_agree_with_bcc(fan_out, tmp_path):
+    [window] = [window for window in WINDOWS["syscalls"] if window.brief]
+    result = record(tmp_path, fan_out.cluster.target, window.collectors, lambda: fan_out.load(1, 200))
+    [check] = result.readings
+    assert check.pgdrill > 100 * 200
+    assert check.bcc == pytest.approx(check.pgdrill, rel=0.01)
+    assert not result.warnings
+
+
+def test_fan_out_wastes_few_wakeups_and_its_sleeps_agree_with_proc(fan_out, tmp_path):
     def sleeps():
         return sum(psutil.Process(one.pid).num_ctx_switches().voluntary for one in fan_out.listeners.all)
 
     before = sleeps()
-    result = record(tmp_path, fan_out.cluster.target, collectors("syscalls"), lambda: fan_out.load(1, 200))
-    assert not result.warnings
-    assert not result.not_measured
-    syscalls = reading(result, schema.Syscalls)
-    ours = Counter(syscalls.calls["notifier"]) + Counter(syscalls.calls["listener"])
-    assert syscalls.bcc_total == pytest.approx(ours.total() - ours["rt_sigreturn"], rel=0.05)
+    result = record(tmp_path, fan_out.cluster.target, [SyscallCounter, WakeupCounter], lambda: fan_out.load(1, 200))
     assert reading(result, schema.ContextSwitches).voluntary["listener"] == pytest.approx(sleeps() - before, abs=200)
     wakeups = reading(result, schema.Wakeups)
     assert wakeups.total > 100

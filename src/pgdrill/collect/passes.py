@@ -39,7 +39,11 @@ class Window:
 WINDOWS: dict[str, list[Window]] = {
     "profile": [Window("profile", "profile", (CpuProfiler,))],
     "signals": [Window("signals", "signals", (SignalCounter,))],
-    "syscalls": [Window("syscalls", "syscalls", (SyscallCounter, WakeupCounter, Syscount))],
+    "syscalls": [  # together they would cost a third of the throughput
+        Window("syscalls", "syscalls", (SyscallCounter,)),
+        Window("syscalls", "wakeups", (WakeupCounter,)),
+        Window("syscalls", "syscount", (SyscallCounter, Syscount), brief=True),
+    ],
     "waits": [Window("waits", "waits", (OffCpuProfiler, CommitLockTimer, RunQueueTimer, WaitSampler, Runqlat))],
 }
 

@@ -176,7 +176,13 @@ class Signals(Struct, kw_only=True, tag_field="reading", tag="signals"):
 class Syscalls(Struct, kw_only=True, tag_field="reading", tag="syscalls"):
     calls: dict[Role, dict[str, int]]
     connection_calls: int = 0  # made while a backend started or exited, and left out of `calls`
-    bcc_total: int | None = None  # syscount's count over the same window, if it ran
+
+
+class SyscallCheck(Struct, kw_only=True, tag_field="reading", tag="syscount"):
+    """Every syscall of one brief window, less rt_sigreturn, counted twice."""
+
+    pgdrill: int
+    bcc: int
 
 
 class ContextSwitches(Struct, kw_only=True, tag_field="reading", tag="context-switches"):
@@ -241,6 +247,7 @@ Reading = (
     | OffCpuProfile
     | Signals
     | Syscalls
+    | SyscallCheck
     | ContextSwitches
     | Wakeups
     | CommitLock

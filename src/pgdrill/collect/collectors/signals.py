@@ -8,15 +8,15 @@ from pgdrill.collect.collectors.bpftrace import ProbeCollector
 from pgdrill.collect.collectors.probe_output import Maps
 from pgdrill.runs.schema import ROLES, Cause, Role, SignalCount, Signals
 
-_PEER = 0
-_CAUSES: dict[int, Cause] = {_PEER: "other", 1: "self", 2: "lock_handoff", 3: "other"}  # as signals.bt numbers them
+_TO_PEER, _HANDING_OVER = 0, 1  # why, as signals.bt numbers it
+_DELIVERED, _COALESCED = 0, 2  # the kernel's TRACE_SIGNAL_*
 _NAMES = {int(number): number.name for number in signal.Signals}
 
 
 class SignalCounter(ProbeCollector):
     tags = ("signals",)
     probe = "signals.bt"
-    totals = {"@kills": "@all_kills"}  # noqa: RUF012
+    totals = {"@sent": "@all_sent", "@received": "@all_sent"}  # noqa: RUF012
 
     def interpret(self, maps: Maps) -> None:
         self.recording.capture.readings.append(count_signals(maps, self.recording.role))
@@ -25,33 +25,42 @@ class SignalCounter(ProbeCollector):
 def count_signals(maps: Maps, role_of: Callable[[int], Role]) -> Signals:
     kills: Counter[tuple[Role, int, Cause]] = Counter()
     to_peers: Counter[Role] = Counter()
-    for (pid, number, why), count in maps.counts("@kills").items():
-        kills[role_of(pid), number, _CAUSES[why]] += count
-        if why == _PEER and number == signal.SIGUSR1:
+    outcomes: Counter[tuple[int, Role, int]] = Counter()
+    wakeups = 0
+    for (pid, number, result), count in maps.counts("@own").items():
+        kills[role_of(pid), number, "self"] += count
+        outcomes[result, role_of(pid), number] += count
+    for (pid, number, why), count in maps.counts("@sent").items():
+        kills[role_of(pid), number, "lock_handoff" if why == _HANDING_OVER else "other"] += count
+        if (number, why) == (signal.SIGUSR1, _TO_PEER):
             to_peers[role_of(pid)] += count
+    for (pid, number, why, result), count in maps.counts("@received").items():
+        outcomes[result, role_of(pid), number] += count
+        if (number, why, role_of(pid)) == (signal.SIGUSR1, _TO_PEER, "listener"):
+            wakeups += count
 
     # A map of sender and receiver together would need a million keys for a thousand sessions. The receivers alone
     # give the exact number of wake-ups; they are put down to notifiers first, then listeners, then the rest.
-    wakeups = sum(count for (pid,), count in maps.counts("@sigusr1_to").items() if role_of(pid) == "listener")
     for role in ROLES:
         share = min(wakeups, to_peers[role])
         wakeups -= share
         kills[role, signal.SIGUSR1, "notify"] += share
         kills[role, signal.SIGUSR1, "other"] -= share
 
-    def by_receiver(name: str) -> list[SignalCount]:
-        counts: Counter[tuple[Role, int]] = Counter()
-        for (pid, number), count in maps.counts(name).items():
-            counts[role_of(pid), number] += count
-        return [SignalCount(role=role, signal=_name(number), count=n) for (role, number), n in counts.most_common()]
+    def ending(wanted: int) -> list[SignalCount]:
+        return [
+            SignalCount(role=role, signal=_name(number), count=count)
+            for (result, role, number), count in outcomes.most_common()
+            if result == wanted
+        ]
 
     return Signals(
         kills=[
             SignalCount(role=role, signal=_name(number), cause=cause, count=count)
             for (role, number, cause), count in (+kills).most_common()
         ],
-        delivered=by_receiver("@delivered"),
-        coalesced=by_receiver("@coalesced"),
+        delivered=ending(_DELIVERED),
+        coalesced=ending(_COALESCED),
     )
 
 
