@@ -76,6 +76,21 @@ def test_a_table_is_copied_as_plain_text(visit, report):
     assert max(map(len, text.splitlines())) <= 78
 
 
+def test_bills_show_one_at_a_time(visit, tmp_path):
+    with made_up_run(tmp_path, builds=["stock"]) as writer:
+        for scenario in ("1x1", "1x100"):
+            add_blocks(writer, scenario, {}, {"stock": steady(900, 910)})
+            add_stacks(writer, scenario, "stock", STOCK)
+    page = visit(publish(tmp_path))
+    bill = page.locator("#bills .block:visible")
+    bill.locator("select").select_option(index=1)
+    expect(bill.locator("table")).to_have_attribute("aria-label", re.compile("1x100$"))
+    expect(bill.locator("select")).to_be_focused()
+    expect(bill.get_by_text("listener", exact=True)).to_be_hidden()
+    page.check("#by-role")
+    expect(bill.get_by_text("listener", exact=True)).to_be_visible()
+
+
 def test_frames_are_as_wide_as_their_cost(visit, report):
     page = visit(report)
     expect(row(page, "LockSharedObject").locator("td")).to_have_text(["30.0%", "1,500", "1,500", "LockSharedObject"])

@@ -2,6 +2,7 @@
 
 const FRAME_HEIGHT = 18;
 const OPEN_SHARE = 0.1; // rows this large start expanded, down to the kernel
+const COPIED_SHARE = 0.005;
 const CHOICES = ["scenario", "build", "role", "kind"];
 
 class Explorer {
@@ -73,7 +74,8 @@ class Explorer {
   zoom(node) {
     this.top = this.selected = node;
     const entersKernel = (one) => one !== node && !node.kernel && one.children[0]?.kernel;
-    const opens = (one) => one.width >= node.width * OPEN_SHARE && !entersKernel(one);
+    const leadsToChange = (one) => one.children.some((child) => child.strength);
+    const opens = (one) => (one.width >= node.width * OPEN_SHARE || leadsToChange(one)) && !entersKernel(one);
     this.expanded = new Set(walk(node, opens).filter(opens));
     byId("flame").scrollTop = byId("rows-box").scrollTop = 0;
     this.drawTrail();
@@ -158,9 +160,7 @@ class Explorer {
       frame.style.left = `${((node.left - top.left) / top.width) * 100}%`;
       frame.style.width = `${(node.width / top.width) * 100}%`;
       frame.style.top = `${(node.depth - top.depth) * FRAME_HEIGHT}px`;
-      if (node.direction) {
-        frame.style.setProperty("--strength", `${45 + (55 * Math.abs(node.total - node.base)) / node.width}%`);
-      }
+      if (node.strength) frame.style.setProperty("--strength", `${45 + 55 * Math.abs(node.strength)}%`);
       this.frames.set(node, frame);
       depth = Math.max(depth, node.depth - top.depth + 1);
     }
@@ -217,13 +217,16 @@ class Explorer {
   text() {
     const name = (node) => " ".repeat(node.depth - this.top.depth) + node.name + (node.kernel ? " [k]" : "");
     const head = [...this.tree.headings(), "function"];
-    const body = [...this.rows.keys()].map((node) => [...this.tree.cells(node), name(node)]);
+    const matters = (node) => node.width >= this.top.width * COPIED_SHARE || node.strength || this.matches(node);
+    const kept = [...this.rows.keys()].filter((node) => matters(node) || this.expanded.has(node));
+    const body = kept.map((node) => [...this.tree.cells(node), name(node)]);
     const last = head.length - 1;
     const widths = head.map((title, i) => body.reduce((most, row) => Math.max(most, row[i].length), title.length));
     const line = (row) => row.map((cell, i) => (i < last ? cell.padStart(widths[i]) : cell)).join("  ");
     const rule = widths.map((width) => "-".repeat(Math.min(width, 40)));
     const notes = [...byId("view-warnings").children].map((warning) => `Warning: ${warning.textContent}`);
     if (this.tree.sides) notes.unshift("A change in brackets is within noise.");
+    if (kept.length < this.rows.size) notes.push(`Rows under ${percent(COPIED_SHARE)} of the first are left out.`);
     notes.push(...[...byId("view-notes").children].map((note) => note.textContent));
     const wrap = (text) => text.replace(/(.{1,78})(?: |$)/g, "$1\n").trimEnd();
     return [wrap(this.tree.title), "", ...[head, rule, ...body].map(line), "", ...notes.map(wrap)].join("\n").trimEnd() + "\n";
@@ -328,7 +331,7 @@ class Explorer {
   }
 }
 
-const byDirection = (node, ...choices) => choices[(node.direction ?? 0) + 1];
+const byDirection = (node, ...choices) => choices[Math.sign(node.strength) + 1];
 const arrow = (node) => byDirection(node, "\u25bc", "", "\u25b2");
 
 function fill(parent, children) {

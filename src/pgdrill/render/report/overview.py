@@ -11,6 +11,7 @@ from pgdrill.render.table import MISSING, Column, Table, Value, number
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.schema import Notice
 
+_METHOD = "Builds are paired block by block, and the intervals hold for all of these comparisons at once."
 _THROUGHPUT = "tps, with its 95% interval"
 _BAR_CHARTS: dict[str, Callable[[Result], Estimate]] = {
     _THROUGHPUT: lambda result: result.tps,
@@ -77,23 +78,21 @@ def verdicts(summary: Summary) -> Verdicts | None:
         Column("verdict", "verdict"),
     ]
     doubts = dict.fromkeys(warning.text for one in comparisons for warning in one.warnings)
-    notes = ["The intervals hold for all of these comparisons at once.", *(f"Warning: {text}" for text in doubts)]
+    notes = [_METHOD, *(f"Warning: {text}" for text in doubts)]
     ids = [list(dict.fromkeys(warning.id for warning in one.warnings)) for one in comparisons]
     return Verdicts(Table(f"Throughput against {base}", columns, rows, notes), _ratio_spans(comparisons), ids)
 
 
 def _ratio_spans(comparisons: list[Comparison]) -> list[Span]:
-    """On a logarithmic scale with no change in the middle. One very wide interval is cut, lest it flatten the rest."""
+    """On a logarithmic scale with no change in the middle."""
 
     def distance(ratio: float) -> float:
         return math.log(max(ratio, 1e-9))
 
-    estimates = max(abs(distance(one.ratio)) for one in comparisons)
-    ends = max(abs(distance(end or 1)) for one in comparisons for end in (one.low, one.high))
-    reach = max(estimates, min(ends, estimates + 0.7), 0.05) * 1.1
+    reach = 1.1 * max(0.05, *(abs(distance(end or 1)) for c in comparisons for end in (c.ratio, c.low, c.high)))
 
     def place(ratio: float) -> float:
-        return min(100, max(0, 50 + 50 * distance(ratio) / reach))
+        return 50 + 50 * distance(ratio) / reach
 
     return [Span(place(c.ratio), c.low and place(c.low), c.high and place(c.high)) for c in comparisons]
 
@@ -128,7 +127,7 @@ def bar_charts(summary: Summary, builds: list[str]) -> dict[str, dict[str, list[
         means = [estimate.mean for _, estimate in measured if estimate.mean is not None]
         if len(means) < 2 or not any(means):
             continue
-        full = min(max(estimate.high or estimate.mean or 0 for _, estimate in measured), 1.3 * max(means))
+        full = max(estimate.high or estimate.mean or 0 for _, estimate in measured)
         groups: dict[str, list[Bar]] = {}
         for result, estimate in measured:
             bar = _bar(result.build, build_colour(builds.index(result.build)), estimate, full)
@@ -140,5 +139,5 @@ def bar_charts(summary: Summary, builds: list[str]) -> dict[str, dict[str, list[
 def _bar(build: str, colour: str, estimate: Estimate, full: float) -> Bar:
     if estimate.mean is None:
         return Bar(build, colour, MISSING, None)
-    low, high = (None if end is None else min(100, max(0, 100 * end / full)) for end in (estimate.low, estimate.high))
+    low, high = (None if end is None else max(0, 100 * end / full) for end in (estimate.low, estimate.high))
     return Bar(build, colour, number(estimate.mean), Span(100 * estimate.mean / full, low, high))

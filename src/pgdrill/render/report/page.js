@@ -1,4 +1,4 @@
-// The page around the call stacks: the theme, and the buttons that copy.
+// The page around the call stacks: the buttons that copy, the choice of bill, and the theme.
 
 const byId = (id) => document.getElementById(id);
 
@@ -31,6 +31,19 @@ async function copy(text) {
 
 for (const button of document.querySelectorAll("[data-copy]")) {
   button.addEventListener("click", () => copy(button.dataset.copy));
+}
+
+// Each bill is headed by a list of them all, and one shows at a time.
+const bills = [...document.querySelectorAll("#bills .block")];
+for (const [position, bill] of bills.entries()) {
+  bill.hidden = position > 0;
+  bill.querySelector("select")?.addEventListener("change", ({ target }) => {
+    const chosen = bills[target.selectedIndex];
+    target.selectedIndex = position;
+    bill.hidden = true;
+    chosen.hidden = false;
+    chosen.querySelector("select").focus();
+  });
 }
 
 byId("theme").addEventListener("click", () => {

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from pgdrill.analysis.results import Summary
 from pgdrill.render.chart import INK, MUTED, PAPER, RULE, Chart
+from pgdrill.render.notices import gaps_prose
 from pgdrill.render.report import overview
 from pgdrill.render.report.environment import environment
 from pgdrill.render.report.views import KIND_TITLES, stack_views
@@ -24,11 +25,13 @@ from pgdrill.system.text import printable_lines
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ("page.js", "tree.js", "explorer.js")
+_RESULTS = ("overview", "studies", "live")
 _THEMED = {INK: "--ink", MUTED: "--muted", RULE: "--rule", PAPER: "--paper"}
 
 
 def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
     builds = [build.name for build in run.manifest.builds]
+    tables = {section.key: section.tables for section in summary_sections(run, summary)}
     views = stack_views(run, summary)
     recorded = [view for view in views if view.packed]
     scenarios = dict.fromkeys(view.scenario for view in recorded)
@@ -50,7 +53,10 @@ def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
         verdicts=overview.verdicts(summary),
         findings=overview.findings(summary),
         warnings=overview.warnings(summary),
-        sections=[section for section in summary_sections(run, summary) if section.tables],
+        gaps=gaps_prose(summary),
+        results=[table for key in _RESULTS for table in tables.get(key, [])],
+        bills=tables.get("bill", []),
+        details=[table for key in tables if key not in (*_RESULTS, "bill", "verdicts") for table in tables[key]],
         bar_charts=overview.bar_charts(summary, builds),
         drawings=[(chart.title, _inline(chart.svg)) for chart in charts],
         views=[asdict(view) for view in views if view.scenario in scenarios],

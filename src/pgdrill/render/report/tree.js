@@ -13,11 +13,11 @@ class Tree {
     this.sides = packed.sides; // the two builds' names, in a differential tree
     this.nodes = []; // each before its callees, which are in order of width
     const path = [];
-    for (const [depth, nameIndex, total, self, base, baseSelf, width = total, direction] of packed.nodes) {
+    for (const [depth, nameIndex, total, self, base, baseSelf, width = total, strength = 0] of packed.nodes) {
       const [name, kernel] = packed.names[nameIndex];
       const parent = path[depth - 1];
-      // Base, baseSelf and direction are for differential trees. Direction is 1 or -1 beyond the noise, else 0.
-      const node = { name, kernel, depth, total, self, base, baseSelf, direction, width, parent, children: [] };
+      // Base, baseSelf and strength are for differential trees. Strength runs from -1 to 1, and is 0 within noise.
+      const node = { name, kernel, depth, total, self, base, baseSelf, strength, width, parent, children: [] };
       node.index = this.nodes.push(node) - 1;
       node.left = parent ? parent.filled : 0;
       node.filled = node.left;
@@ -47,7 +47,7 @@ class Tree {
       const share = percent(node.total / this.root.total);
       return `${node.name}: ${figure(node.total)} ${this.unit}, ${share} of ${this.root.name}; self ${figure(node.self)}`;
     }
-    const noise = node.direction ? "" : ", within noise";
+    const noise = node.strength ? "" : ", within noise";
     const [base, other] = this.sides;
     const sides = `${base} ${figure(node.base)}, ${other} ${figure(node.total)}`;
     return `${node.name}: ${signed(node.total - node.base)} ${this.unit}${noise} (${sides})`;
@@ -60,7 +60,7 @@ class Tree {
   cells(node) {
     if (!this.sides) return [percent(node.total / this.root.total), figure(node.total), figure(node.self)];
     const change = signed(node.total - node.base);
-    const marked = node.direction ? change : `(${change})`;
+    const marked = node.strength ? change : `(${change})`;
     return [figure(node.base), figure(node.total), marked, signed(node.self - node.baseSelf)];
   }
 }

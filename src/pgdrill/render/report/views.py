@@ -1,6 +1,7 @@
 """The call trees that the page's explorer can show, packed for tree.js."""
 
 import base64
+import math
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -27,8 +28,8 @@ KIND_TITLES = {
     "cpu-diff": "on-CPU, differential",
     "off-cpu-diff": "off-CPU, differential",
 }
-_READINGS = {"cpu": (CpuProfile, "cpu-profile"), "off-cpu": (OffCpuProfile, "off-cpu-profile")}
-_MOST_CHANGES = 6
+_READINGS = {"cpu": (CpuProfile, "cpu-profile", "profile"), "off-cpu": (OffCpuProfile, "off-cpu-profile", "waits")}
+_MOST_CHANGES = 5
 
 _Node = tuple[int, str, list[float]]  # depth, name, and the figures in the order that tree.js reads them
 
@@ -81,17 +82,19 @@ def _views(run: Run, workload: str, results: list[Result], kind: Kind) -> Iterat
 
 def _load(run: Run, result: Result, kind: Kind, view: View) -> Profile | None:
     """Also notes in the view why the profile is missing, or doubtful."""
-    reading, tag = _READINGS[kind]
+    reading, tag, pass_name = _READINGS[kind]
     try:
         profile = cell_profile(run, result.cell, kind)
     except PgdrillError as error:
         view.missing = printable(f"Unreadable: {error}")
         return None
     if profile is None:
-        view.missing = printable(f"Not measured: {result.not_measured.get(tag, 'no stack was recorded.')}")
+        reason = result.not_measured.get(tag) or result.not_measured.get(f"{pass_name} pass") or "no stack was recorded"
+        view.missing = printable(f"Not measured: {' '.join(reason.split())}")
         return None
     captures = [one for one in run.captures(result.cell) if any(isinstance(r, reading) for r in one.readings)]
     doubts = [*check_stacks(profile), *(warning for capture in captures for warning in capture.warnings)]
+    doubts += [warning for warning in result.warnings if kind == "cpu" and warning.id == "low-coverage"]
     view.warnings = list(dict.fromkeys(printable(doubt.text) for doubt in doubts))
     return without_trunk(profile)
 
@@ -114,8 +117,8 @@ def _fill_diff(view: View, diff: Diff, title: str, sides: list[str]) -> None:
     while pending:
         depth, node = pending.pop()
         total, own = node.total, node.own
-        direction = (total.excess > 0) - (total.excess < 0)
-        nodes.append((depth, node.name, [total.after, own.after, total.before, own.before, node.width, direction]))
+        strength = math.copysign(total.strength, total.excess)
+        nodes.append((depth, node.name, [total.after, own.after, total.before, own.before, node.width, strength]))
         children = sorted(node.children, key=lambda child: (-child.width, child.name))
         pending += [(depth + 1, child) for child in reversed(children) if child.width]
     view.packed = _pack(nodes, f"{title}, in {diff.unit}", diff.unit, list(map(printable, sides)))
