@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from support.profiles import STACKS, sampled
 
@@ -116,6 +118,12 @@ def test_stack_checks_on_real_captures(capture, expected):
     notices = check_stacks(read_profile(STACKS / f"captures/{capture}.txt.gz"))
     assert [notice.id for notice in notices] == expected
     assert any("the file postgres, which is stripped" in n.text for n in notices) == ("stripped" in capture)
+
+
+def test_idle_background_processes_do_not_count_against_off_cpu_stacks():
+    profile = replace(sampled({"other;select": 60, "listener;PostgresMain;read": 40}), of_server=True)
+    assert [notice.id for notice in check_stacks(profile)] == ["broken-stacks"]
+    assert check_stacks(replace(profile, off_cpu=True)) == []
 
 
 def test_other_programs_and_background_processes_are_not_faults():

@@ -46,6 +46,8 @@ def _server_stacks(profile: Profile) -> dict[Stack, float]:
     firsts = {stack[0] for stack in user}
     commands = set(filter(_SERVER_COMMAND.fullmatch, firsts))
     server = commands | {stack[0] for stack in user if profile.of_server or not _SERVER_FUNCTIONS.isdisjoint(stack)}
+    if profile.off_cpu and profile.of_server:
+        server.discard("other")  # the idle waits of background processes would outweigh the sessions
     if server:
         server |= set(filter(_NAMELESS_COMMAND.fullmatch, firsts))
     stacks: dict[Stack, float] = defaultdict(int)
@@ -88,7 +90,7 @@ def _broken_stacks(stacks: dict[Stack, float], off_cpu: bool) -> Fault | None:
     if share <= _BROKEN_LIMIT:
         return None
     fix = (
-        "Off-CPU stacks follow frame pointers: build PostgreSQL with -fno-omit-frame-pointer."
+        "Off-CPU stacks follow frame pointers, so they stop in a libc or a server that was built without them."
         if off_cpu
         else "perf needs --call-graph dwarf, with room for the largest stack (dwarf,32768), or else frame pointers."
     )
