@@ -104,18 +104,8 @@ def apply_patch(patch: Patch, tree: Path, major: int) -> None:
         lines = rejects.read_text(errors="replace").splitlines() if rejects.exists() else []
         shown = [*lines[:_REJECT_LINES], *(["..."] if len(lines) > _REJECT_LINES else [])]
         hunks = "\n".join(["", "Rejected:", *(f"  {line}" for line in shown)]) if lines else ""
-        loosely = [
-            "patch",
-            "-p0",
-            "--forward",
-            "--batch",
-            "--fuzz=0",
-            "--ignore-whitespace",
-            "--dry-run",
-            "-i",
-            rejects,
-        ]
-        mangled = lines and not process.run(loosely, cwd=tree, check=False).returncode
+        loosely = ["patch", "-p0", "--forward", "--batch", "--fuzz=0", "--ignore-whitespace", "--dry-run"]
+        mangled = lines and not process.run([*loosely, "-i", rejects], cwd=tree, check=False).returncode
         cause = " (only its spaces and tabs differ: a mailer or editor may have changed them)" if mangled else ""
         raise BuildFailed(f"{patch.name} does not apply to PostgreSQL {major}{cause}:\n{said}{hunks}")
     if "with fuzz" in done.stdout:
