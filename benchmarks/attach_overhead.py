@@ -32,7 +32,7 @@ def throughput(target, meanwhile):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"pairs": 8, "time": 30, "notifiers": 1, "listeners": 50}.items():
+    for name, default in {"pairs": 6, "time": 60, "notifiers": 1, "listeners": 50}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
 

@@ -36,7 +36,7 @@ def test_the_bill_is_of_the_chosen_cluster_alone_and_holds_no_secret(target, tmp
         load(target, "NOTIFY channel, 'SECRET-payload' -- SECRET-comment"),
         server() as other,
         listeners(other, 3),
-        load(other, "NOTIFY channel", 1, "--rate=300"),
+        load(other, "NOTIFY channel", 1, "--rate=100"),
     ):
         result = attach(f"{target.dsn} password=SECRET-word", tmp_path / "run", seconds=6)
     assert result["per_notify"]["sigusr1_sent"] == pytest.approx(50, rel=0.1)

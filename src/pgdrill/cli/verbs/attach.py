@@ -19,13 +19,13 @@ def attach(
     dsn: Annotated[
         str, typer.Option(help="A libpq connection string or URI. PG* variables, service files and .pgpass apply.")
     ] = "",
-    time: Annotated[float, typer.Option(metavar="SECONDS", help="How long to watch, from 1 s to an hour.")] = 30,
+    time: Annotated[float, typer.Option(metavar="SECONDS", help="How long to watch, from 1 s to an hour.")] = 60,
     passes: Annotated[
         str | None,
         typer.Option(
             metavar="LIST",
             help="Default: timing,profile,signals. syscalls and waits are heavy: they can halve a busy server's "
-            "throughput for a few seconds in every 30. `all` is every pass.",
+            "throughput for a few seconds a minute. `all` is every pass.",
         ),
     ] = None,
     os_user: Annotated[

@@ -6,10 +6,10 @@ perf can scope a CPU's clock only by cgroup. A BPF program on the event can test
 import contextlib
 import ctypes
 import fcntl
+import functools
 import os
 import platform
 import struct
-from collections.abc import Iterator
 from pathlib import Path
 
 from pgdrill.errors import Unavailable
@@ -67,7 +67,7 @@ def _program(parent: int) -> bytes:
             op(_LOAD_64 if size == 8 else _LOAD_32, 0, 10, -8),
         ]
 
-    offsets = dict(_task_members())
+    offsets = _task_offsets()
     if not {"real_parent", "tgid"} <= offsets.keys():
         raise Unavailable("the kernel's BTF does not say where a task's parent is")
     drop, keep = ([op(_SET, value=answer), op(_EXIT)] for answer in (0, 1))
@@ -77,7 +77,8 @@ def _program(parent: int) -> bytes:
     return b"".join([*by_pid, op(_SKIP_IF_EQUAL, offset=len(by_parent), value=parent), *by_parent, *keep])
 
 
-def _task_members() -> Iterator[tuple[str, int]]:
+@functools.cache
+def _task_offsets() -> dict[str, int]:
     """The byte offsets of task_struct's members, from the kernel's own description of its types."""
     btf = Path("/sys/kernel/btf/vmlinux").read_bytes()
     header, types, length, strings = struct.unpack_from("=4xIIII", btf)
@@ -92,10 +93,10 @@ def _task_members() -> Iterator[tuple[str, int]]:
         kind, members = info >> 24 & 0x1F, info & 0xFFFF
         at += 12
         if kind == _BTF_STRUCT and text(name) == "task_struct":
-            for member, _, bits in struct.iter_unpack("=III", btf[at : at + 12 * members]):
-                yield text(member), (bits & 0xFFFFFF) // 8
-            return
+            listed = struct.iter_unpack("=III", btf[at : at + 12 * members])
+            return {text(member): (bits & 0xFFFFFF) // 8 for member, _, bits in listed}
         at += _BTF_TRAILER.get(kind, 0) + _BTF_MEMBER.get(kind, 0) * members
+    return {}
 
 
 def _load(code: bytes) -> int:

@@ -9,11 +9,12 @@ from pgdrill.runs.schema import PASSES
 
 LIGHT_PASSES = ("timing", "profile", "signals")
 
-_ROUND_SECONDS = 30
+_ROUND_SECONDS = 60
 _MOST_ROUNDS = 8
 _MOST_UNTRACED_WINDOWS = 100
 _MOST_LOOKS = 2000
 _SHORTEST_WINDOW = 0.3
+_LONGEST_WINDOW = 5
 _ENOUGH_NOTIFIES = 100
 
 
@@ -33,9 +34,8 @@ class Schedule:
 
     def traced(self, usual: float, rate: float) -> float:
         """A traced window's length. Where NOTIFY is rare, tracing costs little, and takes longer to see enough."""
-        round_seconds = min(self.seconds, _ROUND_SECONDS)
         wanted = _ENOUGH_NOTIFIES / rate if rate else 0
-        return max(min(max(usual, wanted), round_seconds / 6), _SHORTEST_WINDOW)
+        return max(min(max(usual, wanted), self.seconds / 6, _LONGEST_WINDOW), _SHORTEST_WINDOW)
 
     def untraced(self, left: float) -> list[float]:
         """Windows that fill what is left of a round. Even when tracing has used it up, there is one."""
