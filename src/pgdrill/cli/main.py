@@ -1,52 +1,15 @@
-"""The entry point: gathers the verbs, and turns failures into a message and an exit status."""
+"""The entry point: runs a verb, and turns failures into a message and an exit status."""
 
-import importlib
 import io
 import os
-import pkgutil
 import signal
 import sys
 from types import FrameType
-from typing import Annotated
 
-import typer
-
-from pgdrill import __version__
-from pgdrill.cli import verbs
 from pgdrill.errors import Interrupted, PgdrillError
 from pgdrill.system.progress import say
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"pgdrill {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _pgdrill(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Profile PostgreSQL LISTEN/NOTIFY: where the time goes, what one NOTIFY costs, which build is faster."""
-
-
-def _add_verbs(wanted: list[str]) -> None:
-    """Typer takes its time over each verb, so one that has a module of its own name is loaded alone."""
-    names = [module.name for module in pkgutil.iter_modules(verbs.__path__)]
-    for name in [name for name in names if name in wanted] or names:
-        app.add_typer(importlib.import_module(f"{verbs.__name__}.{name}").app)
-
-
-def _interrupt(signum: int, _frame: FrameType | None) -> None:
-    for stop in _STOP_SIGNALS:
-        signal.signal(stop, lambda *_: None)  # a second one must not cut the clean-up short
-    raise Interrupted(signum)
 
 
 def main() -> None:
@@ -56,17 +19,40 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _add_verbs(sys.argv[1:2])
-        app(prog_name="pgdrill")
+        _dispatch(sys.argv[1:])
     except PgdrillError as error:
-        say("\n".join([f"pgdrill: {error}", *getattr(error, "__notes__", [])]))
+        _report(str(error), error)
         sys.exit(error.exit_status)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
-        say("\n".join([f"pgdrill: {cause}", *getattr(error, "__notes__", [])]))
+        _report(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error), error)
         sys.exit(1)
     except Interrupted as stop:
-        name = signal.Signals(stop.signum).name
-        say("\n".join([f"pgdrill: interrupted by {name}", *getattr(stop, "__notes__", [])]))
+        _report(f"interrupted by {signal.Signals(stop.signum).name}", stop)
         signal.signal(stop.signum, signal.SIG_DFL)  # die of it, so that a calling shell stops too
         os.kill(os.getpid(), stop.signum)
+
+
+def _dispatch(words: list[str]) -> None:
+    """A bare `fold INPUT` has no options to parse, and loading Typer takes as long as folding 60 MB."""
+    if len(words) == 2 and words[0] == "fold" and (words[1] == "-" or not words[1].startswith("-")):
+        from pgdrill.cli.folding import print_folded
+        from pgdrill.cli.profile_inputs import Choice
+
+        print_folded(words[1], Choice())
+    else:
+        from pgdrill.cli.app import run_verb
+
+        run_verb(words)
+
+
+def _interrupt(signum: int, _frame: FrameType | None) -> None:
+    for stop in _STOP_SIGNALS:
+        signal.signal(stop, lambda *_: None)  # a second one must not cut the clean-up short
+    raise Interrupted(signum)
+
+
+def _report(cause: str, error: BaseException) -> None:
+    say("\n".join([f"pgdrill: {cause}", *getattr(error, "__notes__", [])]))
