@@ -119,6 +119,7 @@ class Result(Struct, kw_only=True):
     bill: Bill | None = None
     delivery: DeliveryResult = field(default_factory=DeliveryResult)
     profile: ProfileResult = field(default_factory=ProfileResult)
+    syscount_ratio: float | None = None  # bcc's count of syscalls over pgdrill's
     waits: Waits = field(default_factory=Waits)
     passes: dict[str, PassCost] = {}
     findings: list[Notice] = []

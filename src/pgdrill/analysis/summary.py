@@ -14,7 +14,7 @@ from pgdrill.analysis.results import Estimate, PassCost, ProfileResult, Result, 
 from pgdrill.analysis.self_checks import self_checks
 from pgdrill.analysis.waits import waits
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import PASSES, ROLES, CpuProfile, Notice, Role
+from pgdrill.runs.schema import PASSES, ROLES, CpuProfile, Notice, Role, SyscallCheck
 from pgdrill.stacks.profile import Profile
 
 
@@ -54,6 +54,7 @@ def _result(evidence: Evidence) -> Result:
         notifications_per_transaction=quotient((load.notifications, load.transactions) for load in loads),
         bill=bill(evidence, _shares(profile)),
         delivery=delivery(evidence),
+        syscount_ratio=quotient((check.bcc, check.pgdrill) for check, _ in evidence.readings(SyscallCheck)),
         waits=waits(evidence),
         passes=dict(_pass_costs(evidence, block_tps)),
     )
@@ -82,8 +83,9 @@ def _shares(profile: Profile | None) -> dict[Role, float] | None:
 
 def _pass_costs(evidence: Evidence, block_tps: list[float]) -> Iterator[tuple[str, PassCost]]:
     untraced = estimate(block_tps).mean
+    billed = [c for c in evidence.captures if not any(isinstance(reading, SyscallCheck) for reading in c.readings)]
     for name in PASSES:
-        traced = tps([capture.load for capture in evidence.captures if capture.load and capture.pass_name == name])
+        traced = tps([capture.load for capture in billed if capture.load and capture.pass_name == name])
         if traced and untraced:
             yield name, PassCost(tps=traced, slowdown=1 - traced / untraced, noise=stray(block_tps))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pgdrill.builds.build import Build
-from pgdrill.collect.passes import WINDOWS, Window, capture
+from pgdrill.collect.passes import Window, capture
 from pgdrill.collect.plan import Plan
 from pgdrill.collect.scenario.driver import Driver, Pace
 from pgdrill.collect.scenario.script import Workload
@@ -18,7 +18,6 @@ from pgdrill.runs.schema import Block, Load, Notice, Slices
 from pgdrill.runs.writer import RunWriter
 from pgdrill.system.progress import Task
 
-_BRIEF_SECONDS = 0.2
 _CONNECT_ONLY_BLOCKS = 3  # what connecting costs is measured in this many
 
 
@@ -111,13 +110,9 @@ class Campaign:
                     raise
 
     def _windows(self, session: Session) -> None:
-        windows = {
-            file_stem(cell_stem(session.cell), window.name): window
-            for name in self.plan.passes
-            for window in WINDOWS.get(name, [])
-        }
         driver = None
-        for name, window in windows.items():
+        for window in self.plan.windows:
+            name = file_stem(cell_stem(session.cell), window.name)
             if name not in self.writer.run.measurements:
                 cell = session.cell
                 self.progress.update(f"{workload_label(cell.scenario, cell.params)} on {cell.build}: {window.name}")
@@ -126,7 +121,8 @@ class Campaign:
 
     def _window(self, driver: Driver, window: Window, name: str) -> None:
         session = driver.session
-        seconds = _BRIEF_SECONDS if window.brief else max(self.plan.traced_seconds, driver.slice_seconds)
+        planned = self.plan.window_seconds(window)
+        seconds = planned if window.brief else max(planned, driver.slice_seconds)
 
         def observe() -> tuple[Load, Roles]:
             return driver.run(seconds), driver.roles
@@ -145,7 +141,7 @@ class Campaign:
         self.writer.run.manifest.load_seconds += driver.load_seconds
         driver.load_seconds = 0
         self.writer.add(name, result)
-        self.progress.update(advance=0 if window.brief else self.plan.traced_seconds)
+        self.progress.update(advance=planned)
 
     def _driver(self, session: Session) -> Driver:
         key = cell_stem(session.cell)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import msgspec
 
 from pgdrill.builds.build import Build
+from pgdrill.collect.passes import WINDOWS, Window
 from pgdrill.collect.scenario.script import Workload
 
 _BLOCK_SECONDS = 2
+_BRIEF_SECONDS = 0.2
 _USUAL_BLOCKS = (6, 20)
 
 
@@ -38,8 +40,15 @@ class Plan:
         return _USUAL_BLOCKS[0]
 
     @property
-    def traced_seconds(self) -> int:
-        return 3 if self.precision else max(1, round(self.seconds / 4))
+    def windows(self) -> list[Window]:
+        return [window for name in self.passes for window in WINDOWS.get(name, [])]
+
+    def window_seconds(self, window: Window) -> float:
+        """Counts settle quickly. A profile needs its samples, and time to outweigh the clients' connecting."""
+        if window.brief:
+            return _BRIEF_SECONDS
+        seconds = min(self.seconds, _BLOCK_SECONDS * self.fewest_blocks) if self.precision else self.seconds
+        return max(1, round(seconds / (3 if window.pass_name == "profile" else 6)))
 
     def digest(self) -> str:
         workloads = [(workload.scenario.info, workload.params) for workload in self.workloads]

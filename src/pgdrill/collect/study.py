@@ -13,7 +13,6 @@ from pgdrill.collect.client.program import client_program
 from pgdrill.collect.cluster import data_template
 from pgdrill.collect.company import another_run
 from pgdrill.collect.host import describe_host, tool_versions
-from pgdrill.collect.passes import WINDOWS
 from pgdrill.collect.plan import Plan
 from pgdrill.collect.scenario.script import Workload
 from pgdrill.collect.scenario.session import Bench
@@ -62,8 +61,7 @@ def run_study(
 
 def _measure(plan: Plan, bench: Bench, writer: RunWriter, precise_enough: PreciseEnough) -> None:
     timing = "timing" in plan.passes
-    windows = sum(not window.brief for name in plan.passes for window in WINDOWS.get(name, []))
-    each = (timing * plan.seconds + windows * plan.traced_seconds) * len(plan.builds)
+    each = (timing * plan.seconds + sum(map(plan.window_seconds, plan.windows))) * len(plan.builds)
     names = ", ".join(build.info.name for build in plan.builds)
     with progress.task(f"Measuring {names} into {writer.run.path}", each * len(plan.workloads)) as task:
         for index, workload in enumerate(plan.workloads):
@@ -74,7 +72,7 @@ def _measure(plan: Plan, bench: Bench, writer: RunWriter, precise_enough: Precis
                     break
                 _note_company(writer.run.manifest)
                 campaign.time_block(number)
-            for build in plan.builds if windows else []:
+            for build in plan.builds if plan.windows else []:
                 campaign.trace(build)
 
 

@@ -160,7 +160,8 @@ def capture_quality(results: Sequence[Result]) -> Table:
         *_WHO,
         Column("coverage", "cover-\nage", ".0%"),
         Column("lost_samples", "lost"),
-        *(Column(f"{name}_tps_change", name, "+.0%") for name in TRACED_PASSES),
+        Column("syscount_ratio", "bcc", ".3f"),
+        *(Column(f"{name}_tps_change", name.replace("syscalls", "sys-\ncalls"), "+.0%") for name in TRACED_PASSES),
         Column("noise", "noise", ".0%"),
     ]
     rows: list[list[Value]] = [
@@ -168,6 +169,7 @@ def capture_quality(results: Sequence[Result]) -> Table:
             *_who(r),
             r.profile.coverage,
             r.profile.lost_samples,
+            r.syscount_ratio or "",
             *(-r.passes[name].slowdown if name in r.passes else "" for name in TRACED_PASSES),
             next((cost.noise for cost in r.passes.values()), ""),
         ]
@@ -175,6 +177,8 @@ def capture_quality(results: Sequence[Result]) -> Table:
         if r.passes or r.profile.samples is not None
     ]
     notes = ["Coverage is the share of the server's CPU time in the profile; lost counts its lost samples."]
+    if any(r.syscount_ratio for r in results):
+        notes.append("bcc is syscount's total over pgdrill's.")
     if any(r.passes for r in results):
         notes.append("Under each pass is its change in tps. Untraced tps strays by as much as the noise.")
     return _without_blank_columns(Table("Quality of the captures", columns, rows, notes))
