@@ -5,24 +5,17 @@ side of it, which cancels drift. The default takes about 6 minutes; `--pairs 3` 
 """
 
 import argparse
-import contextlib
 import math
 import random
 import statistics
 from datetime import UTC, datetime
 
 from scipy import stats
+from sessions import driven
 
 from pgdrill import __version__
-from pgdrill.builds.provide import provide_builds
-from pgdrill.builds.specs import parse_specs
-from pgdrill.collect.client.program import client_program
-from pgdrill.collect.cluster import data_template
 from pgdrill.collect.host import describe_host
 from pgdrill.collect.passes import WINDOWS, capture
-from pgdrill.collect.scenario.driver import Driver
-from pgdrill.collect.scenario.script import Workload, load_scenario
-from pgdrill.collect.scenario.session import Bench, Needs, start_session
 from pgdrill.runs.schema import Manifest
 from pgdrill.runs.writer import write_run
 from pgdrill.system.scratch import scratch_folder
@@ -74,19 +67,14 @@ def main():
     if options.pairs < 2:
         parser.error("an interval needs at least 2 pairs")
 
-    [build] = provide_builds(parse_specs([options.build]), None)
     windows = [window for name in options.passes for window in WINDOWS[name] if not window.brief]
     started = datetime.now(UTC).isoformat(timespec="seconds")
     manifest = Manifest(kind="collect", pgdrill=__version__, started=started, command=[], host=describe_host())
-    print(f"PostgreSQL {build.info.version}, {manifest.host.cpus} CPUs, {options.pairs} pairs of {SECONDS} s slices")
-    with contextlib.ExitStack() as stack:
-        writer = stack.enter_context(write_run(stack.enter_context(scratch_folder()) / "run", manifest))
-        templates = {build.info.name: stack.enter_context(data_template(build))}
-        bench = Bench(client_program(build.bindir), build.bindir, templates, {}, timeout=120)
+    print(f"{options.build}, {manifest.host.cpus} CPUs, {options.pairs} pairs of {SECONDS} s slices")
+    with scratch_folder() as folder, write_run(folder / "run", manifest) as writer:
         for scenario in options.scenarios:
-            with start_session(bench, Workload(load_scenario(scenario), {}), Needs(), build) as session:
-                session.advance()
-                ratios = log_ratios(Driver.warmed_up(session, None), windows, options.pairs, writer)
+            with driven(scenario, options.build) as driver:
+                ratios = log_ratios(driver, windows, options.pairs, writer)
             for window in windows:
                 print(
                     f"{scenario:6} {window.name:9} {describe(ratios[window], TARGETS.get(window.pass_name))}",
