@@ -1,6 +1,6 @@
 """Peak memory and disk of a long attach to many connections, tracers and scratch files included.
 
-usage: python benchmarks/attach_soak.py [--time SECONDS] [--connections N]
+usage: python benchmarks/attach_soak.py [--time SECONDS] [--connections N] [--rate N]
 """
 
 import argparse
@@ -46,12 +46,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--time", type=int, default=600)
     parser.add_argument("--connections", type=int, default=1000)
+    parser.add_argument("--rate", type=int, default=10, help="NOTIFY a second; each wakes every listener")
     options = parser.parse_args()
     peak = dict.fromkeys(TARGET_MB, 0)
     with (
         server(max_connections=options.connections + 20) as target,
         listeners(target, options.connections - 10),
-        load(target, "NOTIFY channel", 10),
+        load(target, "NOTIFY channel", 10, f"--rate={options.rate}"),
         tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
     ):
         argv = [*PGDRILL, "attach", "--dsn", target.dsn, "--time", str(options.time), "--out", f"{folder}/run"]

@@ -130,3 +130,5 @@ def _watch(target: Target, observer: Observer, schedule: Schedule, passes: Seque
                 take(window, seconds)
             for seconds in schedule.untraced(started + schedule.seconds * number / schedule.rounds - time.monotonic()):
                 take(untraced_window(observer), seconds)
+            if time.monotonic() - started >= schedule.seconds:
+                break  # on a saturated host, one round can take the time of several
