@@ -18,26 +18,30 @@ from playwright.sync_api import Browser, sync_playwright
 LOADS = 5
 PGDRILL = [sys.executable, "-m", "pgdrill"]
 
-# Milliseconds from the start of navigation until the selector matches and the next frame is painted.
-PAINTED = """async (selector) => {
+# Runs before the page's own script: the milliseconds from navigation until a table row has been painted.
+STOPWATCH = """window.painted = (async () => {
   const frame = () => new Promise(requestAnimationFrame);
-  while (!document.querySelector(selector)) await frame();
-  await frame();
+  while (!document.querySelector("#rows tr")) await frame();
   await frame();
   return performance.now();
-}"""
+})()"""
+BLANK = '<!DOCTYPE html><table id="rows"><tr><td>blank</table>'
 
 
-def seconds_until(browser: Browser, address: str, selector: str) -> float:
-    """The median over new pages, each with an empty cache."""
-    times = []
+def load_seconds(browser: Browser, address: str) -> tuple[float, float]:
+    """Elapsed time, and CPU time of the page's main thread: medians over new pages, each with an empty cache."""
+    elapsed, busy = [], []
     for _ in range(LOADS):
         page = browser.new_page(viewport={"width": 1400, "height": 1000})
+        page.add_init_script(STOPWATCH)
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable")
         page.goto(address)
-        page.wait_for_selector(selector, state="attached")
-        times.append(page.evaluate(PAINTED, selector) / 1000)
+        elapsed.append(page.evaluate("window.painted") / 1000)
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        busy += [metric["value"] for metric in metrics if metric["name"] == "ThreadTime"]
         page.close()
-    return statistics.median(times)
+    return statistics.median(elapsed), statistics.median(busy)
 
 
 def judge(what: str, figure: float, target: float, unit: str, beside: str = "") -> bool:
@@ -62,13 +66,14 @@ def main() -> int:
         print(f"pgdrill report: {time.monotonic() - started:.1f} s for {len(list(run.glob('flamegraphs/*.svg')))} SVGs")
 
         page, blank = run / "report.html", run / "blank.html"
-        blank.write_text("<!DOCTYPE html><p>blank")
+        blank.write_text(BLANK)
         browser = playwright.chromium.launch(executable_path=chromium)
-        floor = seconds_until(browser, blank.as_uri(), "p")
+        floor, _ = load_seconds(browser, blank.as_uri())
         met = [judge("report.html", page.stat().st_size / 1e6, 5, "MB")]
         for what, view in (("first flame graph", ""), ("link to a differential view", "#stacks?kind=cpu-diff")):
-            seconds = seconds_until(browser, page.as_uri() + view, "#rows tr")
-            met.append(judge(f"{what} drawn", seconds, 1, "s", f", {seconds / floor:.1f} times a blank page"))
+            seconds, busy = load_seconds(browser, page.as_uri() + view)
+            beside = f" ({seconds / floor:.1f} times a blank page; {busy:.2f} s of CPU)"
+            met.append(judge(f"{what} drawn", seconds, 1, "s", beside))
     return 0 if all(met) else 1
 
 
