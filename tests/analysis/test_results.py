@@ -83,6 +83,12 @@ def delivered(at_end):
     return block(load(delivery=Delivery(expected=1000, received=1000, received_at_end=at_end, drain_seconds=0.01)))
 
 
+def signalled(*kills):
+    delivery = Delivery(expected=1000, received=1000, received_at_end=1000, drain_seconds=0)
+    signals = Signals(kills=list(kills), delivered=[], coalesced=[])
+    return Capture(cell=CELL, pass_name="signals", load=load(delivery=delivery), readings=[signals])
+
+
 def traced(transactions):
     return Capture(cell=CELL, pass_name="signals", load=load(transactions))
 
@@ -94,6 +100,7 @@ def traced(transactions):
         ("listener-backlog", delivered(995), delivered(420)),
         ("saturated-client", block(load(client_busy=0.4)), block(load(client_busy=0.98))),
         ("failed-transactions", block(load()), block(load(failed_transactions=3))),
+        ("lost-events", signalled(SignalCount(role="notifier", signal="SIGUSR1", count=1000)), signalled()),
         ("tracing-slowdown", traced(970), traced(600)),
     ],
 )

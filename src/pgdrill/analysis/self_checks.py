@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pgdrill.analysis.evidence import Evidence, quotient
 from pgdrill.analysis.results import Result
 from pgdrill.analysis.stack_checks import check_stacks
-from pgdrill.runs.schema import CpuProfile, Notice
+from pgdrill.runs.schema import CpuProfile, Notice, Signals
 from pgdrill.stacks.profile import Profile
 
 _LOW_COVERAGE = 0.9
@@ -23,7 +23,13 @@ def self_checks(result: Result, evidence: Evidence, profile: Profile | None) -> 
         *(notice for block in evidence.blocks.values() for notice in block.warnings),
         *(notice for capture in evidence.captures for notice in capture.warnings),
     ]
-    derived = [*_coverage(result, evidence), *_delivery(result), *_load(evidence), *_slowdown(result)]
+    derived = [
+        *_coverage(result, evidence),
+        *_silent(evidence),
+        *_delivery(result),
+        *_load(evidence),
+        *_slowdown(result),
+    ]
     if profile:
         derived += [*check_stacks(profile), *_connecting(profile, evidence)]
     return list(dict.fromkeys([*recorded, *derived]))
@@ -48,6 +54,16 @@ def _coverage(result: Result, evidence: Evidence) -> Iterator[Notice]:
             f"The profile covers only {coverage:.0%} of the server's CPU time, so its costs are too low and its "
             "shares may be skewed. Run `pgdrill doctor` to see what this host allows.",
         )
+
+
+def _silent(evidence: Evidence) -> Iterator[Notice]:
+    for signals, load in evidence.readings(Signals):
+        if load.delivery and load.delivery.received and not signals.kills:
+            yield Notice(
+                "lost-events",
+                "Notifications arrived, yet no signal was counted. Unless this build wakes its listeners without "
+                "signals, the probe saw nothing and its zeros are wrong.",
+            )
 
 
 def _delivery(result: Result) -> Iterator[Notice]:

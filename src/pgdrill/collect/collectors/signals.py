@@ -19,10 +19,13 @@ class SignalCounter(ProbeCollector):
     totals = {"@sent": "@all_sent", "@received": "@all_sent"}  # noqa: RUF012
 
     def interpret(self, maps: Maps) -> None:
-        self.recording.capture.readings.append(count_signals(maps, self.recording.role))
+        capture = self.recording.capture
+        ping_pong = capture.load is not None and capture.load.round_trips is not None
+        capture.readings.append(count_signals(maps, self.recording.role, notifiers_listen=ping_pong))
 
 
-def count_signals(maps: Maps, role_of: Callable[[int], Role]) -> Signals:
+def count_signals(maps: Maps, role_of: Callable[[int], Role], *, notifiers_listen: bool = False) -> Signals:
+    listening = ("listener", "notifier") if notifiers_listen else ("listener",)
     kills: Counter[tuple[Role, int, Cause]] = Counter()
     to_peers: Counter[Role] = Counter()
     outcomes: Counter[tuple[int, Role, int]] = Counter()
@@ -36,7 +39,7 @@ def count_signals(maps: Maps, role_of: Callable[[int], Role]) -> Signals:
             to_peers[role_of(pid)] += count
     for (pid, number, why, result), count in maps.counts("@received").items():
         outcomes[result, role_of(pid), number] += count
-        if (number, why, role_of(pid)) == (signal.SIGUSR1, _TO_PEER, "listener"):
+        if (number, why) == (signal.SIGUSR1, _TO_PEER) and role_of(pid) in listening:
             wakeups += count
 
     # A map of sender and receiver together would need a million keys for a thousand sessions. The receivers alone
