@@ -54,6 +54,11 @@ def test_noise_is_seldom_taken_for_a_bend():
     assert sum(bool(fit(lambda n: 0.1 + 0.05 * n, noise=0.05, seed=seed).warnings) for seed in range(200)) <= 6
 
 
+def test_three_points_with_ordinary_scatter_are_no_bend():
+    medians = {102: 2.75, 152: 3.76, 202: 5.87}
+    assert ids(fit(medians.get, list(medians))) == []
+
+
 def test_too_few_points():
     assert (fit(float, [2, 102]).line, ids(fit(float, [2, 102]))) == (None, ["no-fit"])
     assert ids(fit(float, [102, 202])) == ["few-points"]

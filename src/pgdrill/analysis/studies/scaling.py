@@ -13,6 +13,7 @@ MIN_CONNECTIONS = 100
 _GOOD_R2 = 0.9
 _BEND = 0.25  # of the steeper slope
 _BEND_ERRORS = 3  # standard errors
+_ASSUMED_SCATTER = 0.05  # of a median, where there are too few to measure it
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,8 @@ def _bend(left: list[Point], right: list[Point]) -> str | None:
         for point in side
         if point.median_ms
     ]
-    scatter = math.sqrt(sum(miss**2 for miss in misses) / max(len(misses) - 4, 1))
+    spare = len(misses) - 4  # two lines pass through any four points
+    scatter = math.sqrt(sum(miss**2 for miss in misses) / spare) if spare > 1 else _ASSUMED_SCATTER
     error = scatter * math.hypot(_slope_sensitivity(left), _slope_sensitivity(right))
     steeper = max(abs(first.slope_us), abs(second.slope_us))
     if abs(first.slope_us - second.slope_us) <= max(_BEND * steeper, _BEND_ERRORS * error, 0.001):
