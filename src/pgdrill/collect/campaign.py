@@ -4,9 +4,11 @@ import contextlib
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from pgdrill.builds.build import Build
-from pgdrill.collect.passes import Window, capture
+from pgdrill.collect.collectors.base import Recording
+from pgdrill.collect.passes import Take
 from pgdrill.collect.plan import Plan
 from pgdrill.collect.scenario.driver import Driver, Pace
 from pgdrill.collect.scenario.script import Workload
@@ -14,7 +16,7 @@ from pgdrill.collect.scenario.session import Bench, ConnectionLimit, Needs, Reco
 from pgdrill.collect.target import Roles
 from pgdrill.errors import PgdrillError
 from pgdrill.runs.names import cell_stem, file_stem, workload_label, workload_stem
-from pgdrill.runs.schema import Block, Load, Notice, Slices
+from pgdrill.runs.schema import Block, Capture, Load, Notice, Slices
 from pgdrill.runs.writer import RunWriter
 from pgdrill.system.progress import Task
 
@@ -110,41 +112,44 @@ class Campaign:
                     raise
 
     def _windows(self, session: Session) -> None:
-        driver = None
-        for window in self.plan.windows:
-            name = file_stem(cell_stem(session.cell), window.name)
-            if name not in self.writer.run.measurements:
-                cell = session.cell
+        """Each window's tools start while the last one's results are read. Nothing else runs during a window."""
+        cell = session.cell
+        baseline = cell.build == self.plan.builds[0].info.name
+        named = {file_stem(cell_stem(cell), window.name): window for window in self.plan.windows}
+        # A brief window checks a tool and not a build, so once is enough.
+        due = {n: w for n, w in named.items() if n not in self.writer.run.measurements and (baseline or not w.brief)}
+        if not due:
+            return
+        driver, last = self._driver(session), None
+        with session.blaming_the_server(), contextlib.ExitStack() as stack:
+            for name, window in due.items():
                 self.progress.update(f"{workload_label(cell.scenario, cell.params)} on {cell.build}: {window.name}")
-                driver = driver or self._driver(session)
-                self._window(driver, window, name)
+                planned = self.plan.window_seconds(window)
+                seconds = planned if window.brief else max(planned, driver.slice_seconds)
+                capture = Capture(cell=cell, pass_name=window.pass_name, load=None)
+                recording = Recording(
+                    session.cluster.target, self.writer, name, capture, seconds, self.plan.keep_perf_data
+                )
+                take = stack.enter_context(contextlib.closing(Take(window, recording)))
+                take.launch()
+                self._keep(last, driver)
+                take.record(partial(_observe, driver, seconds))
+                last = take
+                self.progress.update(advance=planned)
+            self._keep(last, driver)
 
-    def _window(self, driver: Driver, window: Window, name: str) -> None:
-        session = driver.session
-        planned = self.plan.window_seconds(window)
-        seconds = planned if window.brief else max(planned, driver.slice_seconds)
-
-        def observe() -> tuple[Load, Roles]:
-            return driver.run(seconds), driver.roles
-
-        with session.blaming_the_server():
-            result = capture(
-                window,
-                session.cluster.target,
-                session.cell,
-                self.writer,
-                name,
-                observe,
-                seconds=seconds,
-                keep_perf_data=self.plan.keep_perf_data,
-            )
-        self.writer.run.manifest.load_seconds += driver.load_seconds
-        driver.load_seconds = 0
-        self.writer.add(name, result)
-        self.progress.update(advance=planned)
+    def _keep(self, take: Take | None, driver: Driver) -> None:
+        if take:
+            self.writer.run.manifest.load_seconds += driver.load_seconds
+            driver.load_seconds = 0
+            self.writer.add(take.recording.name, take.read())
 
     def _driver(self, session: Session) -> Driver:
         key = cell_stem(session.cell)
         driver = Driver.warmed_up(session, self.paces.get(key))
         self.paces[key] = driver.pace
         return driver
+
+
+def _observe(driver: Driver, seconds: float) -> tuple[Load, Roles]:
+    return driver.run(seconds), driver.roles

@@ -48,6 +48,51 @@ WINDOWS: dict[str, list[Window]] = {
 }
 
 
+class Take:
+    """One window, in three steps. Launching and reading are slow, so a caller may overlap them between windows."""
+
+    def __init__(self, window: Window, recording: Recording) -> None:
+        self.recording = recording
+        self._active = [make(recording) for make in window.collectors]
+        self._resources = contextlib.ExitStack()
+        for collector in self._active:
+            self._resources.enter_context(collector.resources)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def launch(self) -> None:
+        self._each(lambda collector: collector.launch())
+
+    def record(self, observe: Callable[[], tuple[Load, Roles]]) -> None:
+        """Count while `observe` runs. No other window's tracers may still be attached."""
+        self._each(lambda collector: collector.wait_ready())
+        if not self._active:
+            return
+        with _watched(self._active):
+            self._each(lambda collector: collector.begin())
+            gate.toggle()
+            self.recording.capture.load, roles = observe()
+            gate.toggle()
+        self._each(lambda collector: collector.end())
+        self._each(lambda collector: collector.stop())
+        self.recording.roles.update(roles)
+
+    def read(self) -> Capture:
+        self._each(_read)
+        self.close()
+        return self.recording.capture
+
+    def _each(self, step: Callable[[Collector], None]) -> None:
+        for collector in list(self._active):
+            try:
+                step(collector)
+            except Unavailable as error:
+                self.recording.capture.not_measured.update(dict.fromkeys(collector.tags, str(error)))
+                self._active.remove(collector)
+                collector.resources.close()
+
+
 def capture(
     window: Window,
     target: Target,
@@ -64,35 +109,10 @@ def capture(
     What cannot be recorded on this host is in `not_measured`. If nothing can, `observe` is not called.
     """
     result = Capture(cell=cell, pass_name=window.pass_name, load=None)
-    recording = Recording(target, writer, name, result, seconds, keep_perf_data)
-    with contextlib.ExitStack() as stack:
-        active = [make(recording) for make in window.collectors]
-        for collector in active:
-            stack.enter_context(collector.resources)
-
-        def each(step: Callable[[Collector], None]) -> None:
-            for collector in list(active):
-                try:
-                    step(collector)
-                except Unavailable as error:
-                    result.not_measured.update(dict.fromkeys(collector.tags, str(error)))
-                    active.remove(collector)
-                    collector.resources.close()
-
-        each(lambda collector: collector.launch())
-        each(lambda collector: collector.wait_ready())
-        if not active:
-            return result
-        with _watched(active):
-            each(lambda collector: collector.begin())
-            gate.toggle()
-            result.load, roles = observe()
-            gate.toggle()
-        each(lambda collector: collector.end())
-        each(lambda collector: collector.stop())
-        recording.roles.update(roles)
-        each(_read)
-    return result
+    with contextlib.closing(Take(window, Recording(target, writer, name, result, seconds, keep_perf_data))) as take:
+        take.launch()
+        take.record(observe)
+        return take.read()
 
 
 def _read(collector: Collector) -> None:

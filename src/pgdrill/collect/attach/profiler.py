@@ -13,7 +13,7 @@ class GuestProfiler(CpuProfiler):
         try:
             require_bpf("filtering samples")
             self._start(["--all-cpus", "--event=dummy", "--event=cpu-clock", "--synth=no", "--delay=-1"])
-            keep_only_family(self._perf._process.pid, postmaster_of(self.target))
+            keep_only_family(self._perf.pid, postmaster_of(self.target))
         except Unavailable:
             self.resources.close()
             super()._follow_pids()

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import signal
 from pathlib import Path
 from typing import ClassVar
 
@@ -69,7 +70,8 @@ class ProbeCollector(Collector):
         self._tracer.interrupt()
 
     def read(self) -> None:
-        self._tracer.wait()
+        # bpftrace 0.17 overlooks a signal that comes between two polls. A second SIGINT would cut its output short.
+        self._tracer.wait(reminder=signal.SIGTERM)
         output = self._output()
         self.recording.save_raw(f"{self._path.stem}.jsonl", output)
         maps = read_maps(output)

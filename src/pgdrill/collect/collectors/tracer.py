@@ -5,7 +5,7 @@ import os
 import select
 import shutil
 import signal
-import subprocess
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from pgdrill.system.scratch import scratch_folder
 
 _ATTACH_SECONDS = 120
 _EXIT_SECONDS = 300
+_REMINDER_SECONDS = 2
 _HOST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel's PROC_PID_INIT_INO
 _TRACEFS = ("/sys/kernel/tracing", "/sys/kernel/debug/tracing")
 _SBIN = ("/usr/local/sbin", "/usr/sbin", "/sbin")
@@ -61,15 +62,22 @@ class Tracer:
         if not self.running:
             raise Died(f"{self.name} {self._ending()} while it was recording{self._last_words()}")
 
-    def interrupt(self) -> None:
-        self._process.send_signal(signal.SIGINT)
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
-    def wait(self, good: Sequence[int] = (0,)) -> None:
-        try:
-            status = self._process.wait(_EXIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise Died(f"{self.name} did not stop within {_EXIT_SECONDS} s") from None
-        if status not in good:
+    def interrupt(self, signum: int = signal.SIGINT) -> None:
+        self._process.send_signal(signum)
+
+    def wait(self, good: Sequence[int] = (0,), reminder: int | None = None) -> None:
+        """`reminder` is a signal to send for as long as the tool has not stopped."""
+        deadline = time.monotonic() + _EXIT_SECONDS
+        while not process.wait_until(lambda: not self.running, _REMINDER_SECONDS):
+            if time.monotonic() > deadline:
+                raise Died(f"{self.name} did not stop within {_EXIT_SECONDS} s")
+            if reminder:
+                self.interrupt(reminder)
+        if self._process.returncode not in good:
             raise Died(f"{self.name} {self._ending()} before it had written its results{self._last_words()}")
 
     def messages(self) -> str:
