@@ -33,7 +33,7 @@ def overview(summary: Summary) -> Table:
         rows.append(
             [
                 scenario,
-                build + ("!" if result.warnings else ""),
+                build + ("!" if _doubtful(result) else ""),
                 result.tps.mean,
                 comparison.ratio if comparison else "",
                 costs.cpu_us,
@@ -45,8 +45,8 @@ def overview(summary: Summary) -> Table:
             ]
         )
     note = "CPU time of the whole server, kill() calls, SIGUSR1 and SIGURG are per NOTIFY."
-    if any(result.warnings for result in summary.results):
-        note += " A build marked ! has a warning."
+    if any(map(_doubtful, summary.results)):
+        note += " A build marked ! has a warning about its numbers."
     return _without_blank_columns(Table("Throughput, and the cost of one NOTIFY", columns, rows, [note]))
 
 
@@ -208,6 +208,11 @@ def flat(summary: Summary) -> Table:
             ]
         )
     return Table("Results", [Column(key, key) for key in keys], rows)
+
+
+def _doubtful(result: Result) -> bool:
+    """The waits pass slows nearly every load down, and a mark on every row would say nothing."""
+    return any(notice.id != "tracing-slowdown" for notice in result.warnings)
 
 
 def _who(result: Result) -> tuple[str, str]:

@@ -110,10 +110,10 @@ class CpuProfiler(Collector):
         self._answers, answers = os.pipe()
         for descriptor in (commands, self._commands, self._answers, answers):
             self.resources.callback(os.close, descriptor)
-        # Half a second of samples for each CPU: the default buffers lose most DWARF samples.
-        pages = 1 << (self._frequency * _STACK_BYTES // 2 // os.sysconf("SC_PAGESIZE") | 127).bit_length()
+        # Four seconds of samples for each CPU: among hundreds of runnable backends, perf waits long for its turn.
+        pages = 1 << (self._frequency * _STACK_BYTES * 4 // os.sysconf("SC_PAGESIZE") | 127).bit_length()
         argv = [self._program, "record", *scope, f"--freq={self._frequency}", f"--call-graph=dwarf,{_STACK_BYTES}"]
-        argv += [f"--mmap-pages={pages * 2}", "--no-buildid-cache", "--no-buildid", "--no-bpf-event", "--output=-"]
+        argv += [f"--mmap-pages={pages}", "--no-buildid-cache", "--no-buildid", "--no-bpf-event", "--output=-"]
         self._perf.start([*argv, f"--control=fd:{commands},{answers}"], pass_fds=(commands, answers))
         os.write(self._commands, b"ping\n")
         self._perf.wait_ready(self._answered)
