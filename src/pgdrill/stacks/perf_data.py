@@ -19,6 +19,7 @@ from pgdrill.stacks.reading import whole_lines
 from pgdrill.system import process
 
 _MAX_STACK = 2048  # perf's default of 127 would cut off the roots of deep stacks
+_SIGNAL_RETURN = "__restore_rt"  # where a signal handler returns to
 
 
 @dataclass
@@ -89,6 +90,8 @@ class _Names:
         binary = open_binary(file, root)
         places = {}
         for frame, number in frames:
+            if not frame.symbol and binary.find(_SIGNAL_RETURN, -1, frame.address):
+                self._calling[number] = (_SIGNAL_RETURN,)  # the unwinder stepped a byte back, to before its start
             if frame.offset is None or not (symbol := binary.find(frame.symbol, frame.offset, frame.address)):
                 continue
             if symbol.size and frame.offset > symbol.size:  # perf stretched a symbol over its nameless neighbours

@@ -5,7 +5,7 @@ from pgdrill.analysis.results import Result
 from pgdrill.runs.schema import Notice
 
 RANK = 70
-_BLOCKED = 0.25  # sessions, on average
+_BLOCKED = 0.5  # sessions, on average
 _BACKLOG = 0.05
 _DRAIN_SECONDS = 0.25
 
