@@ -11,6 +11,7 @@ from pgdrill.errors import UsageError
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.schema import ScenarioInfo
 from pgdrill.system.paths import SCENARIOS
+from pgdrill.system.text import printable
 
 DEFAULT_SCENARIOS = ("1x1", "100x1", "1x100", "100x100", "100x100-own")
 PARAM_NAME = "[a-z][a-z0-9_]*"
@@ -32,7 +33,7 @@ class Scenario:
         description = _DESCRIPTION.search(self.text)
         return ScenarioInfo(
             name=self.name,
-            description=description[1].strip() if description and description[1].isprintable() else "",
+            description=printable(" ".join(description[1].split())) if description else "",
             sha256=hashlib.sha256(self.text.encode(errors="surrogateescape")).hexdigest(),
         )
 
