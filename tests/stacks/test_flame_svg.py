@@ -1,8 +1,6 @@
-import shutil
 from xml.etree import ElementTree
 
 import pytest
-from playwright.sync_api import sync_playwright
 from support.profiles import HOSTILE, sampled
 
 from pgdrill.analysis.profile_diff import diff_profiles
@@ -42,10 +40,9 @@ def test_hostile_names_stay_whole_and_stay_text():
     assert boxes(flame_svg(make_view(HOSTILE_PROFILE))).keys() == {"all", "pg", "main", *map(printable, HOSTILE)}
 
 
-def test_hover_zoom_and_search_work_in_a_browser(tmp_path):
+def test_hover_zoom_and_search_work_in_a_browser(tmp_path, browser):
     (tmp_path / "flame.svg").write_text(flame_svg(make_view(HOSTILE_PROFILE)))
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    with browser.new_page() as page:
         trouble = []
         page.on("pageerror", lambda error: trouble.append(error))
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
