@@ -16,6 +16,7 @@ from pgdrill.runs.schema import Role, WaitCount, WaitEvents, WaitSample
 
 COMMIT_LOCK_EVENT = "Lock/object"
 
+_NOT_WHILE_HOLDING = (COMMIT_LOCK_EVENT, "Client/ClientRead")
 _MOST_SAMPLES = 300
 _SHORTEST_INTERVAL = 0.05
 _QUEUE_INTERVAL = 1.0
@@ -65,7 +66,9 @@ def look(connection: psycopg.Connection[Any], *, with_locks: bool = True, with_q
     if with_locks and COMMIT_LOCK_EVENT in found.events.values():
         for pid, granted, event in connection.execute(_HOLDER_AND_WAITERS):
             if granted:
-                found.lock_holder, found.lock_holder_event = pid, event
+                # A short hold is over before its event is read. Believe only one that lasted through both queries.
+                lasted = event == found.events.get(pid) and event not in _NOT_WHILE_HOLDING
+                found.lock_holder, found.lock_holder_event = pid, event if lasted else None
             else:
                 found.lock_waiters += 1
     if with_queue:
