@@ -34,7 +34,7 @@ def test_the_main_job_runs_from_an_install(tmp_path, package):
     env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     argv = [programs / "pgdrill", "collect", "1x100", "--time", "1", "--out", "run", "--format", "json"]
     stock, nolock = json.loads(check(*argv, cwd=tmp_path, env=env))["results"]
-    assert 95 <= stock["per_notify"]["sigusr1_sent"] <= 100
+    assert 95 <= round(stock["per_notify"]["sigusr1_sent"], 1) <= 100
     assert nolock["per_notify"]["syscalls"] > 100
     assert "SignalBackends" in (tmp_path / "run" / "flamegraphs" / "1x100.nolock.svg").read_text()
     assert (tmp_path / "run" / "report.html").exists()
