@@ -187,8 +187,8 @@ def start_attach(dsn, out, *options, **popen_options):
 
 
 def without_root(argv):
-    """As `nobody`. It may still read files, since the Python under test can be in root's home."""
-    reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    """As `nobody`. It may still read files, and access(2) says so, since the checkout can be in root's home."""
+    reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search", "--securebits=+no_setuid_fixup"]
     return ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *reading, *argv] if OWNER else argv
 
 
