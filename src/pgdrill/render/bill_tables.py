@@ -31,12 +31,13 @@ _ITEMS: dict[str, Item] = {
 
 
 def bill_tables(results: Sequence[Result]) -> list[Table]:
-    """A workload with nothing but CPU time to show has no table."""
+    """A workload with no more to show than the overview has no table."""
     tables = []
     for (label, unit), group in itertools.groupby(results, _workload):
         bills = {result.build: result.bill for result in group if result.bill}
         rows = list(_rows(list(bills.values())))
-        if any(value is not None for row in rows[1:] for value in row[2:]):
+        beyond_overview = rows[1:] if unit == "NOTIFY" else rows
+        if any(value is not None for row in beyond_overview for value in row[2:]):
             columns = [Column("item", ""), Column("role", "role"), *(Column(f"build:{name}", name) for name in bills)]
             tables.append(Table(f"The bill for one {unit}: {label}", columns, rows))
     if tables:
