@@ -28,8 +28,9 @@ _WHO = re.compile(
     rb"(.*?)(?:(?:^| +)(-?\d+)(?:/-?\d+)?)?(?:(?:^| +)\[-?\d+\])?"
     rb"(?:(?<=[\d\]]) +[KUHGgMESp]{1,3})?(?: +\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+)?"
 )
+# No possessive group here: before Python 3.11.5, one with a lookahead inside fails to match.
 _SAMPLE_START = re.compile(
-    rb"((?:[^\n.]++|\.(?!\d{6,9}: ))*+)\.\d{6,9}: ++(\d{1,20} )?([^\n]*+)\n(\t[^\n]*+)\n(\t[^\n]{0,16}+|  )"
+    rb"([^\n.]*+(?:\.(?!\d{6,9}: )[^\n.]*+)*)\.\d{6,9}: ++(\d{1,20} )?([^\n]*+)\n(\t[^\n]*+)\n(\t[^\n]{0,16}+|  )"
 )
 _NO_GUESS = (b"\n", 0)
 _HEX_FIELD = re.compile(rb"(?<! ) ++[0-9a-f]{1,16}(?= |$)")
