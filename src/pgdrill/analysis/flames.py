@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from pgdrill.analysis.call_tree import call_tree
-from pgdrill.analysis.profile_diff import Change, Diff
+from pgdrill.analysis.diff_noise import Change
+from pgdrill.analysis.profile_diff import Diff
 from pgdrill.analysis.profile_view import View
 
 

@@ -1,6 +1,7 @@
 """The ranked table and the tree of a difference between two profiles."""
 
-from pgdrill.analysis.profile_diff import Change, Diff, diff_lines
+from pgdrill.analysis.diff_noise import Change
+from pgdrill.analysis.profile_diff import Diff, diff_lines
 from pgdrill.render.profile_tables import indent, with_source
 from pgdrill.render.table import Column, Format, Table, Value, number
 

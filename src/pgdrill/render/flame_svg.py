@@ -12,8 +12,9 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterator
 
+from pgdrill.analysis.diff_noise import Change
 from pgdrill.analysis.flames import Box, diff_boxes, flame_boxes
-from pgdrill.analysis.profile_diff import Change, Diff
+from pgdrill.analysis.profile_diff import Diff
 from pgdrill.analysis.profile_view import View
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.render.table import number
