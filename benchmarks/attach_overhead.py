@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from recording import verdict
 from scipy import stats
+from targets import verdict
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import psutil
-from recording import verdict
+from targets import verdict
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 

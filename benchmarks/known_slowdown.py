@@ -6,8 +6,8 @@ Run it as root. About 2 minutes.
 import tempfile
 from pathlib import Path
 
-from recording import verdict
 from sessions import answer
+from targets import verdict
 
 PATCH = Path(__file__).with_name("burn.patch")
 

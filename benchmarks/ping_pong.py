@@ -3,8 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from recording import verdict
 from sessions import driven
+from targets import verdict, with_interval
 
 from pgdrill.analysis.intervals import paired_ratio
 from pgdrill.collect.client.program import libpq_flags
@@ -26,7 +26,7 @@ def main():
             for _ in range(PAIRS)
         ]
     ratio = paired_ratio(pairs)
-    figure = f"{ratio.value:.3f} of the minimal loop's rate ({ratio.low:.3f} to {ratio.high:.3f})"
+    figure = f"{with_interval(ratio)} of the minimal loop's rate"
     verdict("ping-pong client", figure, "within 5%", ratio.value >= 0.95)
 
 

@@ -18,8 +18,6 @@ from pgdrill.collect.cluster import start_cluster
 from pgdrill.system.process import run, spawn
 from pgdrill.system.scratch import cgroup_mount
 
-PGDRILL = [sys.executable, "-m", "pgdrill"]
-
 _STACK_BYTES = 8192
 _TEXT_SHARE = 0.15  # of perf.data's size, a little less than `perf script --no-inline` prints
 
@@ -78,8 +76,3 @@ def measure(script: str, *words: object) -> Usage:
 
 def median_seconds(runs: list[Usage]) -> float:
     return statistics.median(usage.seconds for usage in runs)
-
-
-def verdict(what: str, figure: str, target: str, met: bool) -> bool:
-    print(f"{what}: {figure}; target {target}: {'met' if met else 'MISSED'}")
-    return met

@@ -14,9 +14,10 @@ import time
 from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
+from sessions import PGDRILL
+from targets import verdict
 
 LOADS = 5
-PGDRILL = [sys.executable, "-m", "pgdrill"]
 
 # Runs before the page's own script: the milliseconds from navigation until a table row has been painted.
 STOPWATCH = """window.painted = (async () => {
@@ -45,10 +46,7 @@ def load_seconds(browser: Browser, address: str) -> tuple[float, float]:
 
 
 def judge(what: str, figure: float, target: float, unit: str, beside: str = "") -> bool:
-    print(
-        f"{what}: {figure:.2f} {unit}{beside}; target under {target:g} {unit}: {'met' if figure < target else 'missed'}"
-    )
-    return figure < target
+    return verdict(what, f"{figure:.2f} {unit}{beside}", f"under {target:g} {unit}", figure < target)
 
 
 def main() -> int:

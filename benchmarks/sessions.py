@@ -17,11 +17,11 @@ PGDRILL = [sys.executable, "-m", "pgdrill"]
 
 
 @contextlib.contextmanager
-def driven(scenario, spec="stock"):
+def driven(scenario, spec="stock", **settings):
     """A warm server at a scenario's first `measure`, and its driver."""
     [build] = provide_builds(parse_specs([spec]), None)
     with data_template(build) as template:
-        bench = Bench(client_program(build.bindir), build.bindir, {build.info.name: template}, {}, timeout=120)
+        bench = Bench(client_program(build.bindir), build.bindir, {build.info.name: template}, settings, timeout=120)
         needs = Needs(settings={"max_connections": "1020"} if scenario == "idle-listeners" else {})
         with start_session(bench, Workload(load_scenario(scenario), {}), needs, build) as session:
             session.advance()

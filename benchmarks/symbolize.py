@@ -4,7 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from recording import PGDRILL, find_inferno, measure, median_seconds, record, verdict
+from recording import find_inferno, measure, median_seconds, record
+from sessions import PGDRILL
+from targets import verdict
 
 from pgdrill.system.flamegraph import INSTALL_HINT, find_flamegraph
 from pgdrill.system.scratch import scratch_folder

@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 import psutil
-from recording import verdict
 from sessions import PGDRILL, answer
+from targets import verdict
 
 from pgdrill.runs.reader import open_run
 
