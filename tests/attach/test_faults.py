@@ -7,8 +7,8 @@ import subprocess
 
 import psutil
 import pytest
-from support.attach import eventually, listeners, load, server, start_attach, watch
-from support.programs import pgdrill
+from support.attach import listeners, load, server, start_attach, watch
+from support.programs import eventually, pgdrill
 
 from pgdrill.runs.reader import open_run
 
@@ -65,7 +65,7 @@ def test_the_server_goes_away(tmp_path, fault):
 
 def test_a_tracer_dies(target, tmp_path):
     with attached(target, tmp_path) as process:
-        [tracer] = [child for child in psutil.Process(process.pid).children() if child.name() == "bpftrace"]
+        [tracer] = [one for one in psutil.Process(process.pid).children(recursive=True) if one.name() == "bpftrace"]
         tracer.kill()
         assert "bpftrace (notifies.bt) was killed by signal 9" in last_words(process)
 

@@ -23,6 +23,7 @@ from support.programs import PGDRILL, pgdrill
 
 from pgdrill.collect.attach.connection import Login
 from pgdrill.collect.attach.locate import exclusive_cgroup, find_postmaster
+from pgdrill.collect.attach.schedule import Schedule
 from pgdrill.errors import Unavailable
 from pgdrill.runs.reader import open_run
 from pgdrill.system.process import spawn
@@ -122,6 +123,15 @@ def test_without_tracers_the_packages_are_named(target, tmp_path, monkeypatch):
     gaps = watch(target.dsn, tmp_path / "run", None, seconds=1)["not_measured"]
     assert "install bpftrace" in gaps["notifications"]
     assert "install linux-perf" in gaps["cpu-profile"]
+
+
+@pytest.mark.tracing
+def test_no_tracer_starts_once_the_time_is_long_spent(target, tmp_path, monkeypatch):
+    monkeypatch.setattr(Schedule, "limit", 0)
+    result = watch(target.dsn, tmp_path, None, seconds=1)
+    assert all("too busy" in result["not_measured"][tag] for tag in ("signals", "cpu-profile"))
+    assert result["waits"]["events"]
+    assert "signals.bt" not in (tmp_path / "commands.log").read_text()
 
 
 def test_a_service_file_and_pgpass_log_a_plain_role_in(target, tmp_path, monkeypatch):

@@ -21,6 +21,7 @@ from pgdrill.errors import UsageError
         (["--set", "log_line_prefix=x"], "needs to set log_line_prefix itself"),
         (["--passes", "timing,perf"], "no pass 'perf'"),
         (["--time", "nan"], "--time must be"),
+        (["--slice", "30"], "needs --time 60"),
         (["--resume"], "needs --out"),
         (["--precision", "2", "--build", "stock"], "two builds"),
     ],

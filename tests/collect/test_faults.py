@@ -9,9 +9,8 @@ import time
 
 import psutil
 import pytest
-from support.attach import eventually
 from support.collect import ids
-from support.programs import PGDRILL, pgdrill
+from support.programs import PGDRILL, eventually, pgdrill
 
 from pgdrill.system.scratch import cgroup_mount
 

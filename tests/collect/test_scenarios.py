@@ -120,6 +120,15 @@ def test_slices_alternate_in_an_order_that_the_seed_fixes(bench):
     assert order(1) == first
 
 
+def test_longer_slices_can_be_asked_for(bench):
+    [result] = bench.results("1x1", "--slice", "2", time=4)
+    blocks = open_run(bench.out).measurements.values()
+    [first], [second] = (block.sides[0].slices for block in blocks)
+    assert len(result["block_tps"]) == 2
+    assert min(first.seconds, second.seconds) > 1.5
+    assert first.page_faults > 100, "a new backend maps its program and shared memory"
+
+
 def test_precision_stops_early_once_it_is_reached(bench):
     bench.collect("1x1", "--precision", "90", builds="ab", time=60)
     [comparison] = json.loads(pgdrill("compare", bench.out, "--format", "json").stdout)["comparisons"]

@@ -13,10 +13,10 @@ from support.probes import reading, record, rig
 from pgdrill.collect.collectors.bpftrace import refuse_unsafe_uretprobes
 from pgdrill.collect.collectors.cpu_profile import CpuProfiler
 from pgdrill.collect.collectors.off_cpu import OffCpuProfiler
+from pgdrill.collect.collectors.prerequisites import with_tracefs
 from pgdrill.collect.collectors.signals import SignalCounter
 from pgdrill.collect.collectors.syscalls import SyscallCounter
 from pgdrill.collect.collectors.syscount import Syscount
-from pgdrill.collect.collectors.tracer import with_tracefs
 from pgdrill.collect.collectors.wait_events import WaitSampler
 from pgdrill.collect.passes import WINDOWS
 from pgdrill.errors import PgdrillError, Unavailable

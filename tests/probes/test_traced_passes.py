@@ -167,13 +167,15 @@ def test_profile_covers_the_server_and_nothing_else(server, load, request, tmp_p
     assert {line.split()[0] for line in names.splitlines() if line.strip()} == {"postgres"}
 
 
-def test_profile_without_a_cgroup_follows_pids(single, tmp_path):
+@pytest.mark.parametrize(("keep", "scope"), [(False, "--all-cpus"), (True, "--pid")])
+def test_profile_without_a_cgroup_is_filtered_unless_perf_data_is_kept(single, tmp_path, keep, scope):
     target = dataclasses.replace(single.cluster.target, cgroup=None)
-    result = record(tmp_path, target, [CpuProfiler], lambda: single.load(1, 5000))
+    result = record(tmp_path, target, [CpuProfiler], lambda: single.load(1, 5000), keep_perf_data=keep)
     stacks = folded(tmp_path, reading(result, schema.CpuProfile))
     assert weight(stacks, "notifier", "PostgresMain") > 0
     assert weight(stacks, "listener", "PostgresMain") > 0
-    assert not list(tmp_path.rglob("*perf.data"))
+    assert bool(list(tmp_path.rglob("*perf.data"))) == keep
+    assert all(scope in line for line in (tmp_path / "commands.log").read_text().splitlines() if "perf record" in line)
 
 
 def test_waits_pass_times_every_commit(single, tmp_path):

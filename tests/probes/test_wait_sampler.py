@@ -1,14 +1,17 @@
 """The SQL sampler, which needs no root."""
 
 import dataclasses
+import itertools
 import threading
-import time
+from datetime import timedelta
 
 import psycopg
 import pytest
 from support.probes import reading, record, rig
+from support.programs import eventually
 
-from pgdrill.collect.collectors.wait_events import WaitSampler, look
+from pgdrill.collect.collectors.wait_events import WaitSampler
+from pgdrill.collect.lookout import Lookout, look
 from pgdrill.collect.passes import WINDOWS
 from pgdrill.collect.target import MONITOR_NAME
 from pgdrill.runs.schema import Load, WaitEvents
@@ -76,38 +79,32 @@ def test_names_the_holder_of_the_commit_lock_and_counts_its_waiters(server, tmp_
         session.close()
 
 
-def test_a_role_that_sees_only_itself_is_told_so(server, tmp_path):
-    with server.cluster.target.connect() as admin:
-        admin.execute("CREATE ROLE plain LOGIN")
-
-    def connect():
-        return psycopg.connect(server.cluster.conninfo, user="plain", application_name=MONITOR_NAME, autocommit=True)
-
-    target = dataclasses.replace(server.cluster.target, connect=connect)
-    result = record(tmp_path, target, [WaitSampler], lambda: (NO_LOAD, {}))
-    assert [warning.id for warning in result.warnings] == ["hidden-sessions"]
-    assert not reading(result, WaitEvents).samples[0].events
-
-
 def test_a_lost_session_keeps_its_samples_and_warns(server, tmp_path):
-    class Watched(WaitSampler):
-        def begin(self):
-            super().begin()
-            assert wait_until(lambda: self._looks, 30)
-            with self.target.connect() as admin:
-                admin.execute("SELECT pg_terminate_backend(%s)", [self._connection.info.backend_pid])
-            self._thread.join(30)
+    others = "FROM pg_stat_activity WHERE application_name = %s AND pid <> pg_backend_pid()"
 
-    result = record(tmp_path, server.cluster.target, [Watched], lambda: (NO_LOAD, {}))
+    def observe():
+        with server.cluster.target.connect() as admin:
+
+            def last_look():
+                query = f"SELECT max(query_start) {others} AND query LIKE '%%wait_event%%'"
+                return admin.execute(query, [MONITOR_NAME]).fetchone()[0]
+
+            first = eventually(last_look)
+            eventually(lambda: (last_look() or first) - first > timedelta(seconds=0.2))
+            admin.execute(f"SELECT pg_terminate_backend(pid, 30000) {others}", [MONITOR_NAME])
+        eventually(lambda: threading.active_count() == threads)
+        return NO_LOAD, {}
+
+    threads = threading.active_count()
+    result = record(tmp_path, server.cluster.target, [WaitSampler], observe)
     assert [warning.id for warning in result.warnings] == ["lost-samples"]
     assert reading(result, WaitEvents).samples
 
 
-def test_samples_are_no_closer_than_asked(server, tmp_path):
-    def observe():
-        time.sleep(0.5)
-        return NO_LOAD, {}
-
-    result = record(tmp_path, server.cluster.target, [lambda recording: WaitSampler(recording, 0.2)], observe)
-    times = [sample.at for sample in reading(result, WaitEvents).samples]
-    assert 1 <= len(times) <= 2 + (times[-1] - times[0]) / 0.2
+def test_looks_are_no_closer_than_asked_and_the_queue_is_read_more_seldom(server):
+    with server.cluster.target.connect() as session:
+        lookout, samples = Lookout(session, 0.05, queue_interval=3600), []
+        with lookout.running():
+            eventually(lambda: samples.extend(lookout.take(lambda _: "other")) or len(samples) >= 4)
+    assert all(later.at - earlier.at >= 0.049 for earlier, later in itertools.pairwise(samples))
+    assert [sample.queue_usage is not None for sample in samples[:4]] == [True, False, False, False]

@@ -13,7 +13,6 @@ import socketserver
 import subprocess
 import tempfile
 import threading
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +25,7 @@ from pgdrill.collect.attach.connection import Login
 from pgdrill.collect.attach.schedule import choose_passes
 from pgdrill.collect.attach.watch import attach as attach_to
 from pgdrill.runs.reader import open_run
-from support.programs import PGDRILL, pgdrill, system_prefix
+from support.programs import PGDRILL, eventually, pgdrill, system_prefix
 
 OWNER = pwd.getpwnam("daemon") if os.geteuid() == 0 else None
 AS_OWNER = {"user": OWNER.pw_uid, "group": OWNER.pw_gid, "extra_groups": []} if OWNER else {}
@@ -52,14 +51,6 @@ class Server:
 
     def log(self):
         return (self.folder / "log").read_text()
-
-
-def eventually(condition, timeout=60):
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return result
 
 
 def free_port():

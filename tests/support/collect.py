@@ -10,8 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from support.attach import eventually
-from support.programs import PGDRILL, pgdrill, system_prefix
+from support.programs import PGDRILL, eventually, pgdrill, system_prefix
 
 
 @dataclass

@@ -12,7 +12,7 @@ from pgdrill.builds.specs import parse_specs
 from pgdrill.collect.client.listeners import Listeners, start_listeners
 from pgdrill.collect.client.program import client_program
 from pgdrill.collect.cluster import Cluster, start_cluster
-from pgdrill.collect.collectors.tracer import with_tracefs
+from pgdrill.collect.collectors.prerequisites import with_tracefs
 from pgdrill.collect.host import describe_host
 from pgdrill.collect.passes import Window, capture
 from pgdrill.runs.schema import Cell, Load, Manifest

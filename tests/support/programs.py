@@ -1,7 +1,8 @@
-"""Run pgdrill as a user would, and find the host's PostgreSQL."""
+"""Run pgdrill as a user would, wait for it, and find the host's PostgreSQL."""
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -16,6 +17,14 @@ def pgdrill(*args, status=0, timeout=300, **options):
     assert "Traceback" not in str(done.stderr), done.stderr
     assert done.returncode == status, done.stderr
     return done
+
+
+def eventually(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
 
 
 def system_prefix():

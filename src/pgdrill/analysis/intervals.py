@@ -5,8 +5,6 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scipy.special import stdtrit
-
 from pgdrill.analysis.results import Estimate, Verdict
 
 SAME_WITHIN = 0.03
@@ -77,4 +75,6 @@ def _ratio(log_ratio: float, error: float, freedom: float, comparisons: int) -> 
 
 def _t(freedom: float, comparisons: int = 1) -> float:
     """Student's t for 95%, with Bonferroni's allowance: the 5% is shared among the comparisons."""
+    from scipy.special import stdtrit  # half a second of CPU, which an attach would take from its server
+
     return float(stdtrit(freedom, 1 - 0.025 / comparisons))

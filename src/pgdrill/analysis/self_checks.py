@@ -15,6 +15,11 @@ _BUSY_CLIENT = 0.9
 _SLOWDOWN = 0.1
 _CONNECTING = {"InitPostgres", "InitProcess", "fork_process", "proc_exit", "do_exit_[k]"}
 _MUCH_CONNECTING = 0.15
+_FAULTS_EACH, _FAULTS_A_SECOND = 0.25, 1000
+_LONG_SLICE_SECONDS = 20
+
+ASIDES = ("tracing-slowdown", "young-backends")
+"""Warnings that nearly every run has somewhere, and that do not make a cell's numbers doubtful."""
 
 
 def self_checks(result: Result, evidence: Evidence, profile: Profile | None) -> list[Notice]:
@@ -28,6 +33,7 @@ def self_checks(result: Result, evidence: Evidence, profile: Profile | None) -> 
         *_silent(evidence),
         *_delivery(result),
         *_load(evidence),
+        *_young_backends(evidence),
         *_slowdown(result),
     ]
     if profile:
@@ -58,11 +64,12 @@ def _coverage(result: Result, evidence: Evidence) -> Iterator[Notice]:
 
 def _silent(evidence: Evidence) -> Iterator[Notice]:
     for signals, load in evidence.readings(Signals):
-        if load.delivery and load.delivery.received and not signals.kills:
+        heard = load.delivery.received if load.delivery else load.notifications and load.listeners
+        if heard and not signals.kills:
             yield Notice(
                 "lost-events",
-                "Notifications arrived, yet no signal was counted. Unless this build wakes its listeners without "
-                "signals, the probe saw nothing and its zeros are wrong.",
+                "Notifications had listeners, yet no signal was counted. Unless this build need not signal them, "
+                "the probe saw nothing and its zeros are wrong.",
             )
 
 
@@ -104,6 +111,26 @@ def _load(evidence: Evidence) -> Iterator[Notice]:
     if any(load.estimated and load.notifications for load in [*evidence.slices, *evidence.traced]):
         yield Notice(
             "estimated-notifications", "The number of notifications is an estimate, and so is every cost per NOTIFY."
+        )
+
+
+def _young_backends(evidence: Evidence) -> Iterator[Notice]:
+    """Each slice has new backends, which map shared memory a page at a time: the WAL buffers, above all."""
+    pairs = [
+        (load, load.page_faults - block.connect_only.page_faults)
+        for block in evidence.blocks.values()
+        if block.connect_only and block.connect_only.page_faults is not None
+        for load in block.slices
+        if load.page_faults is not None and load.seconds < _LONG_SLICE_SECONDS
+    ]
+    each = quotient((faults, load.transactions) for load, faults in pairs) or 0
+    a_second = quotient((faults, load.seconds) for load, faults in pairs) or 0
+    if each >= _FAULTS_EACH and a_second >= _FAULTS_A_SECOND:
+        yield Notice(
+            "young-backends",
+            "Backends took page faults throughout each slice, as new ones do until they have touched all of the WAL "
+            "buffers. Faults are dear on a VM, so a long run may show a higher tps and less CPU time. "
+            "To quote those, measure with --slice 30 --time 180.",
         )
 
 

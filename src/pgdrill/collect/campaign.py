@@ -87,7 +87,8 @@ class Campaign:
             sides.append((driver, side))
 
         budget = self.plan.seconds / self.plan.blocks / call.points
-        seconds = max(max(driver.slice_seconds, min(driver.faithful_seconds, budget)) for driver, _ in sides)
+        shortest = (max(driver.slice_seconds, min(driver.faithful_seconds, budget)) for driver, _ in sides)
+        seconds = max(self.plan.slice_seconds, *shortest)
         rounds = max(1, int(budget / seconds + 0.01))
         if seconds >= 1:
             seconds = max(seconds, budget / rounds)

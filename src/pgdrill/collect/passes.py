@@ -19,8 +19,8 @@ from pgdrill.collect.collectors.tracer import Died
 from pgdrill.collect.collectors.wait_events import WaitSampler
 from pgdrill.collect.collectors.wakeups import WakeupCounter
 from pgdrill.collect.target import Roles, Target
-from pgdrill.errors import Unavailable
-from pgdrill.runs.schema import Capture, Cell, Load
+from pgdrill.errors import Unavailable, UsageError
+from pgdrill.runs.schema import PASSES, Capture, Cell, Load
 from pgdrill.runs.writer import RunWriter
 
 
@@ -46,6 +46,14 @@ WINDOWS: dict[str, list[Window]] = {
     ],
     "waits": [Window("waits", "waits", (OffCpuProfiler, CommitLockTimer, RunQueueTimer, WaitSampler, Runqlat))],
 }
+
+
+def parse_passes(text: str) -> list[str]:
+    """The value of `--passes`, in the order in which they are taken."""
+    names = {name.strip() for name in text.split(",")}
+    if unknown := names - {*PASSES, "all"}:
+        raise UsageError(f"--passes: there is no pass {min(unknown)!r}. Choose from {','.join(PASSES)}, or say all")
+    return [name for name in PASSES if names & {name, "all"}]
 
 
 class Take:

@@ -26,13 +26,16 @@ class Plan:
     settings: dict[str, str]
     timeout: float
     keep_perf_data: bool = False
+    slice_seconds: float = 0
+    """The shortest slice that the user will have."""
 
     @property
     def blocks(self) -> int:
         """Many short blocks give a tighter interval than a few long ones, but each has to start its servers."""
         fewest, most = _USUAL_BLOCKS
         blocks = max(fewest, round(self.seconds / _BLOCK_SECONDS))
-        return max(2, min(int(self.seconds), blocks if self.precision else min(blocks, most)))
+        fitting = int(self.seconds / max(1, self.slice_seconds))
+        return max(2, min(fitting, blocks if self.precision else min(blocks, most)))
 
     @property
     def fewest_blocks(self) -> int:
@@ -54,4 +57,5 @@ class Plan:
         workloads = [(workload.scenario.info, workload.params) for workload in self.workloads]
         builds = [build.info for build in self.builds]
         facts = [workloads, builds, self.passes, self.seconds, self.precision, self.settings]
+        facts += [self.slice_seconds] if self.slice_seconds else []  # so that a run without it keeps its digest
         return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
 import psycopg
 
 from pgdrill.runs.schema import Role
@@ -38,10 +37,11 @@ class Target:
             return []
         if self.cgroup:
             return [int(pid) for pid in (self.cgroup / "cgroup.procs").read_text().split()]
-        try:
-            return [self.postmaster, *(child.pid for child in psutil.Process(self.postmaster).children())]
-        except psutil.NoSuchProcess:
+        # psutil's children() reads each child's files again, which shows at the edges of a window on a large server.
+        parents = {int(entry.name): _parent(int(entry.name)) for entry in os.scandir("/proc") if entry.name.isdecimal()}
+        if self.postmaster not in parents:
             return []
+        return [self.postmaster, *(pid for pid, parent in parents.items() if parent == self.postmaster)]
 
     def cpu_seconds(self) -> float | None:
         """CPU time of the server so far, backends that have exited included."""
@@ -61,8 +61,24 @@ class Target:
         return reaped + living
 
 
+def reaped_page_faults(pid: int) -> int:
+    """Minor faults of the children that a process has waited for."""
+    return int(_stat(pid)[8])
+
+
+def _parent(pid: int) -> int | None:
+    with contextlib.suppress(OSError, IndexError):  # it has exited
+        return int(_stat(pid)[1])
+    return None
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields after the name, so from the third that proc_pid_stat(5) lists."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+
+
 def _reaped_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    fields = _stat(pid)
     return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 

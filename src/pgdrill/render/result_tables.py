@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from pgdrill.analysis.results import Comparison, Costs, KillCauses, Result, Spread, Summary
+from pgdrill.analysis.self_checks import ASIDES
 from pgdrill.render.notices import comparison_notes
 from pgdrill.render.table import Column, Table, Value
 from pgdrill.runs.names import workload_label
@@ -211,8 +212,7 @@ def flat(summary: Summary) -> Table:
 
 
 def _doubtful(result: Result) -> bool:
-    """The waits pass slows nearly every load down, and a mark on every row would say nothing."""
-    return any(notice.id != "tracing-slowdown" for notice in result.warnings)
+    return any(notice.id not in ASIDES for notice in result.warnings)
 
 
 def _who(result: Result) -> tuple[str, str]:

@@ -140,6 +140,7 @@ class Load(Struct, kw_only=True):
     delivery: Delivery | None = None
     cpu_seconds: float | None = None  # of every server process
     client_busy: float | None = None  # of one core: the listening client, or a mean thread of the command
+    page_faults: int | None = None  # minor ones, of the backends that left during it
 
 
 # What collectors read

@@ -6,6 +6,7 @@ It runs as a script, so it imports nothing from pgdrill.
 """
 
 import contextlib
+import ctypes
 import functools
 import json
 import os
@@ -18,6 +19,14 @@ from pathlib import Path
 from typing import IO, Literal
 
 Kind = Literal["group", "cgroup", "folder"]
+
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
+
+
+def die_with_parent(signum: int) -> None:
+    """Have the kernel signal this process when its parent ends. A change of user clears that."""
+    _prctl(_PR_SET_PDEATHSIG, int(signum))
 
 
 def watch(kind: Kind, value: object) -> None:

@@ -1,7 +1,6 @@
 """Child processes that cannot outlive pgdrill."""
 
 import contextlib
-import ctypes
 import logging
 import os
 import shlex
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pgdrill.errors import PgdrillError
-from pgdrill.system import janitor
+from pgdrill.system import janitor, priority
 from pgdrill.system.users import User
 
 commands = logging.getLogger("pgdrill.commands")
@@ -21,9 +20,6 @@ commands = logging.getLogger("pgdrill.commands")
 
 Argv = Sequence[str | os.PathLike[str]]
 Stream = int | IO[Any] | None
-
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl
 
 
 def child_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -54,13 +50,14 @@ def spawn(
     """
 
     def prepare() -> None:
+        priority.share_with_session()
         if cgroup:
             (cgroup / "cgroup.procs").write_text("0")
         if user:
             os.setgroups([])
             os.setgid(user.gid)
             os.setuid(user.uid)
-        _prctl(_PR_SET_PDEATHSIG, int(death_signal))  # last, because a change of user clears it
+        janitor.die_with_parent(death_signal)
 
     words = [os.fspath(word) for word in argv]
     commands.info("%s", shlex.join(words))

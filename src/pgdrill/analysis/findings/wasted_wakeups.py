@@ -1,4 +1,4 @@
-"""Listeners are woken for notifications on channels that they do not listen to."""
+"""Listeners are woken for nothing: for other channels, or for what they have delivered already."""
 
 from pgdrill.analysis.evidence import Evidence
 from pgdrill.analysis.results import Result
@@ -15,10 +15,14 @@ def find(result: Result, evidence: Evidence) -> Notice | None:
     if not wakeups or wasted is None or wasted < max(_FEWEST, _SHARE * wakeups):
         return None
     major = next(build.major for build in evidence.run.manifest.builds if build.name == result.build)
-    upgrade = f" PostgreSQL {_TARGETED_FROM} wakes only a channel's own listeners, which would help this load."
+    upgrade = (
+        f" PostgreSQL {_TARGETED_FROM} would help this load: it wakes only a channel's own listeners, and none that "
+        "has a wake-up pending."
+    )
     return Notice(
         "wasted-wakeups",
         f"{wasted / wakeups:.0%} of listeners' wake-ups were wasted: {wasted:,.1f} times per NOTIFY, a listener woke "
-        "and had nothing to deliver. Let a few sessions listen to many channels and pass the messages on."
+        "and had nothing to deliver. Either it listens to other channels, or an earlier wake-up had delivered the "
+        "notification. Let a few sessions listen, and pass the messages on."
         + (upgrade if major < _TARGETED_FROM else ""),
     )

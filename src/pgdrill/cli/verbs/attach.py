@@ -8,6 +8,7 @@ import typer
 from pgdrill.cli.options import FormatOption
 from pgdrill.errors import UsageError
 from pgdrill.render.table import Format
+from pgdrill.system.priority import claim_share
 
 _LONGEST = 3600
 
@@ -35,6 +36,8 @@ def attach(
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Watch a live server under its own load, and change nothing in it."""
+    claim_share()  # before these imports, which take long on a swamped host
+
     from pgdrill.cli.finish import finish_run
     from pgdrill.collect.attach import watch
     from pgdrill.collect.attach.connection import Login

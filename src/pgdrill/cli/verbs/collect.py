@@ -55,9 +55,16 @@ def collect(
             help=f"Measure until each interval is this tight, or --time (default {_PRECISION_SECONDS}) is spent.",
         ),
     ] = None,
-    passes: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Some of timing,profile,signals,syscalls,waits. Default: all.")
+    slice_seconds: Annotated[
+        float | None,
+        typer.Option(
+            "--slice",
+            metavar="SECONDS",
+            help="Load each build for at least this long in a turn. The tps comes nearer to a long run's, "
+            "and the verdict's interval widens.",
+        ),
     ] = None,
+    passes: Annotated[str, typer.Option(metavar="LIST", help="Some of timing,profile,signals,syscalls,waits.")] = "all",
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new run folder. Default: one in results/.")] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the run in --out, given the same options.")
@@ -77,22 +84,24 @@ def collect(
     from pgdrill.builds.provide import provide_builds
     from pgdrill.builds.specs import parse_specs
     from pgdrill.cli.finish import finish_run
+    from pgdrill.collect.passes import parse_passes
     from pgdrill.collect.plan import Plan
     from pgdrill.collect.scenario.script import parse_params, plan_workloads
     from pgdrill.collect.scenario.verbs import parse_settings
     from pgdrill.collect.setup import ensure_packages
     from pgdrill.collect.study import run_study
     from pgdrill.runs.reader import open_run
-    from pgdrill.runs.schema import PASSES
     from pgdrill.runs.writer import default_folder, refuse_existing
     from pgdrill.system.text import printable
 
-    for option, value in {"--time": time, "--precision": precision, "--timeout": timeout}.items():
+    numbers = {"--time": time, "--precision": precision, "--slice": slice_seconds, "--timeout": timeout}
+    for option, value in numbers.items():
         if value is not None and not 0 < value < math.inf:
             raise UsageError(f"{option} must be a number above 0")
-    chosen = [name.strip() for name in passes.split(",")] if passes is not None else list(PASSES)
-    if unknown := [name for name in chosen if name not in PASSES]:
-        raise UsageError(f"--passes: there is no pass '{unknown[0]}'. Choose from {','.join(PASSES)}")
+    seconds = time or (_QUICK_SECONDS if quick else _PRECISION_SECONDS if precision else _DEFAULT_SECONDS)
+    if slice_seconds and seconds < 2 * slice_seconds:
+        raise UsageError(f"--slice {slice_seconds:g} needs --time {2 * slice_seconds:g} or more, for two blocks")
+    chosen = parse_passes(passes)
     workloads = plan_workloads(scenarios or [], parse_params(param or []))
     server_settings = parse_settings(settings or [], "--set")
     specs = parse_specs(build or ["stock", "nolock"])
@@ -110,12 +119,13 @@ def collect(
     plan = Plan(
         workloads=workloads,
         builds=provide_builds(specs, source),
-        passes=[name for name in PASSES if name in chosen],
-        seconds=time or (_QUICK_SECONDS if quick else _PRECISION_SECONDS if precision else _DEFAULT_SECONDS),
+        passes=chosen,
+        seconds=seconds,
         precision=precision / 100 if precision else None,
         settings=server_settings,
         timeout=timeout,
         keep_perf_data=keep_perf_data,
+        slice_seconds=slice_seconds or 0,
     )
     comparisons = len(workloads) * (len(specs) - 1)
     run_study(

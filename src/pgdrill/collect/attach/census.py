@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from pgdrill.collect.attach.connection import TOO_BUSY, Session
+from pgdrill.collect.guarded_sql import TOO_BUSY, Session
 from pgdrill.collect.target import MONITOR_NAME
 from pgdrill.runs.schema import Role, StuckSession
 

@@ -1,44 +1,21 @@
-"""Sessions that can neither write nor hang, and that never show a password."""
+"""Log in to a live server, and never show a password."""
 
 import contextlib
 import os
 import pwd
-import socket
-import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import psycopg
-from psycopg.abc import Params
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+from pgdrill.collect.guarded_sql import GuardedCursor, Session
 from pgdrill.collect.target import MONITOR_NAME
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.system.users import sudo_caller
 
-Session = psycopg.Connection[Any]
-
-TOO_BUSY = (psycopg.errors.QueryCanceled, psycopg.errors.LockNotAvailable)
-"""A timeout costs one look, not the run: a server that cannot answer in time is the very one to go on watching."""
-
-_ANSWER_SECONDS = 8
-_GUARD = (
-    "SET TRANSACTION READ ONLY; SET LOCAL statement_timeout = '5s'; SET LOCAL lock_timeout = '2s'; "
-    "SET LOCAL search_path = pg_catalog, pg_temp; "
-)
 _HARMLESS = ("service", "host", "hostaddr", "port", "dbname", "user", "sslmode", "target_session_attrs")
-
-
-class _GuardedCursor(psycopg.ClientCursor[Any]):
-    """Sends the guard and the query as one transaction. Behind a pooler, a session's SET would reach other clients."""
-
-    def execute(self, query: Any, params: Params | None = None, **_: Any) -> Self:
-        with _deadline(self.connection):
-            super().execute(_GUARD + self.mogrify(query, params))
-        while self.nextset():
-            pass
-        return self
 
 
 class Login:
@@ -63,7 +40,7 @@ class Login:
         options |= self._options | {"application_name": MONITOR_NAME, "client_encoding": "UTF8"}
         try:
             with _acting_as(self._account):
-                return psycopg.connect(autocommit=True, cursor_factory=_GuardedCursor, **options)
+                return psycopg.connect(autocommit=True, cursor_factory=GuardedCursor, **options)
         except psycopg.Error as error:
             raise PgdrillError(f"cannot connect: {self._explain(str(error))}") from None
 
@@ -75,11 +52,6 @@ class Login:
         if os.geteuid() == 0 and not self._account and ("Peer authentication" in message or 'role "root"' in message):
             message += "\nTo log in as `sudo -u postgres psql` does, add --os-user postgres."
         return message
-
-
-def own_socket(session: Session) -> socket.socket:
-    """A second handle on the session's socket, for the caller to close."""
-    return socket.socket(fileno=os.dup(session.fileno()))
 
 
 def _parse(dsn: str) -> dict[str, Any]:
@@ -126,27 +98,3 @@ def _acting_as(account: pwd.struct_passwd | None) -> Iterator[None]:
         yield
     finally:
         os.seteuid(own)
-
-
-@contextlib.contextmanager
-def _deadline(session: Session) -> Iterator[None]:
-    """Hang up on a server that is frozen or cut off, where statement_timeout cannot help."""
-    late = threading.Event()
-
-    def hang_up() -> None:
-        late.set()
-        with contextlib.suppress(OSError):
-            handle.shutdown(socket.SHUT_RDWR)
-
-    with own_socket(session) as handle:
-        timer = threading.Timer(_ANSWER_SECONDS, hang_up)
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        except psycopg.OperationalError:
-            if late.is_set():
-                raise psycopg.OperationalError(f"no answer within {_ANSWER_SECONDS} s") from None
-            raise
-        finally:
-            timer.cancel()

@@ -22,6 +22,7 @@ class NotifyCounter(ProbeCollector):
 
     tags = ("notifications",)
     probe = "notifies.bt"
+    keys_per_process = 4
     _taken = 0
 
     def take(self) -> Tally:

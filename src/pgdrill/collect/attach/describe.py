@@ -5,13 +5,12 @@ import re
 import shutil
 from pathlib import Path
 
-from pgdrill.collect.attach.connection import Session
+from pgdrill.builds.prefixes import OLDEST_MAJOR
+from pgdrill.collect.guarded_sql import Session
 from pgdrill.errors import PgdrillError
 from pgdrill.runs.schema import BuildInfo, Notice
 from pgdrill.stacks.binaries import open_binary
 from pgdrill.system.process import run
-
-OLDEST_MAJOR = 13
 
 # A fixed list, because other settings, such as primary_conninfo, can hold a password.
 _SETTINGS = [

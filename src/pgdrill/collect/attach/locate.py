@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from pgdrill.collect.attach.connection import Session, own_socket
+from pgdrill.collect.guarded_sql import Session, own_socket
 from pgdrill.errors import Unavailable
 from pgdrill.system.scratch import cgroup_mount
 

@@ -4,11 +4,11 @@ import time
 
 from pgdrill.collect.attach.census import Census
 from pgdrill.collect.attach.counter import NotifyCounter
-from pgdrill.collect.attach.lookout import Lookout
-from pgdrill.collect.collectors import gate, wait_events
+from pgdrill.collect.collectors import gate
 from pgdrill.collect.collectors.base import Collector, Recording
 from pgdrill.collect.collectors.bpftrace import ProbeCollector
 from pgdrill.collect.collectors.probe_output import Maps
+from pgdrill.collect.lookout import Lookout
 from pgdrill.collect.target import Roles, Target
 from pgdrill.errors import Unavailable
 from pgdrill.runs.schema import Load, StuckSessions, WaitEvents
@@ -62,6 +62,7 @@ class Survey(ProbeCollector):
 
     tags = ("listeners",)
     probe = "sessions.bt"
+    keys_per_process = 2
 
     def __init__(self, recording: Recording, observer: Observer) -> None:
         super().__init__(recording)
@@ -115,5 +116,5 @@ class LoadReader(Collector):
         if observer.surveyed:
             load.clients, load.listeners = len(census.notifiers), len(census.listeners)
         capture.readings.append(StuckSessions(sessions=census.stuck(at_least=load.seconds)))
-        if samples := [wait_events.to_sample(look, self.recording.role) for look in observer.lookout.take()]:
+        if samples := observer.lookout.take(self.recording.role):
             capture.readings.append(WaitEvents(samples=samples))

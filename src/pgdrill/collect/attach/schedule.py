@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pgdrill.errors import UsageError
-from pgdrill.runs.schema import PASSES
+from pgdrill.collect.passes import parse_passes
 
 LIGHT_PASSES = ("timing", "profile", "signals")
 
@@ -16,6 +15,7 @@ _MOST_LOOKS = 2000
 _SHORTEST_WINDOW = 0.3
 _LONGEST_WINDOW = 5
 _ENOUGH_NOTIFIES = 100
+_OVERTIME = 60
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,16 @@ class Schedule:
     @property
     def look_interval(self) -> float:
         return max(min(0.25, self.seconds / 40), self.seconds / _MOST_LOOKS)
+
+    @property
+    def queue_interval(self) -> float:
+        """Reading the queue's use takes its lock, and a trend needs only a dozen readings."""
+        return min(1, self.seconds / 12)
+
+    @property
+    def limit(self) -> float:
+        """No tracer is started after this many seconds, however slowly the host lets pgdrill run."""
+        return self.seconds + _OVERTIME
 
     def traced(self, usual: float, rate: float) -> float:
         """A traced window's length. Where NOTIFY is rare, tracing costs little, and takes longer to see enough."""
@@ -48,7 +58,4 @@ def choose_passes(text: str | None) -> Sequence[str]:
     """`timing` is always among them, since the time between traced windows is watched anyway."""
     if text is None:
         return LIGHT_PASSES
-    names = {name.strip() for name in text.split(",")}
-    if unknown := names - {*PASSES, "all"}:
-        raise UsageError(f"--passes: no pass is called {min(unknown)!r}; choose from {', '.join(PASSES)} or all")
-    return [name for name in PASSES if name in {"timing", *names} or "all" in names]
+    return parse_passes(f"timing,{text}")

@@ -14,15 +14,16 @@ import psycopg
 from pgdrill import __version__
 from pgdrill.collect.attach import describe
 from pgdrill.collect.attach.census import Census
-from pgdrill.collect.attach.connection import Login, Session
+from pgdrill.collect.attach.connection import Login
 from pgdrill.collect.attach.counter import NotifyCounter
 from pgdrill.collect.attach.locate import exclusive_cgroup, find_postmaster
-from pgdrill.collect.attach.lookout import Lookout
 from pgdrill.collect.attach.observer import Observer
 from pgdrill.collect.attach.schedule import Schedule
 from pgdrill.collect.attach.windows import HEAVY_PASSES, TAGS, traced_windows, untraced_window
 from pgdrill.collect.collectors.base import Recording
+from pgdrill.collect.guarded_sql import Session
 from pgdrill.collect.host import describe_host, tool_versions
+from pgdrill.collect.lookout import Lookout
 from pgdrill.collect.passes import Window, capture
 from pgdrill.collect.target import Target
 from pgdrill.errors import PgdrillError, Unavailable
@@ -31,6 +32,8 @@ from pgdrill.runs.writer import RunWriter, refuse_existing, write_run
 from pgdrill.system import progress
 
 CELL = Cell(scenario="attach", build="server")
+
+_SECONDS_PER_SESSION = 0.001  # between looks
 
 
 def attach(login: Login, seconds: float, passes: Sequence[str], out: Path) -> None:
@@ -43,7 +46,9 @@ def attach(login: Login, seconds: float, passes: Sequence[str], out: Path) -> No
                 f"the {name} pass {HEAVY_PASSES[name]}, and can halve a busy server's throughput during its windows"
             )
         schedule = Schedule(seconds)
-        lookout = Lookout(session, schedule.look_interval)
+        lookout = Lookout(
+            session, schedule.look_interval, queue_interval=schedule.queue_interval, per_session=_SECONDS_PER_SESSION
+        )
         with write_run(out, manifest) as writer:
             try:
                 with _server_errors(session), lookout.running(), _counter(target, writer) as counter:
@@ -117,17 +122,22 @@ def _watch(target: Target, observer: Observer, schedule: Schedule, passes: Seque
         writer.run.manifest.load_seconds += result.load.seconds if result.load else 0
         writer.add(name, result)
 
+    def leave_out(name: str, reason: str) -> None:
+        gap = Capture(cell=CELL, pass_name=name, load=None, not_measured=dict.fromkeys(TAGS[name], reason))
+        writer.add(f"attach.000.{name}", gap)
+
     numbers = itertools.count(1)
     observer.glance()
     for name in filter(lambda name: name not in passes, TAGS):
-        reason = f"attach was not asked for it; add --passes {','.join([*passes, name])}"
-        left_out = Capture(cell=CELL, pass_name=name, load=None, not_measured=dict.fromkeys(TAGS[name], reason))
-        writer.add(f"attach.000.{name}", left_out)
+        leave_out(name, f"attach was not asked for it; add --passes {','.join([*passes, name])}")
     started = time.monotonic()
     with progress.task(f"Watching the server for {schedule.seconds:g} s", schedule.seconds) as task:
         for number in range(1, schedule.rounds + 1):
             for window, seconds in traced_windows(passes, observer, schedule):
-                take(window, seconds)
+                if time.monotonic() - started < schedule.limit:
+                    take(window, seconds)
+                elif window.pass_name in TAGS:
+                    leave_out(window.pass_name, "the host was too busy to get to it in time; give a longer --time")
             for seconds in schedule.untraced(started + schedule.seconds * number / schedule.rounds - time.monotonic()):
                 take(untraced_window(observer), seconds)
             if time.monotonic() - started >= schedule.seconds:

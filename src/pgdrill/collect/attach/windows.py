@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from pgdrill.collect.attach.observer import LoadReader, Observer, Survey
-from pgdrill.collect.attach.profiler import GuestProfiler
 from pgdrill.collect.attach.schedule import Schedule
 from pgdrill.collect.collectors.base import Collector, Recording
+from pgdrill.collect.collectors.cpu_profile import CpuProfiler
 from pgdrill.collect.collectors.signals import SignalCounter
 from pgdrill.collect.collectors.wait_events import WaitSampler
 from pgdrill.collect.collectors.wakeups import WakeupCounter
@@ -48,7 +48,7 @@ def traced_windows(passes: Sequence[str], observer: Observer, schedule: Schedule
     if "profile" in passes:
         seconds = schedule.traced(_PROFILE_SECONDS, observer.rate)
         frequency = min(499, int(_PROFILE_SAMPLES / seconds / (os.cpu_count() or 1)) | 1)
-        yield Window("profile", "profile", (reader, partial(GuestProfiler, max_frequency=frequency))), seconds
+        yield Window("profile", "profile", (reader, partial(CpuProfiler, max_frequency=frequency))), seconds
     for window in (window for name in HEAVY_PASSES if name in passes for window in WINDOWS[name]):
         if wanted := [make for make in window.collectors if make not in (WakeupCounter, WaitSampler)]:
             seconds = schedule.traced(_COUNTING_SECONDS, observer.rate)

@@ -7,7 +7,8 @@ import tty
 from typing import ClassVar
 
 from pgdrill.collect.collectors.base import Collector
-from pgdrill.collect.collectors.tracer import Tracer, find_tool, postmaster_of, readable, require_bpf, with_tracefs
+from pgdrill.collect.collectors.prerequisites import find_tool, postmaster_of, require_bpf, with_tracefs
+from pgdrill.collect.collectors.tracer import Tracer, readable
 from pgdrill.errors import Unavailable
 
 _SILENCE_SECONDS = 60

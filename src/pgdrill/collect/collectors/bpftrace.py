@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from pgdrill.collect.collectors.base import Collector
+from pgdrill.collect.collectors.prerequisites import find_tool, postmaster_of, require_bpf, with_tracefs
 from pgdrill.collect.collectors.probe_output import Maps, check_maps, read_maps
-from pgdrill.collect.collectors.tracer import Died, Tracer, find_tool, postmaster_of, require_bpf, with_tracefs
+from pgdrill.collect.collectors.tracer import Died, Tracer
 from pgdrill.errors import Unavailable
 from pgdrill.system.paths import PROBES
 
+_PASSING_BACKENDS = 4096  # that may come and go within a window
+_KEY_LIMITS = ("BPFTRACE_MAP_KEYS_MAX", "BPFTRACE_MAX_MAP_KEYS")  # 0.20 renamed it
 _ATTACH_POINT = re.compile(r"^(?:BEGIN|END|(?:tracepoint|uprobe|uretprobe|interval|profile):)", re.MULTILINE)
 _FUNCTION = re.compile(r"^u(?:ret)?probe:\$2:(\w+)", re.MULTILINE)
 
@@ -29,6 +32,8 @@ class ProbeCollector(Collector):
     totals: ClassVar[dict[str, str]] = {}
     """For a map, the scalar that its values must add up to."""
     max_keys: ClassVar[int] = 65536
+    keys_per_process: ClassVar[int] = 32
+    """In its largest map. The kernel allocates every key beforehand and for each CPU, so spare ones are dear."""
     environment: ClassVar[dict[str, str]] = {}
     gated: ClassVar[bool] = True
     """Otherwise it counts from ready to stop."""
@@ -49,9 +54,8 @@ class ProbeCollector(Collector):
         if "$3" in self._source:
             parameters.append(str(os.getpid() if self.gated else 0))
         argv = [find_tool("bpftrace", "bpftrace"), "-f", "json", "-B", "line", str(self._path), *parameters]
-        limits = dict.fromkeys(
-            ("BPFTRACE_MAP_KEYS_MAX", "BPFTRACE_MAX_MAP_KEYS"), str(self.max_keys)
-        )  # 0.20 renamed it
+        self._keys = min(self.max_keys, self.keys_per_process * (len(self.target.pids()) + _PASSING_BACKENDS))
+        limits = dict.fromkeys(_KEY_LIMITS, str(self._keys))
         self._tracer = Tracer(f"bpftrace ({self._path.name})", self.resources)
         self._tracer.start(with_tracefs(argv), {**limits, **self.environment})
 
@@ -79,7 +83,7 @@ class ProbeCollector(Collector):
             raise Died(f"{self._tracer.name} wrote results that are cut short; is the disk full?")
         if self.gated and maps.scalar("@gate") != 2:
             raise Unavailable(f"{self._tracer.name} did not see the window open and close, so it counted nothing sure")
-        self.recording.capture.warnings += check_maps(maps, self._path.name, self.max_keys, self.totals)
+        self.recording.capture.warnings += check_maps(maps, self._path.name, self._keys, self.totals)
         self.interpret(maps)
 
     def _output(self) -> str:

@@ -8,6 +8,7 @@ from pgdrill.runs.schema import CommitLock
 class CommitLockTimer(ProbeCollector):
     tags = ("commit-lock",)
     probe = "commit-lock.bt"
+    keys_per_process = 2
 
     def interpret(self, maps: Maps) -> None:
         """Empty histograms mean that nobody took the lock: a probe that did not attach never gets this far."""

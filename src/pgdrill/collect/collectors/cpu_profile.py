@@ -1,15 +1,16 @@
 """Where the server's CPU time goes: perf, with DWARF stacks."""
 
-import contextlib
 import os
 import shutil
 import signal
-from pathlib import Path
+from collections.abc import Callable
 
 from pgdrill.collect.collectors.base import Collector, Recording
 from pgdrill.collect.collectors.folding import save_folded
 from pgdrill.collect.collectors.perf_mappings import describe_processes
-from pgdrill.collect.collectors.tracer import Died, Tracer, find_tool, postmaster_of, readable, root_of
+from pgdrill.collect.collectors.prerequisites import find_tool, postmaster_of, require_bpf, root_of
+from pgdrill.collect.collectors.sample_filter import keep_only_family
+from pgdrill.collect.collectors.tracer import Died, Tracer, readable
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.runs.files import hand_over, make_folder
 from pgdrill.runs.schema import CpuProfile
@@ -20,6 +21,7 @@ from pgdrill.system.scratch import cgroup_mount
 _STACK_BYTES = 16384  # async.c keeps a whole 8 kB page on the stack, so perf's default would stop short of main
 _MAX_SAMPLES = 24_000  # 400 MB of perf.data, were every CPU busy throughout
 _ANSWER_SECONDS = 60
+_EVERY_CPU = ["--all-cpus", "--event=dummy", "--event=cpu-clock", "--synth=no", "--delay=-1"]
 
 
 def frequency(seconds: float, cpus: int, highest: int) -> int:
@@ -37,25 +39,21 @@ class CpuProfiler(Collector):
     def wait_ready(self) -> None:
         self._root = root_of(postmaster_of(self.target))
         self._program = find_tool("perf", "linux-perf (Debian), linux-tools-generic (Ubuntu) or perf")
-        self._by_cgroup = False
-        if self.target.cgroup and (mount := cgroup_mount()):
-            with contextlib.suppress(Unavailable):  # perf before 5.16, or its controller is bound to cgroup v1
-                self._follow_cgroup(self.target.cgroup.relative_to(mount))
-                self._by_cgroup = True
-        if not self._by_cgroup:
+        self._by_cpu = any(map(self._follow_cpus, (self._start_on_cgroup, self._start_filtered)))
+        if not self._by_cpu:
             self._follow_pids()
 
     def begin(self) -> None:
-        if self._by_cgroup:
+        self._cpu_before = self.target.cpu_seconds()  # slow on a large server, so not while perf samples
+        if self._by_cpu:
             self._command("enable")
-        self._cpu_before = self.target.cpu_seconds()
 
     def check(self) -> None:
         self._perf.check()
 
     def end(self) -> None:
-        self._cpu_after = self.target.cpu_seconds()
         self._command("disable")
+        self._cpu_after = self.target.cpu_seconds()
 
     def stop(self) -> None:
         self._perf.interrupt()
@@ -84,12 +82,30 @@ class CpuProfiler(Collector):
         if self.recording.keep_perf_data:
             self._keep()
 
-    def _follow_cgroup(self, name: Path) -> None:
-        """One clock for each CPU, which runs while the cgroup does. Forks and short turns cost it nothing."""
-        scope = ["--all-cpus", "--event=dummy", "--event=cpu-clock", f"--cgroup={name},{name}"]
-        self._start([*scope, "--synth=no", "--delay=-1"])
+    def _follow_cpus(self, start: Callable[[], None]) -> bool:
+        """One clock for each CPU, off until the window opens. Forks and short turns cost it nothing."""
+        try:
+            start()
+        except Unavailable:
+            self.resources.close()
+            return False
         with self._perf.output.open("ab", buffering=0) as stream:
             stream.write(describe_processes(self.target.pids()))
+        return True
+
+    def _start_on_cgroup(self) -> None:
+        """This fails with perf before 5.16, and where its controller is bound to cgroup v1."""
+        if not (self.target.cgroup and (mount := cgroup_mount())):
+            raise Unavailable("the server has no cgroup to itself")
+        name = self.target.cgroup.relative_to(mount)
+        self._start([*_EVERY_CPU, f"--cgroup={name},{name}"])
+
+    def _start_filtered(self) -> None:
+        if self.recording.keep_perf_data:
+            raise Unavailable("perf.data would name the other programs that start meanwhile")
+        require_bpf("filtering samples")
+        self._start(_EVERY_CPU)
+        keep_only_family(self._perf.pid, postmaster_of(self.target))
 
     def _follow_pids(self) -> None:
         """One clock for each process. It misses part of every short turn on a CPU, which coverage then shows."""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pgdrill.collect.collectors.bpftrace import ProbeCollector
 from pgdrill.collect.collectors.folding import save_folded
+from pgdrill.collect.collectors.prerequisites import postmaster_of, root_of
 from pgdrill.collect.collectors.probe_output import Maps
-from pgdrill.collect.collectors.tracer import postmaster_of, root_of
 from pgdrill.errors import Unavailable
 from pgdrill.runs.schema import OffCpuProfile
 from pgdrill.stacks.profile import KERNEL, UNKNOWN, Stack

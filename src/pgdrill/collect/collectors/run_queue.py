@@ -8,6 +8,7 @@ from pgdrill.runs.schema import RunQueue
 class RunQueueTimer(ProbeCollector):
     tags = ("run-queue",)
     probe = "run-queue.bt"
+    keys_per_process = 2
 
     def interpret(self, maps: Maps) -> None:
         self.recording.capture.readings.append(RunQueue(delay=maps.durations("delay")))

@@ -16,6 +16,7 @@ _NAMES = {int(number): number.name for number in signal.Signals}
 class SignalCounter(ProbeCollector):
     tags = ("signals",)
     probe = "signals.bt"
+    keys_per_process = 5
     totals = {"@sent": "@all_sent", "@received": "@all_sent"}  # noqa: RUF012
 
     def interpret(self, maps: Maps) -> None:

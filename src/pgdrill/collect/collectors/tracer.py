@@ -1,15 +1,11 @@
 """A tracing tool as a child process."""
 
 import contextlib
-import os
 import select
-import shutil
 import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
-from pgdrill.collect.target import Target
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.system import process
 from pgdrill.system.scratch import scratch_folder
@@ -17,9 +13,6 @@ from pgdrill.system.scratch import scratch_folder
 _ATTACH_SECONDS = 120
 _EXIT_SECONDS = 300
 _REMINDER_SECONDS = 2
-_HOST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel's PROC_PID_INIT_INO
-_TRACEFS = ("/sys/kernel/tracing", "/sys/kernel/debug/tracing")
-_SBIN = ("/usr/local/sbin", "/usr/sbin", "/sbin")
 
 
 class Died(PgdrillError):
@@ -53,7 +46,7 @@ class Tracer:
         return self._process.poll() is None
 
     def wait_ready(self, ready: Callable[[], bool]) -> None:
-        if not process.wait_until(lambda: not self.running or ready(), _ATTACH_SECONDS, interval=0.002):
+        if not process.wait_until(lambda: not self.running or ready(), _ATTACH_SECONDS, interval=0.01):
             raise Unavailable(f"{self.name} did not attach within {_ATTACH_SECONDS} s")
         if not self.running:
             raise Unavailable(f"{self.name} cannot attach here; `pgdrill doctor` names the fix{self._last_words()}")
@@ -72,7 +65,7 @@ class Tracer:
     def wait(self, good: Sequence[int] = (0,), reminder: int | None = None) -> None:
         """`reminder` is a signal to send for as long as the tool has not stopped."""
         deadline = time.monotonic() + _EXIT_SECONDS
-        while not process.wait_until(lambda: not self.running, _REMINDER_SECONDS):
+        while not process.wait_until(lambda: not self.running, _REMINDER_SECONDS, 0.02):
             if time.monotonic() > deadline:
                 raise Died(f"{self.name} did not stop within {_EXIT_SECONDS} s")
             if reminder:
@@ -97,43 +90,3 @@ def readable(descriptor: int, timeout: float) -> bool:
     waiter = select.poll()
     waiter.register(descriptor, select.POLLIN)
     return bool(waiter.poll(timeout * 1000))
-
-
-def postmaster_of(target: Target) -> int:
-    if target.postmaster is None:
-        raise Unavailable(target.unreachable or "the server's processes are out of reach; run pgdrill on its host")
-    return target.postmaster
-
-
-def root_of(pid: int) -> Path:
-    """Where a process's files are, which differs for a server in a container."""
-    with contextlib.suppress(OSError):
-        if not Path(f"/proc/{pid}/ns/mnt").samefile("/proc/self/ns/mnt"):
-            return Path(f"/proc/{pid}/root")
-    return Path("/")
-
-
-def find_tool(name: str, package: str) -> str:
-    if found := shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), *_SBIN])):
-        return found
-    raise Unavailable(f"{name} is not installed; install {package}")
-
-
-def require_bpf(tool: str) -> None:
-    if os.geteuid() != 0:
-        raise Unavailable(f"{tool} needs root; run pgdrill with sudo")
-    if Path("/proc/self/ns/pid").stat().st_ino != _HOST_PID_NAMESPACE:
-        raise Unavailable(
-            f"{tool} sees the host's pids, and pgdrill is in a pid namespace; "
-            "run it on the host, or start the container with --pid=host"
-        )
-    if not Path("/sys/kernel/btf/vmlinux").exists():
-        raise Unavailable(f"{tool} needs the kernel's BTF; boot a kernel built with CONFIG_DEBUG_INFO_BTF")
-
-
-def with_tracefs(argv: process.Argv) -> process.Argv:
-    """Where the host has no tracefs mounted, give the command one that only it sees."""
-    if any(Path(mount, "events").is_dir() for mount in _TRACEFS):
-        return argv
-    script = f'mount -t tracefs tracefs {_TRACEFS[0]} && exec "$@"'
-    return [find_tool("unshare", "util-linux"), "--mount", "sh", "-c", script, "sh", *argv]

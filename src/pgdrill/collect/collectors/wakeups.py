@@ -8,6 +8,7 @@ from pgdrill.runs.schema import Wakeups
 class WakeupCounter(ProbeCollector):
     tags = ("wakeups",)
     probe = "wakeups.bt"
+    keys_per_process = 2
 
     def interpret(self, maps: Maps) -> None:
         useful, wasted = (

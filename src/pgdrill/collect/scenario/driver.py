@@ -12,7 +12,7 @@ from pgdrill.collect.scenario.census import Census
 from pgdrill.collect.scenario.ordering import check_order, commit_times
 from pgdrill.collect.scenario.outcome import NothingDone, Outcome
 from pgdrill.collect.scenario.session import Session
-from pgdrill.collect.target import MONITOR_NAME, Roles
+from pgdrill.collect.target import MONITOR_NAME, Roles, reaped_page_faults
 from pgdrill.runs.schema import Delivery, Load, Role
 from pgdrill.system.process import wait_until
 
@@ -72,7 +72,7 @@ class Driver:
 
     @property
     def faithful_seconds(self) -> float:
-        """The shortest slice that says what a long run would: many new backends take a while to get going."""
+        """The shortest slice that is not mostly edges: many new backends take a while to get going, and to leave."""
         return max(self.slice_seconds, _CROWDED_SLICE_SECONDS if self.pace.clients >= _CROWD else 0)
 
     def connect_only(self) -> Load:
@@ -110,6 +110,7 @@ class Driver:
         with session.blaming_the_server():
             offset, counts, before = cluster.log_size(), listeners.counts(), listeners.tally()
             command_cpu, server_cpu = session.shell.commands_cpu_seconds(), cluster.target.cpu_seconds()
+            faults = reaped_page_faults(cluster.process.pid)
             started = time.monotonic()
             outcome = session.run_command(limit, seconds, options)
             at_end = listeners.tally()
@@ -120,6 +121,7 @@ class Driver:
             drain_seconds = self._drain(at_end.received, None if due is None else before.received + due)
             notifiers = [int(pid) for pid in _NEW_SESSION.findall(cluster.log_since(offset))]
             cpu_now = self._settle(notifiers)
+            faults = reaped_page_faults(cluster.process.pid) - faults
             counts = [after - earlier for after, earlier in zip(listeners.counts(), counts, strict=True)]
             command_cpu = session.shell.commands_cpu_seconds() - command_cpu
 
@@ -147,6 +149,7 @@ class Driver:
             delivery=delivery,
             cpu_seconds=None if cpu_now is None or server_cpu is None else cpu_now - server_cpu,
             client_busy=max(at_end.cpu_seconds - before.cpu_seconds, command_cpu / session.call.threads) / elapsed,
+            page_faults=faults,
         )
 
     def _drain(self, received: int, goal: int | None) -> float:

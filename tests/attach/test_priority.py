@@ -1,0 +1,57 @@
+"""On a swamped host, attach takes a share of the CPU, and changes the priority of nothing but itself."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from support.programs import eventually
+
+from pgdrill.system.priority import nice_for
+from pgdrill.system.process import spawn
+
+WORKER = """
+import os, sys
+from pgdrill.system.priority import claim_share
+from pgdrill.system.process import run
+claim_share()
+print(os.getpid(), *run(["sh", "-c", "nice; cat /proc/self/autogroup"], check=False).stdout.split(), flush=True)
+sys.exit(int(input()))
+"""
+
+
+@pytest.mark.parametrize(("crowd", "nice"), [(0, 0), (3.5, 0), (4, -3), (50, -14), (5000, -20)])
+def test_the_priority_grows_with_the_crowd(crowd, nice):
+    assert nice_for(crowd) == nice
+
+
+def autogroup():
+    path = Path("/proc/self/autogroup")
+    return path.read_text() if path.exists() else None
+
+
+@pytest.mark.tracing
+@pytest.mark.parametrize("ending", [3, -signal.SIGTERM, -signal.SIGKILL])
+def test_the_share_reaches_tracers_and_the_ending_reaches_the_caller(ending):
+    before, pipe = autogroup(), subprocess.PIPE
+    with contextlib.ExitStack() as stack:
+        loops = "while :; do :; done & " * 6 * os.cpu_count()
+        stack.enter_context(spawn(["sh", "-c", f"{loops} wait"]))
+        front = stack.enter_context(subprocess.Popen([sys.executable, "-c", WORKER], stdin=pipe, stdout=pipe))
+        stack.callback(front.kill)
+        pid, nice, *group = front.stdout.readline().split()
+        worker = psutil.Process(int(pid))
+        assert int(nice) < 0
+        assert worker.pid == front.pid or group[-1] == nice
+        assert autogroup() == before
+
+        if ending < 0:
+            front.send_signal(-ending)
+        else:
+            os.write(front.stdin.fileno(), b"3\n")
+        assert front.wait(30) == ending
+        eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
