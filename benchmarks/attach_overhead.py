@@ -4,15 +4,16 @@ usage: python benchmarks/attach_overhead.py [--pairs N] [--time SECONDS] [--noti
 """
 
 import argparse
+import os
 import resource
-import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from scipy import stats
-from targets import verdict
+from targets import verdict, with_interval
+
+from pgdrill.analysis.intervals import paired_ratio
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -30,6 +31,10 @@ def throughput(target, meanwhile):
     return (target.one(query) - before) / (time.monotonic() - started)
 
 
+def children_cpu():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"pairs": 6, "time": 60, "notifiers": 1, "listeners": 50}.items():
@@ -40,18 +45,18 @@ def main():
         with tempfile.TemporaryDirectory() as out:
             pgdrill("attach", "--dsn", target.dsn, "--time", options.time, "--out", out)
 
-    costs = []
+    pairs = []
     with server() as target, listeners(target, options.listeners), load(target, "NOTIFY channel", options.notifiers):
         sides = {"alone": lambda: time.sleep(options.time), "attached": attach}
+        spent = children_cpu()
         for pair in range(options.pairs):
-            used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
             tps = {side: throughput(target, sides[side]) for side in sorted(sides, reverse=bool(pair % 2))}
-            used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
-            costs.append(1 - tps["attached"] / tps["alone"])
-            print(f"{tps['alone']:,.0f} tps alone, {tps['attached']:,.0f} attached; pgdrill used {used:.1f} CPU-s")
-    mean = statistics.fmean(costs)
-    margin = f" +-{stats.t.ppf(0.975, len(costs) - 1) * stats.sem(costs):.1%}" if len(costs) > 1 else ""
-    verdict("tps lost to attach", f"{mean:.1%}{margin}", f"at most {TARGET:.0%}", mean <= TARGET)
+            pairs.append((tps["alone"], tps["attached"]))
+            print(f"{tps['alone']:,.0f} tps alone, {tps['attached']:,.0f} attached", flush=True)
+        spent = (children_cpu() - spent) / options.pairs
+    print(f"pgdrill and its tools used {spent:.1f} CPU-s, {spent / options.time / os.cpu_count():.1%} of the host")
+    ratio = paired_ratio(pairs)
+    verdict("tps attached over alone", with_interval(ratio), f"at least {1 - TARGET}", ratio.value >= 1 - TARGET)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """A patch that burns about 10% more CPU in one function must be called slower, and that function must head the diff.
 
-Run it as root. About 2 minutes.
+Run it as root. About 3 minutes.
 """
 
 import tempfile
@@ -16,7 +16,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "run")
         builds = ["--build", "stock", "--build", f"burn={PATCH}"]
-        summary = answer("collect", "1x1", *builds, "--passes", "timing,profile", "--time", 30, "--out", out)
+        summary = answer("collect", "1x1", *builds, "--passes", "timing,profile", "--time", 40, "--out", out)
         tables = answer("diff", out, "--scenario", "1x1")["tables"]
     stock, burn = (result["per_notify"]["cpu_us"] for result in summary["results"])
     [one] = summary["comparisons"]

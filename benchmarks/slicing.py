@@ -1,7 +1,7 @@
-"""Whether short slices say what one 30 s pgbench run says. About 10 minutes.
+"""Whether short slices say what one 30 s pgbench run says. About 4 minutes.
 
-The machine drifts by more in 30 s than the difference that is looked for. So the long run is measured twice: left
-alone, between two stretches of slices; and stopped with SIGSTOP while each slice has its turn on a twin server.
+The machine drifts by more in 30 s than the difference that is looked for. So the long run takes turns with the
+slices, on a twin server: it keeps its connections, and is stopped with SIGSTOP in between.
 """
 
 import argparse
@@ -12,26 +12,18 @@ from sessions import driven, rate
 from targets import verdict, with_interval
 
 from pgdrill.analysis.intervals import paired_ratio
+from pgdrill.collect.scenario.verbs import parse_settings
 from pgdrill.system.process import spawn
 
 SECONDS = 30
 NEXT_XID = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint"  # each NOTIFY takes one
 
 
-def slices(driver, seconds):
-    return [driver.run(driver.faithful_seconds) for _ in range(max(1, round(seconds / driver.faithful_seconds)))]
-
-
-def left_alone(scenario):
-    with driven(scenario) as driver:
-        before, plain = slices(driver, SECONDS / 2), driver.run(SECONDS)
-        return rate([plain]), rate(before + slices(driver, SECONDS / 2))
-
-
-def in_turns(scenario):
+def in_turns(scenario, shortest, settings):
     """For each turn, the tps of the long run and of the slices."""
-    with driven(scenario) as sliced, driven(scenario) as twin:
-        session, turn = twin.session, max(0.5, sliced.faithful_seconds)
+    with driven(scenario, **settings) as sliced, driven(scenario, **settings) as twin:
+        session, length = twin.session, max(shortest, sliced.faithful_seconds)
+        turn = max(0.5, length)
         argv = [session.bench.tools / "pgbench", *session.call.command[1:], "-T", "3600"]
         with session.cluster.target.connect() as monitor, spawn(argv, env=session.cluster.env) as pgbench:
 
@@ -48,21 +40,25 @@ def in_turns(scenario):
                 last, ended = now()
                 pgbench.send_signal(signal.SIGSTOP)
                 time.sleep(0.2)  # for the transactions in flight
-                yield (last - first) / (ended - started), rate(slices(sliced, turn))
+                yield (
+                    (last - first) / (ended - started),
+                    rate([sliced.run(length) for _ in range(round(turn / length))]),
+                )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenarios", nargs="+", default=["1x100", "100x1", "100x100"])
-    parser.add_argument("--alone", type=int, default=1, help="long runs that are left alone")
-    parser.add_argument("--turns", type=int, default=1, help="long runs that take turns")
+    parser.add_argument("--runs", type=int, default=1, help="long runs of each scenario")
+    parser.add_argument("--slice", type=int, default=0, help="as for `pgdrill collect`")
+    parser.add_argument("--set", action="append", default=[], metavar="GUC=VALUE")
     options = parser.parse_args()
+    settings = parse_settings(options.set, "--set")
     for scenario in options.scenarios:
-        for plain, sliced in (left_alone(scenario) for _ in range(options.alone)):
-            print(f"{scenario}, left alone: {plain:,.0f} tps plain, {sliced:,.0f} sliced, ratio {sliced / plain:.3f}")
-        if pairs := [pair for _ in range(options.turns) for pair in in_turns(scenario)]:
-            ratio = paired_ratio(pairs)
-            verdict(f"{scenario}, in turns", with_interval(ratio), "within 5%", abs(ratio.value - 1) <= 0.05)
+        ratio = paired_ratio(
+            [pair for _ in range(options.runs) for pair in in_turns(scenario, options.slice, settings)]
+        )
+        verdict(f"{scenario}, sliced over long", with_interval(ratio), "within 5%", abs(ratio.value - 1) <= 0.05)
 
 
 if __name__ == "__main__":
