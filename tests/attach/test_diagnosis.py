@@ -1,9 +1,11 @@
 """Attach to servers that were started apart from pgdrill, with their listeners connected beforehand."""
 
 import contextlib
+import subprocess
 
 import pytest
 from support.attach import attach, findings, listeners, load, server, watch
+from support.programs import system_prefix
 
 from pgdrill.runs.reader import open_run
 from pgdrill.runs.schema import Capture, StuckSessions
@@ -52,6 +54,8 @@ def test_the_bill_is_of_the_chosen_cluster_alone_and_holds_no_secret(target, tmp
     assert not [path for path in files if b"SECRET" in path.read_bytes() or "perf.data" in path.name]
     [hint] = [notice.text for notice in open_run(tmp_path / "run").manifest.warnings]
     assert "-dbgsym=" in hint
+    notes = subprocess.check_output(["readelf", "--notes", system_prefix() / "bin" / "postgres"], text=True)
+    assert f"Build ID: {open_run(tmp_path / 'run').manifest.builds[0].build_id}\n" in notes
 
 
 def test_a_busy_neighbour_is_dropped_from_a_profile_of_every_cpu(target, tmp_path):

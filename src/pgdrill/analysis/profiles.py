@@ -5,21 +5,23 @@ from dataclasses import replace
 from typing import Literal
 
 from pgdrill.errors import PgdrillError
-from pgdrill.runs.names import workload_label
+from pgdrill.runs.names import cell_label
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import Cell, CpuProfile, Load, OffCpuProfile, Role, Stacks
+from pgdrill.runs.schema import Cell, CpuProfile, Load, Notice, OffCpuProfile, Role, Stacks
 from pgdrill.stacks.folded import read_folded
 from pgdrill.stacks.profile import NANOSECONDS, BadProfile, Divisor, Profile, Stack
 from pgdrill.stacks.reading import whole_lines
 
 Kind = Literal["cpu", "off-cpu"]
 KINDS: tuple[Kind, ...] = ("cpu", "off-cpu")
+TAGS = {"cpu": "cpu-profile", "off-cpu": "off-cpu-profile"}
+PASS_NAMES = {"cpu": "profile", "off-cpu": "waits"}
+_READINGS: dict[Kind, type[Stacks]] = {"cpu": CpuProfile, "off-cpu": OffCpuProfile}
 
 
 def cell_profile(run: Run, cell: Cell, kind: Kind, role: Role | None = None) -> Profile | None:
     """A cell's captures as one profile, with names as they were recorded. None when nothing was recorded."""
-    wanted = CpuProfile if kind == "cpu" else OffCpuProfile
-    found = [(c.load, r) for c in run.captures(cell) for r in c.readings if isinstance(r, wanted)]
+    found = [(c.load, r) for c in run.captures(cell) for r in c.readings if isinstance(r, _READINGS[kind])]
     stacks: dict[Stack, float] = defaultdict(int)
     problems = []
     for _, reading in found:
@@ -36,7 +38,7 @@ def cell_profile(run: Run, cell: Cell, kind: Kind, role: Role | None = None) -> 
         NANOSECONDS,
         samples=sum(reading.samples for _, reading in found if isinstance(reading, CpuProfile)) or None,
         labelled=True,
-        name=f"{workload_label(cell.scenario, cell.params)} on {cell.build}",
+        name=cell_label(cell),
         of_server=True,
         off_cpu=kind == "off-cpu",
         per=_divisor(loads) if complete else None,
@@ -44,6 +46,12 @@ def cell_profile(run: Run, cell: Cell, kind: Kind, role: Role | None = None) -> 
         problems=problems,
     )
     return only_role(profile, role) if role else profile
+
+
+def capture_warnings(run: Run, cell: Cell, kind: Kind) -> list[Notice]:
+    """What the collectors doubted while they recorded a profile, such as lost samples."""
+    captures = (one for one in run.captures(cell) if any(isinstance(r, _READINGS[kind]) for r in one.readings))
+    return [notice for capture in captures for notice in capture.warnings]
 
 
 def only_role(profile: Profile, role: Role) -> Profile | None:

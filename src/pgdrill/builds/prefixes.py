@@ -8,13 +8,13 @@ from pathlib import Path
 
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.runs.schema import BuildInfo
+from pgdrill.stacks.binaries import open_binary
 from pgdrill.system import process
 from pgdrill.system.users import server_user
 
 OLDEST_MAJOR = 13
 
 _BANNER = re.compile(rb"PostgreSQL \d[^\0]* on ([^-,\0]+)[^,\0]*, compiled by ([^\0]+), \d\d-bit\0")
-_BUILD_ID_NOTE = re.compile(rb"\x04\0\0\0([\x08-\x40])\0\0\0\x03\0\0\0GNU\0")
 _AN_ASSERTION = b"->allowInCritSection"  # the text of one in mcxt.c; pg_config does not tell under Meson
 _NO_EFFECT_ON_CODE = re.compile(r"-W(?!p,)|-I|-L|-isystem|-pipe|/|.*-prefix-map=")
 
@@ -53,8 +53,7 @@ def describe(bindir: Path, name: str, source: str) -> BuildInfo:
         if built := _BANNER.search(image):  # else it is a wrapper script, and tells nothing
             info.arch, info.compiler = (words.decode(errors="replace") for words in built.groups())
             info.assertions = image.find(_AN_ASSERTION) >= 0
-        if note := _BUILD_ID_NOTE.search(image):
-            info.build_id = image[note.end() : note.end() + ord(note[1])].hex()
+    info.build_id = open_binary(str(bindir / "postgres"), Path("/")).build_id
     return info
 
 

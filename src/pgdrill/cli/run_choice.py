@@ -4,12 +4,12 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from pgdrill.analysis.profiles import cell_profile
+from pgdrill.analysis.profiles import PASS_NAMES, TAGS, Kind, capture_warnings, cell_profile
 from pgdrill.cli.profile_inputs import Choice
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.reader import Run, open_run
-from pgdrill.runs.schema import ROLES, Cell, CpuProfile, OffCpuProfile
+from pgdrill.runs.schema import ROLES, Cell
 from pgdrill.stacks.profile import Profile
 from pgdrill.system.progress import warn
 
@@ -43,12 +43,14 @@ def choose(path: Path, choice: Choice) -> list[Chosen]:
     if not cells or not set(choice.builds) <= {cell.build for cell in cells}:
         raise UsageError(f"{path} has nothing that fits those options. It has:\n{_options(run.cells())}")
     role = next((role for role in ROLES if role == choice.role), None)
-    profiles = [cell_profile(run, cell, "off-cpu" if choice.off_cpu else "cpu", role) for cell in cells]
+    kind: Kind = "off-cpu" if choice.off_cpu else "cpu"
+    profiles = [cell_profile(run, cell, kind, role) for cell in cells]
     chosen = [Chosen(cell, profile) for cell, profile in zip(cells, profiles, strict=True) if profile]
     if not chosen:
-        raise PgdrillError(_why_none(run, cells, choice))
+        raise PgdrillError(_why_none(run, cells, kind, role))
     for cell, profile in chosen:
-        _warn_of_capture(run, cell, profile)
+        for notice in capture_warnings(run, cell, kind):
+            warn(f"{profile.name}: {notice.text}")
     return chosen
 
 
@@ -75,20 +77,11 @@ def _options(cells: list[Cell]) -> str:
     return "\n".join(f"  {shlex.join(words(cell))}" for cell in cells)
 
 
-def _why_none(run: Run, cells: list[Cell], choice: Choice) -> str:
-    kind, tag, step = ("off-CPU", "off-cpu-profile", "waits") if choice.off_cpu else ("CPU", "cpu-profile", "profile")
+def _why_none(run: Run, cells: list[Cell], kind: Kind, role: str | None) -> str:
+    what, tag, step = kind.replace("cpu", "CPU"), TAGS[kind], PASS_NAMES[kind]
     reasons = [c.not_measured[tag] for cell in cells for c in run.captures(cell) if tag in c.not_measured]
     if reasons:
-        return f"{run.path} has no {kind} profile: {reasons[0]}"
+        return f"{run.path} has no {what} profile: {reasons[0]}"
     if step not in run.manifest.passes:
-        return f"{run.path} has no {kind} profile: it was made without the `{step}` pass"
-    return f"{run.path} has no {kind} samples" + (f" of role {choice.role}" if choice.role else "") + " for that choice"
-
-
-def _warn_of_capture(run: Run, cell: Cell, profile: Profile) -> None:
-    """What the collector itself doubted, such as lost samples."""
-    tag = OffCpuProfile if profile.off_cpu else CpuProfile
-    for capture in run.captures(cell):
-        if any(isinstance(reading, tag) for reading in capture.readings):
-            for notice in capture.warnings:
-                warn(f"{profile.name}: {notice.text}")
+        return f"{run.path} has no {what} profile: it was made without the `{step}` pass"
+    return f"{run.path} has no {what} samples" + (f" of role {role}" if role else "") + " for that choice"

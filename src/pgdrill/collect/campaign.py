@@ -15,7 +15,7 @@ from pgdrill.collect.scenario.script import Workload
 from pgdrill.collect.scenario.session import Bench, ConnectionLimit, Needs, Reconfigure, Session, start_session
 from pgdrill.collect.target import Roles
 from pgdrill.errors import PgdrillError
-from pgdrill.runs.names import cell_stem, file_stem, workload_label, workload_stem
+from pgdrill.runs.names import cell_label, cell_stem, file_stem, workload_label, workload_stem
 from pgdrill.runs.schema import Block, Capture, Load, Notice, Slices
 from pgdrill.runs.writer import RunWriter
 from pgdrill.system.progress import Task
@@ -124,7 +124,7 @@ class Campaign:
         driver, last = self._driver(session), None
         with session.blaming_the_server(), contextlib.ExitStack() as stack:
             for name, window in due.items():
-                self.progress.update(f"{workload_label(cell.scenario, cell.params)} on {cell.build}: {window.name}")
+                self.progress.update(f"{cell_label(cell)}: {window.name}")
                 planned = self.plan.window_seconds(window)
                 seconds = planned if window.brief else max(planned, driver.slice_seconds)
                 capture = Capture(cell=cell, pass_name=window.pass_name, load=None)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pgdrill.analysis.results import Comparison, Result, Summary
+from pgdrill.analysis.results import Comparison, Summary
 from pgdrill.render.table import markdown_text, paragraph
-from pgdrill.runs.names import workload_label
+from pgdrill.runs.names import cell_label
 from pgdrill.runs.schema import Notice
 
 _MOST_PLACES = 4
@@ -24,11 +24,11 @@ class Prose:
 
 
 def findings_prose(summary: Summary) -> Prose:
-    return Prose("Findings", _grouped(summary, ((_place(r), n) for r in summary.results for n in r.findings)))
+    return Prose("Findings", _grouped(summary, ((cell_label(r.cell), n) for r in summary.results for n in r.findings)))
 
 
 def warnings_prose(summary: Summary) -> Prose:
-    placed = ((_place(result), notice) for result in summary.results for notice in result.warnings)
+    placed = ((cell_label(result.cell), notice) for result in summary.results for notice in result.warnings)
     return Prose("Warnings", [*(f"[{n.id}] {n.text}" for n in summary.warnings), *_grouped(summary, placed)])
 
 
@@ -38,17 +38,13 @@ def gaps_prose(summary: Summary) -> Prose:
         by_reason: dict[str, list[str]] = {}
         for what, reason in result.not_measured.items():
             by_reason.setdefault(" ".join(reason.split()), []).append(what)
-        placed += [(_place(result), Notice(", ".join(whats), reason)) for reason, whats in by_reason.items()]
+        placed += [(cell_label(result.cell), Notice(", ".join(whats), reason)) for reason, whats in by_reason.items()]
     return Prose("Not measured", _grouped(summary, placed))
 
 
 def comparison_notes(comparisons: list[Comparison]) -> list[str]:
     notices = dict.fromkeys(notice for comparison in comparisons for notice in comparison.warnings)
     return [f"[{notice.id}] {notice.text}" for notice in notices]
-
-
-def _place(result: Result) -> str:
-    return f"{workload_label(result.scenario, result.params)} on {result.build}"
 
 
 def _grouped(summary: Summary, placed: Iterable[tuple[str, Notice]]) -> list[str]:

@@ -11,6 +11,11 @@ def workload_label(scenario: str, params: dict[str, str]) -> str:
     return " ".join([scenario, *(f"{key}={value}" for key, value in params.items())])
 
 
+def cell_label(cell: Cell) -> str:
+    """Such as `1x100 on stock`."""
+    return f"{workload_label(cell.scenario, cell.params)} on {cell.build}"
+
+
 def file_stem(*parts: str) -> str:
     """Join parts with dots. Where characters had to go, a digest keeps different names apart."""
     name = ".".join(parts)

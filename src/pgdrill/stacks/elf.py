@@ -40,6 +40,7 @@ class Elf:
         file = root / path.lstrip("/")
         own = _read(file)
         self.segments = own.segments
+        self.build_id = own.build_id or None
         self.dwarf = file if own.has_dwarf else None
         """The file that has the debug information, if any has."""
         symbols = own.symbols

@@ -4,14 +4,11 @@ from typing import Annotated
 
 import typer
 
+from pgdrill.cli.options import SPEC_HELP, SourceOption
 from pgdrill.errors import PgdrillError
 
 app = typer.Typer()
 
-SPEC_HELP = "stock, a shipped patch, or NAME=WHAT."
-SourceOption = Annotated[
-    str | None, typer.Option(metavar="SRC", help="A PostgreSQL tarball, folder or git checkout, or release:18.")
-]
 _BISECT_SKIP = 125
 _BISECT_ABORT = 128
 

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pgdrill.cli.options import FormatOption
-from pgdrill.cli.verbs.build import SPEC_HELP, SourceOption
+from pgdrill.cli.options import SPEC_HELP, FormatOption, SourceOption
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.render.table import Column, Format, Table, write_tables
 from pgdrill.system.progress import say

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pgdrill.cli.options import FormatOption
+from pgdrill.cli.options import FormatOption, SourceOption
 from pgdrill.errors import UsageError
 from pgdrill.render.table import Format
 
@@ -36,7 +36,7 @@ def collect(
             "The first is the baseline. Default: stock and nolock.",
         ),
     ] = None,
-    source: Annotated[str | None, typer.Option(metavar="SRC", help="A PostgreSQL tarball, folder or checkout.")] = None,
+    source: SourceOption = None,
     param: Annotated[
         list[str] | None, typer.Option(metavar="KEY=V[,V...]", help="A scenario's parameter. Several values sweep it.")
     ] = None,

@@ -1,10 +1,8 @@
 """pgdrill report"""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
+from pgdrill.cli.options import RunArgument
 from pgdrill.system.progress import warn
 from pgdrill.system.text import printable
 
@@ -12,7 +10,7 @@ app = typer.Typer()
 
 
 @app.command()
-def report(folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]) -> None:
+def report(folder: RunArgument) -> None:
     """Remake a run's report.html, flame graphs, charts and tables from its measurements."""
     from pgdrill.analysis.summary import summarize
     from pgdrill.render.outputs import REPORT, write_outputs

@@ -35,6 +35,7 @@ def scaling(
     from pgdrill.analysis.studies.latency_csv import read_latency_csv
     from pgdrill.analysis.studies.ping_pong import ping_pong_studies
     from pgdrill.analysis.studies.scaling import fit_study
+    from pgdrill.analysis.summary import run_warnings
     from pgdrill.render.scaling import scaling_charts, scaling_csvs, scaling_text
     from pgdrill.runs.files import write_file
     from pgdrill.runs.reader import open_run
@@ -43,10 +44,8 @@ def scaling(
         studies = [read_latency_csv(sys.stdin.buffer.read(), "standard input")]
     elif source.is_dir():
         run = open_run(source)
-        for notice in run.damage:
+        for notice in run_warnings(run):
             warn(notice.text)
-        if not run.manifest.complete:
-            warn(f"{source} is incomplete: {run.manifest.failure or 'it is still running, or was killed'}")
         studies = ping_pong_studies(run)
         if not studies:
             raise PgdrillError(f"{source} has no ping-pong timings: `pgdrill collect idle-listeners` measures them")

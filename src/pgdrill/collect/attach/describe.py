@@ -65,11 +65,14 @@ def sql_limits(session: Session) -> list[Notice]:
     return notices
 
 
+def build_id(postmaster: int) -> str | None:
+    program = _program(postmaster)
+    return program and open_binary(program, Path(f"/proc/{postmaster}/root")).build_id
+
+
 def binary_limits(postmaster: int) -> list[Notice]:
     """What will keep frames from being named."""
-    try:
-        program = str(Path(f"/proc/{postmaster}/exe").readlink())
-    except OSError:
+    if not (program := _program(postmaster)):
         return []  # then nothing can be traced either, which the collectors report
     if program.endswith(" (deleted)"):
         text = "The server's program was replaced after it started, so frames may lack names until it is restarted."
@@ -81,6 +84,13 @@ def binary_limits(postmaster: int) -> list[Notice]:
         f"stripped its static functions have no names. {_debug_package(program)}"
     )
     return [Notice("no-debug-symbols", text)]
+
+
+def _program(pid: int) -> str | None:
+    try:
+        return str(Path(f"/proc/{pid}/exe").readlink())
+    except OSError:
+        return None
 
 
 def _debug_package(program: str) -> str:

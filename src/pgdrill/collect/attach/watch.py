@@ -69,6 +69,7 @@ def _meet(login: Login, session: Session, seconds: float, passes: Sequence[str])
         warnings.append(Notice("sql-only", f"Only SQL could be used, because {error}. The host shown is pgdrill's."))
     else:
         target = Target(login.connect, build.major, postmaster)
+        build.build_id = describe.build_id(postmaster)
         warnings += describe.binary_limits(postmaster) if "profile" in passes else []
     return target, Manifest(
         kind="attach",

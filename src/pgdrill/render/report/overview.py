@@ -8,7 +8,7 @@ from itertools import pairwise
 from pgdrill.analysis.results import Comparison, Estimate, Result, Summary
 from pgdrill.render.chart import build_colour
 from pgdrill.render.table import MISSING, Column, Table, Value, number
-from pgdrill.runs.names import workload_label
+from pgdrill.runs.names import cell_label, workload_label
 from pgdrill.runs.schema import Notice
 
 _METHOD = "Builds are paired block by block, and the intervals hold for all of these comparisons at once."
@@ -98,16 +98,12 @@ def _ratio_spans(comparisons: list[Comparison]) -> list[Span]:
 
 
 def findings(summary: Summary) -> list[Topic]:
-    return _topics((_where(result), notice) for result in summary.results for notice in result.findings)
+    return _topics((cell_label(result.cell), notice) for result in summary.results for notice in result.findings)
 
 
 def warnings(summary: Summary) -> list[Topic]:
     """Those about single results. Warnings about the run and about verdicts stand higher on the page."""
-    return _topics((_where(result), notice) for result in summary.results for notice in result.warnings)
-
-
-def _where(result: Result) -> str:
-    return f"{workload_label(result.scenario, result.params)} on {result.build}"
+    return _topics((cell_label(result.cell), notice) for result in summary.results for notice in result.warnings)
 
 
 def _topics(notices: Iterable[tuple[str, Notice]]) -> list[Topic]:

@@ -11,14 +11,13 @@ import msgspec
 from pgdrill.analysis.call_tree import call_tree
 from pgdrill.analysis.profile_diff import Diff, diff_profiles
 from pgdrill.analysis.profile_view import make_view
-from pgdrill.analysis.profiles import KINDS, Kind, cell_profile
+from pgdrill.analysis.profiles import KINDS, PASS_NAMES, TAGS, Kind, capture_warnings, cell_profile
 from pgdrill.analysis.results import Result, Summary
 from pgdrill.analysis.stack_checks import check_stacks
 from pgdrill.analysis.trunk import without_trunk
 from pgdrill.errors import PgdrillError
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import CpuProfile, OffCpuProfile
 from pgdrill.stacks.profile import KERNEL, Profile
 from pgdrill.system.text import printable
 
@@ -28,7 +27,6 @@ KIND_TITLES = {
     "cpu-diff": "on-CPU, differential",
     "off-cpu-diff": "off-CPU, differential",
 }
-_READINGS = {"cpu": (CpuProfile, "cpu-profile", "profile"), "off-cpu": (OffCpuProfile, "off-cpu-profile", "waits")}
 _MOST_CHANGES = 5
 
 _Node = tuple[int, str, list[float]]  # depth, name, and the figures in the order that tree.js reads them
@@ -65,7 +63,7 @@ def _views(run: Run, workload: str, results: list[Result], kind: Kind) -> Iterat
         view = View(printable(workload), printable(result.build), kind)
         profile = _load(run, result, kind, view)
         if profile:
-            view.packed = _pack_profile(profile, f"{workload} on {result.build}, {KIND_TITLES[kind]}")
+            view.packed = _pack_profile(profile, f"{profile.name}, {KIND_TITLES[kind]}")
         yield view
         if result.build == baseline:
             base = (profile, view) if profile else None
@@ -82,7 +80,7 @@ def _views(run: Run, workload: str, results: list[Result], kind: Kind) -> Iterat
 
 def _load(run: Run, result: Result, kind: Kind, view: View) -> Profile | None:
     """Also notes in the view why the profile is missing, or doubtful."""
-    reading, tag, pass_name = _READINGS[kind]
+    tag, pass_name = TAGS[kind], PASS_NAMES[kind]
     try:
         profile = cell_profile(run, result.cell, kind)
     except PgdrillError as error:
@@ -92,8 +90,7 @@ def _load(run: Run, result: Result, kind: Kind, view: View) -> Profile | None:
         reason = result.not_measured.get(tag) or result.not_measured.get(f"{pass_name} pass") or "no stack was recorded"
         view.missing = printable(f"Not measured: {' '.join(reason.split())}")
         return None
-    captures = [one for one in run.captures(result.cell) if any(isinstance(r, reading) for r in one.readings)]
-    doubts = [*check_stacks(profile), *(warning for capture in captures for warning in capture.warnings)]
+    doubts = [*check_stacks(profile), *capture_warnings(run, result.cell, kind)]
     doubts += [warning for warning in result.warnings if kind == "cpu" and warning.id == "low-coverage"]
     view.warnings = list(dict.fromkeys(printable(doubt.text) for doubt in doubts))
     return without_trunk(profile)
