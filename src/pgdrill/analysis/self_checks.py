@@ -135,13 +135,9 @@ def _young_backends(evidence: Evidence) -> Iterator[Notice]:
 
 
 def _slowdown(result: Result) -> Iterator[Notice]:
-    slowed = [
-        f"{name} ({cost.slowdown:.0%})"
-        for name, cost in result.passes.items()
-        if cost.slowdown > max(_SLOWDOWN, cost.noise or 0)
-    ]
-    if slowed:
+    if slowed := [name for name, cost in result.passes.items() if cost.slowdown > max(_SLOWDOWN, cost.noise or 0)]:
         yield Notice(
             "tracing-slowdown",
-            f"The load ran slower than untraced in: {', '.join(slowed)}. Counts that depend on timing may differ.",
+            f"The load ran slower than untraced in: {', '.join(slowed)}. Counts that depend on timing may differ. "
+            "The table of the captures' quality says by how much it slowed.",
         )
