@@ -5,8 +5,6 @@ from pgdrill.analysis.profile_diff import Diff, diff_lines
 from pgdrill.render.profile_tables import indent, with_source
 from pgdrill.render.table import Column, Format, Table, Value, number
 
-_CHANGE = "+,.2f"
-
 
 def diff_tables(
     diff: Diff, form: Format = Format.TEXT, limit: int = 20, min_percent: float = 1, depth: int | None = None
@@ -33,7 +31,7 @@ def _ranked(diff: Diff, limit: int, form: Format) -> Table:
         *diff.notes,
     ]
     shown = diff.functions[: limit or None]
-    columns = [*_columns("self", "self\n"), *_columns("total", "total\n")]
+    columns = [*_columns(diff, "self", "self\n"), *_columns(diff, "total", "total\n")]
     rows: list[list[Value]] = [[*_cells(f.own), *_cells(f.total), f.verdict, f.name] for f in shown]
     if form is Format.TEXT:  # to fit an email
         del columns[1]
@@ -43,7 +41,7 @@ def _ranked(diff: Diff, limit: int, form: Format) -> Table:
 
 def _tree(diff: Diff, min_percent: float, depth: int | None, form: Format) -> Table:
     for_people = form in (Format.TEXT, Format.MD)
-    columns = [*_columns("total", ""), Column("self_change", "self\nchange", _CHANGE), Column("verdict", "verdict")]
+    columns = [*_columns(diff, "total", ""), _columns(diff, "self", "self\n")[-1], Column("verdict", "verdict")]
     columns += [] if for_people else [Column("depth", "depth")]
     rows: list[list[Value]] = []
     for level, mark, node in diff_lines(diff, min_percent, depth):
@@ -55,11 +53,12 @@ def _tree(diff: Diff, min_percent: float, depth: int | None, form: Format) -> Ta
     )
 
 
-def _columns(key: str, title: str) -> list[Column]:
+def _columns(diff: Diff, key: str, title: str) -> list[Column]:
+    spec = ",.0f" if max(diff.whole.before, diff.whole.after) >= 1000 else ",.2f"
     return [
-        Column(f"{key}_before", f"{title}before", ",.2f"),
-        Column(f"{key}_after", f"{title}after", ",.2f"),
-        Column(f"{key}_change", f"{title}change", _CHANGE),
+        Column(f"{key}_before", f"{title}before", spec),
+        Column(f"{key}_after", f"{title}after", spec),
+        Column(f"{key}_change", f"{title}change", f"+{spec}"),
     ]
 
 
