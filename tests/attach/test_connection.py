@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from psycopg.conninfo import make_conninfo
 from support.attach import server
 
-from pgdrill.collect.attach import connection
+from pgdrill.collect import guarded_sql
 from pgdrill.collect.attach.connection import Login
 from pgdrill.errors import UsageError
 
@@ -48,7 +48,7 @@ def test_a_session_cannot_write_or_hang(monkeypatch):
         left = session.pgconn.exec_(b"SELECT current_setting('statement_timeout')").get_value(0, 0)
         assert left == b"0", "a setting that outlasts its transaction would leak through a pooler"
 
-        monkeypatch.setattr(connection, "_ANSWER_SECONDS", 0.2)
+        monkeypatch.setattr(guarded_sql, "_ANSWER_SECONDS", 0.2)
         os.kill(pid, signal.SIGSTOP)
         try:
             with pytest.raises(psycopg.OperationalError, match="no answer within"):

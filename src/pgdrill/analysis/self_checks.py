@@ -1,5 +1,6 @@
 """Reasons to doubt a cell's numbers."""
 
+import math
 from collections.abc import Iterator
 
 from pgdrill.analysis.evidence import Evidence, quotient
@@ -9,7 +10,7 @@ from pgdrill.runs.schema import CpuProfile, Notice, Signals
 from pgdrill.stacks.profile import Profile
 
 _LOW_COVERAGE = 0.9
-_ENOUGH_CPU_SECONDS = 0.2  # with less, coverage is mostly sampling noise
+_ENOUGH_CPU_SECONDS = 0.2  # with less, there may be no sample at all
 _BACKLOG = 0.05
 _BUSY_CLIENT = 0.9
 _SLOWDOWN = 0.1
@@ -54,7 +55,8 @@ def _connecting(profile: Profile, evidence: Evidence) -> Iterator[Notice]:
 def _coverage(result: Result, evidence: Evidence) -> Iterator[Notice]:
     cpu_seconds = sum(reading.cpu_seconds or 0 for reading, _ in evidence.readings(CpuProfile))
     coverage = result.profile.coverage
-    if coverage is not None and coverage < _LOW_COVERAGE and cpu_seconds >= _ENOUGH_CPU_SECONDS:
+    chance = 2 / math.sqrt(result.profile.samples or 1)  # two standard deviations of a count
+    if coverage is not None and coverage * (1 + chance) < _LOW_COVERAGE and cpu_seconds >= _ENOUGH_CPU_SECONDS:
         yield Notice(
             "low-coverage",
             f"The profile covers only {coverage:.0%} of the server's CPU time, so its costs are too low and its "
