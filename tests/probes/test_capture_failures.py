@@ -163,6 +163,11 @@ def test_every_probe_runs_by_itself_as_its_header_says(server):
             assert any(b"Ctrl-C" in line for line in probe.stdout), name
             server.load(2, 20)
             probe.send_signal(signal.SIGINT)
-            maps = {key for line in probe.stdout if line.strip() for key in json.loads(line)["data"]}
+            try:
+                output, _ = probe.communicate(timeout=10)
+            except subprocess.TimeoutExpired:  # bpftrace 0.17 now and then overlooks a signal
+                probe.terminate()
+                output, _ = probe.communicate(timeout=60)
+            maps = {key for line in output.splitlines() if line.strip() for key in json.loads(line)["data"]}
         assert wanted in maps, name
         assert "@ready" not in maps
