@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from pgdrill.builds.prefixes import OLDEST_MAJOR
+from pgdrill.collect.collectors.prerequisites import root_of
 from pgdrill.collect.guarded_sql import Session
 from pgdrill.errors import PgdrillError
 from pgdrill.runs.schema import BuildInfo, Notice
@@ -67,7 +68,7 @@ def sql_limits(session: Session) -> list[Notice]:
 
 def build_id(postmaster: int) -> str | None:
     program = _program(postmaster)
-    return program and open_binary(program, Path(f"/proc/{postmaster}/root")).build_id
+    return program and open_binary(program, root_of(postmaster)).build_id
 
 
 def binary_limits(postmaster: int) -> list[Notice]:
@@ -77,7 +78,7 @@ def binary_limits(postmaster: int) -> list[Notice]:
     if program.endswith(" (deleted)"):
         text = "The server's program was replaced after it started, so frames may lack names until it is restarted."
         return [Notice("replaced-binary", text)]
-    if open_binary(program, Path(f"/proc/{postmaster}/root")).dwarf:
+    if open_binary(program, root_of(postmaster)).dwarf:
         return []
     text = (
         "This server has no debug information, so inlined functions such as SignalBackends do not show, and if it is "
