@@ -13,7 +13,7 @@ from pgdrill.servers.names import Namer
 from pgdrill.servers.pids import Pids
 from pgdrill.servers.poolers import pooler_of
 from pgdrill.servers.queue_places import QueuePlaces
-from pgdrill.servers.tracked import Tracked
+from pgdrill.servers.tracked import BLOCKED, Tracked
 
 _MOST_STUCK = 100
 _MOST_DEPARTED = 500  # in one window
@@ -84,7 +84,7 @@ class Roster(Looker):
             StuckSession(
                 pid=pid,
                 state=one.row.state or "",
-                event=one.row.event,
+                event=one.row.event if one.blocked_since is None else BLOCKED,  # a signal wakes it for a moment
                 seconds=seconds,
                 listening=one.listening or None,
             )
@@ -120,6 +120,9 @@ class Roster(Looker):
         if new := rows.keys() - self._tracked.keys():
             self._tracked |= {pid: Tracked(rows[pid], self.name) for pid in new}
             self.pids.refresh()
+        # Delivering does not change a session's state, so a listener that has finished with it comes as a quiet one.
+        last_rows = (self._tracked[pid].row for pid in activity.quiet)
+        rows |= {row.pid: row._replace(event=IDLE) for row in last_rows if row.event != IDLE}
         for pid, row in rows.items():
             self._tracked[pid].see(row, activity.now, first=not self._now)
             self._tracked[pid].watch_reads(self.pids.of_host(pid) if self._target.postmaster else 0)

@@ -20,7 +20,7 @@ _SIGNAL_BYTES, _PAGE_BYTES = 128, 8192
 @dataclass
 class Tracked:
     row: Row
-    """The latest in which it was not quiet."""
+    """The latest. A quiet session has no new ones."""
     name: Namer
     listening: bool | None = None
     listens_to: list[str] = field(default_factory=list)
