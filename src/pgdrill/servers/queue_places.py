@@ -61,12 +61,18 @@ def read_list(data: bytes, layout: Layout, page_bytes: int) -> tuple[int, dict[i
     return head, behind
 
 
-def fits(data: bytes, layout: Layout, page_bytes: int) -> bool:
+def _fits(data: bytes, layout: Layout, page_bytes: int) -> bool:
     """Whether the slots that have a pid are those in the list. With another layout, other fields pass for pids."""
     found = read_list(data, layout, page_bytes)
     return found is not None and {*found[1], -1} >= {
         pid for pid, *_ in layout.slot.iter_unpack(data[layout.header.size :])
     }
+
+
+def layout_of(data: bytes, major: int, page_bytes: int) -> Layout | None:
+    """The layout of this list: its release's own, or that of a shipped patch. None if neither fits."""
+    usual = LAYOUTS[min(major, max(LAYOUTS))]
+    return next((layout for layout in (usual, _PATCHED.get(usual, usual)) if _fits(data, layout, page_bytes)), None)
 
 
 @dataclass
@@ -86,13 +92,12 @@ class QueuePlaces:
     def find(cls, session: Session, postmaster: int | None, major: int) -> "QueuePlaces | None":
         if postmaster is None:
             return None
-        usual = LAYOUTS[min(major, max(LAYOUTS))]
+        memory = Path(f"/proc/{postmaster}/mem")
         [(page_bytes,)] = session.execute("SELECT current_setting('block_size')::int").fetchall()
         for addresses in allocations(session, postmaster, ["async queue control"]):
-            for layout in [usual, _PATCHED.get(usual, usual)] * _TRIES:
-                places = cls(Path(f"/proc/{postmaster}/mem"), addresses, layout, page_bytes)
-                if fits(places._bytes(), layout, page_bytes):
-                    return places
+            for _ in range(_TRIES):
+                if layout := layout_of(_read_memory(memory, addresses), major, page_bytes):
+                    return cls(memory, addresses, layout, page_bytes)
         return None
 
     def look(self, now: float) -> dict[int, Place] | None:
@@ -115,13 +120,16 @@ class QueuePlaces:
         return Place(distance, now - passed, position)
 
     def _read(self) -> tuple[int, dict[int, int]] | None:
-        tries = (read_list(self._bytes(), self.layout, self.page_bytes) for _ in range(_TRIES))
+        tries = (
+            read_list(_read_memory(self.memory, self.addresses), self.layout, self.page_bytes) for _ in range(_TRIES)
+        )
         return next(filter(None, tries), None)
 
-    def _bytes(self) -> bytes:
-        try:
-            with self.memory.open("rb", buffering=0) as memory:
-                memory.seek(self.addresses.start)
-                return memory.read(len(self.addresses))
-        except OSError:
-            return b""
+
+def _read_memory(memory: Path, addresses: range) -> bytes:
+    try:
+        with memory.open("rb", buffering=0) as file:
+            file.seek(addresses.start)
+            return file.read(len(addresses))
+    except OSError:
+        return b""
