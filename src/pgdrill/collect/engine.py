@@ -182,14 +182,20 @@ def _watched(takes: Sequence[Take]) -> Iterator[None]:
             for collector in take.collectors:
                 collector.check()
 
-    def check_once(*_: object) -> None:
-        signal.signal(signal.SIGCHLD, previous)  # so that a failure cannot interrupt its own clean-up
-        check()
-        signal.signal(signal.SIGCHLD, check_once)
+    checking = False
+
+    def check_unless_checking(*_: object) -> None:
+        """After a failure the flag stays set, so that the next signal cannot interrupt the clean-up."""
+        nonlocal checking
+        if not checking:
+            checking = True
+            check()
+            checking = False
 
     previous = signal.getsignal(signal.SIGCHLD)
     try:
-        check_once()
+        signal.signal(signal.SIGCHLD, check_unless_checking)
+        check_unless_checking()
         yield
         check()
     finally:
