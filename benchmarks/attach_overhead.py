@@ -18,7 +18,7 @@ from pgdrill.analysis.intervals import paired_ratio
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support.attach import listeners, load, server
-from support.programs import pgdrill
+from support.programs import pgdrill_process
 
 TARGET = 0.02
 
@@ -43,7 +43,7 @@ def main():
 
     def attach():
         with tempfile.TemporaryDirectory() as out:
-            pgdrill("attach", "--dsn", target.dsn, "--time", options.time, "--out", out)
+            pgdrill_process("attach", "--dsn", target.dsn, "--time", options.time, "--out", out)
 
     pairs = []
     with server() as target, listeners(target, options.listeners), load(target, "NOTIFY channel", options.notifiers):

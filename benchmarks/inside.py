@@ -23,6 +23,9 @@ def main():
         gap = max(abs(sum(stage["mean_us"] for stage in one["stages"]) / one["total_us"] - 1) for one in journeys)
         unmatched = sum(one["unmatched"] for one in journeys) / sum(one["followed"] for one in journeys)
         verdict(f"{scenario}, stages against clients", f"{gap:.1%} apart, {unmatched:.1%} unmatched", "10%", gap <= 0.1)
+        locks = [one["waits"]["lock_time"] for one in results]
+        gap = max(abs((lock["held"] + lock["handing_on"] + lock["idle"]) / lock["window"] - 1) for lock in locks)
+        verdict(f"{scenario}, the commit lock's states against its window", f"{gap:.1%} apart", "3%", gap <= 0.03)
         verdict(f"{scenario}, journey's cost", f"{cost['journey']:.0%} of tps", "10%", cost["journey"] <= 0.1)
         print(
             f"{scenario}, locks' cost: {cost['locks']:.0%} for LWLocks, {cost['commit-lock']:.0%} for the commit lock"

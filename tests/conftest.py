@@ -5,11 +5,15 @@ import shutil
 
 import pytest
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from support.programs import system_prefix
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
+expect.set_options(timeout=30_000)
+
+HEAVY_MARKS = ("server", "tracing", "compiles", "browser")
+LONG_TIMEOUT = 3600
 
 
 @pytest.fixture(scope="module")
@@ -21,19 +25,41 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium)
 
 
+@pytest.fixture
+def visit(browser):
+    """Opens a file's address offline. Any script error, or request for another file, fails the test."""
+    contexts, problems = [], []
+
+    def open_page(address, **options):
+        context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"], **options)
+        contexts.append(context)
+        page = context.new_page()
+        page.on("pageerror", problems.append)
+        page.on("dialog", problems.append)
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("request", lambda request: request.is_navigation_request() or problems.append(request.url))
+        page.goto(address)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert problems == []
+
+
 def _missing(item):
+    tools = []
     if item.get_closest_marker("tracing"):
         if os.geteuid() != 0:
             return "tracing needs root"
-        for tool in ("perf", "bpftrace"):
-            if not shutil.which(tool):
-                return f"{tool} is not installed"
+        tools += ["perf", "bpftrace"]
+    if item.get_closest_marker("compiles"):
+        tools += ["gcc", "make", "bison", "flex"]
+    for tool in tools:
+        if not shutil.which(tool):
+            return f"{tool} is not installed: run `sudo ./analyze setup`"
     if (item.get_closest_marker("server") or item.get_closest_marker("tracing")) and not system_prefix():
         return "no PostgreSQL server is installed"
-    if item.get_closest_marker("compiles") and not (os.environ.get("CI") or os.environ.get("PGDRILL_TEST_BUILDS")):
-        return "compiles PostgreSQL, which takes minutes: set PGDRILL_TEST_BUILDS=1"
-    if item.get_closest_marker("guest") and not (os.environ.get("CI") or os.environ.get("PGDRILL_TEST_GUESTS")):
-        return "boots another host, which takes minutes: run ./check --guests"
     return None
 
 
@@ -42,14 +68,17 @@ def pytest_make_parametrize_id(val, argname):
     return argname if isinstance(val, bytes) else None
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Long files first, so that no worker is left with one at the end. A file's tests stay together."""
+    """Start the files that take longest first, so that no worker is left with one at the end."""
     for item in items:
         if "browser" in item.fixturenames:
             item.add_marker("browser")
-    slow = {item.path for item in items if any(map(item.get_closest_marker, ("server", "tracing", "compiles")))}
-    longest = {"checks", "guests", "hosts", "test_scenarios.py"}
-    items.sort(key=lambda item: (longest.isdisjoint(item.path.parts[-2:]), item.path not in slow))
+        if item.get_closest_marker("compiles") or item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.timeout(LONG_TIMEOUT))
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    heavy = {item.path for item in items if any(map(item.get_closest_marker, HEAVY_MARKS))}
+    items.sort(key=lambda item: (item.path not in heavy, item.path not in slow))
 
 
 def pytest_runtest_setup(item):

@@ -17,10 +17,9 @@ def contained():
         yield target, stuck.info.backend_pid
 
 
-@pytest.mark.alone
 def test_it_is_traced_with_its_own_symbols_and_its_own_pids(contained, tmp_path):
     target, stuck = contained
-    result = attach(target.dsn, tmp_path, seconds=7)
+    result = attach(target.dsn, tmp_path, seconds=6)
     assert result["kill_by_cause"]["notify"] == pytest.approx(21, rel=0.15)
     stacks = next(tmp_path.glob("stacks/*.cpu.folded")).read_text().splitlines()
     assert any(

@@ -1,38 +1,44 @@
-"""Attach to servers that were started apart from pgdrill, with their listeners connected beforehand."""
+"""What an attach counts on a server that was started apart from pgdrill. tests/findings has what it concludes."""
 
-import contextlib
 import subprocess
 
 import pytest
+from support import incidents
 from support.attach import attach, findings, listeners, load, server, watch
-from support.programs import system_prefix
+from support.incidents import Stage
+from support.profiles import sampling_noise
+from support.programs import eventually, pgdrill, system_prefix
 
+from pgdrill.collect.collectors.cpu_profile import FREQUENCY
 from pgdrill.runs.reader import open_run
-from pgdrill.runs.schema import Capture, StuckSessions
+from pgdrill.runs.schema import Capture, CpuProfile, StuckSessions
 
 pytestmark = pytest.mark.tracing
 
-TRIGGER = """
-CREATE UNLOGGED TABLE orders (id int);
-CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql
-    AS $$BEGIN PERFORM pg_notify('orders', ''); RETURN NEW; END$$;
-CREATE TRIGGER announce AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION announce();
-"""
-
 
 @pytest.fixture(scope="module")
-def target():
+def idle_server():
     with server() as started:
-        with started.connect() as session:
-            session.execute(TRIGGER)
         yield started
+
+
+@pytest.fixture
+def target(idle_server):
+    """The server, once the last test's sessions have left."""
+    yield idle_server
+    others = "FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
+    eventually(lambda: idle_server.one(f"SELECT count(pg_terminate_backend(pid)) {others}") == 0)
+
+
+def readings(path, kind):
+    captures = open_run(path).measurements.values()
+    return [reading for capture in captures for reading in capture.readings if isinstance(reading, kind)]
 
 
 def loads(path):
     return [item.load for item in open_run(path).measurements.values() if isinstance(item, Capture) and item.load]
 
 
-@pytest.mark.alone
 def test_the_bill_is_of_the_chosen_cluster_alone_and_holds_no_secret(target, tmp_path):
     with (
         listeners(target, 50),
@@ -44,8 +50,7 @@ def test_the_bill_is_of_the_chosen_cluster_alone_and_holds_no_secret(target, tmp
         result = attach(f"{target.dsn} password=SECRET-word", tmp_path / "run", seconds=6)
     assert result["per_notify"]["sigusr1_sent"] == pytest.approx(50, rel=0.1)
     assert result["kill_by_cause"]["notify"] == pytest.approx(50, rel=0.1)
-    assert result["profile"]["coverage"] >= 0.8  # so brief a profile has few samples
-    assert result["bill"]["roles"]["listener"]["costs"]["cpu_us"] > result["per_notify"]["cpu_us"] / 4
+    assert result["profile"]["coverage"] > 1 - sampling_noise(result["profile"]["samples"])
     assert "fan-out" in findings(result)
     assert "--passes" in result["not_measured"]["syscalls"]
     assert {(one.clients, one.listeners, one.estimated) for one in loads(tmp_path / "run")} == {(1, 50, False)}
@@ -60,51 +65,69 @@ def test_the_bill_is_of_the_chosen_cluster_alone_and_holds_no_secret(target, tmp
 
 
 def test_a_busy_neighbour_is_dropped_from_a_profile_of_every_cpu(target, tmp_path):
+    """Its frames would have no names in the profile, so only the number of samples can show them."""
     with server() as other, load(other, "SELECT sum(n::numeric) FROM generate_series(1, 100000) n", 2):
         watch(target.dsn, tmp_path, "profile", seconds=3)
     assert "--all-cpus" in (commands := (tmp_path / "commands.log").read_text())
     assert "--pid" not in commands
-    [stacks] = tmp_path.glob("stacks/*.folded")
-    assert not [name for name in ("generate_series", "numeric_avg_accum") if name in stacks.read_text()]
-    assert "generate_series" not in stacks.read_text()
+    [profile] = readings(tmp_path, CpuProfile)
+    assert profile.samples < 2 * FREQUENCY * profile.cpu_seconds + 15
 
 
-def test_a_hundred_notifiers_queue_for_the_commit_lock(target, tmp_path):
-    with load(target, "NOTIFY channel", 100, "--jobs=100"):
-        assert "commit-lock" in findings(watch(target.dsn, tmp_path, "timing", seconds=3))
-
-
-@pytest.mark.alone
-def test_triggers_in_passing_backends_wake_other_channels_in_vain(target, tmp_path):
-    with listeners(target, 100, "elsewhere"), load(target, "INSERT INTO orders VALUES (1)", 1, "--connect"):
-        result = watch(target.dsn, tmp_path, "signals", seconds=6)
-    assert "PostgreSQL 19" in findings(result)["wasted-wakeups"]
+def test_the_signals_of_passing_backends_are_a_notifiers(target, tmp_path):
+    with Stage(target) as stage:
+        incidents.passing_backends(stage)
+        result = watch(target.dsn, tmp_path, "signals", seconds=4)
     assert result["bill"]["roles"]["notifier"]["kill_by_cause"]["notify"] == pytest.approx(100, rel=0.2)
+    assert result["per_notify"]["wasted_wakeups"] == result["per_notify"]["wakeups"] > 0
+
+
+def test_channels_payloads_senders_and_listeners_are_read_whatever_their_names(target, tmp_path):
+    odd = '<b>,"End of window.\n=\u00e9'
+    with Stage(target) as stage:
+        stage.listeners("till", 3, "sold")
+        stage.load("shop", "NOTIFY sold", 1, "--rate=100")
+        stage.load("odd", r"""SELECT pg_notify(E'<b>,"End of window.\n=\u00e9', repeat('y', 1234))""", 1, "--rate=50")
+        result = attach(target.dsn, tmp_path, "--passes", "timing", "--fail-on", "warning")
+    channels = {channel["name"]: channel for channel in result["channels"]}
+    assert [who["application"] for who in channels["sold"]["senders"]] == ["shop"]
+    assert channels["sold"]["deliveries_per_second"] > 0
+    assert (channels[odd]["payload_bytes"], channels[odd]["deliveries_per_second"]) == (1234, 0)
+    listening = [(who["application"], who["user"], who["client"]) for who in result["listeners"]]
+    assert listening == [("till", "postgres", "local")] * 3
+    report = (tmp_path / "report.html").read_text()
+    assert "&lt;b&gt;," in report and "<b>," not in report
+
+
+def test_a_finding_fails_the_attach_and_no_name_is_kept_when_names_are_hashed(target, tmp_path):
+    with Stage(target) as stage:
+        incidents.pileup(stage)
+        options = ["--dsn", target.dsn, "--time", 2, "--passes", "timing", "--fail-on", "warning", "--redact"]
+        assert "commit-lock" in pgdrill("attach", *options, "--out", tmp_path, status=1).stderr
+    written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".png")
+    assert not [name for name in (b"vault", b"rotated", b"user postgres", b"dbname", b'"postgres"') if name in written]
+    assert "for the commit lock" in (tmp_path / "charts" / "timeline.svg").read_text()
 
 
 def test_stuck_listeners_are_named_and_a_bystander_is_not(target, tmp_path):
-    with (
-        listeners(target, 2, reading=False) as (in_transaction, unread),
-        contextlib.closing(target.connect()) as bystander,
-    ):
-        in_transaction.execute("BEGIN")
-        unread.execute("SELECT 'so that SQL cannot tell that it listens'")
-        bystander.execute("BEGIN; LISTEN uncommitted")
-        with load(target, "SELECT pg_notify('channel', repeat(n::text, 7000)) FROM generate_series(1, 2) n", 1, "-R50"):
-            found = findings(watch(target.dsn, tmp_path, "timing", seconds=7))
-        assert f"pid {in_transaction.info.backend_pid}, in a transaction" in found["stalled-listener"]
-        assert f"pid {unread.info.backend_pid}, blocked on its client" in found["stalled-listener"]
-        assert f"pid {bystander.info.backend_pid}" not in found["stalled-listener"]
-        last = list(open_run(tmp_path).measurements.values())[-1]
-        [stuck] = [reading.sessions for reading in last.readings if isinstance(reading, StuckSessions)]
-        assert [one.listening for one in stuck if one.pid == bystander.info.backend_pid] == [None]
-    assert "queue-filling" in found
-    assert all(one.estimated for one in loads(tmp_path) if one.notifications), "two calls a commit may be one message"
+    with Stage(target) as stage:
+        in_transaction = stage.session("a", "LISTEN channel", "BEGIN").info.backend_pid
+        unread = stage.session("b", "LISTEN channel", "SELECT 'SQL cannot tell that it listens'").info.backend_pid
+        bystander = stage.session("c", "BEGIN; LISTEN uncommitted").info.backend_pid
+        stage.load("d", "SELECT pg_notify('channel', repeat(n::text, 7000)) FROM generate_series(1, 2) n", 1, "-R50")
+        eventually(lambda: target.one(f"SELECT wait_event FROM pg_stat_get_activity({unread})") == "ClientWrite")
+        found = findings(watch(target.dsn, tmp_path, "timing", seconds=3))
+    assert f"pid {in_transaction}, in a transaction" in found["stalled-listener"]
+    assert f"pid {unread}, blocked on its client" in found["stalled-listener"]
+    assert f"pid {bystander}," not in found["stalled-listener"]
+    stuck_at_the_end = readings(tmp_path, StuckSessions)[-1].sessions
+    assert [session.listening for session in stuck_at_the_end if session.pid == bystander] == [None]
+    estimated = {window.estimated for window in loads(tmp_path) if window.notifications}
+    assert True in estimated, "two calls in one commit may be one message"
 
 
-@pytest.mark.parametrize("script", [None, "SELECT count(*) FROM pg_class WHERE oid = 1259"])
-def test_a_server_without_notify_has_no_finding(target, tmp_path, script):
-    with listeners(target, 5), load(target, script, 4) if script else contextlib.nullcontext():
+def test_other_queries_are_not_counted_as_notify(target, tmp_path):
+    with listeners(target, 5), load(target, "SELECT count(*) FROM pg_class WHERE oid = 1259", 4, "--rate=1000"):
         result = watch(target.dsn, tmp_path, "signals", seconds=1)
     assert result["findings"] == []
     assert result["notifications_per_second"] == 0

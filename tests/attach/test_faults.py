@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import subprocess
-import time
 
 import psutil
 import pytest
@@ -15,7 +14,7 @@ from pgdrill.runs.reader import open_run
 
 pytestmark = pytest.mark.tracing
 
-MONITORS = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgdrill-monitor'"
+MONITORS = "FROM pg_stat_activity WHERE application_name = 'pgdrill-monitor'"
 
 
 @pytest.fixture(scope="module")
@@ -27,9 +26,9 @@ def target():
 
 
 @contextlib.contextmanager
-def attached(target, out, passes="timing"):
+def attached(target, out, passes="timing", seconds=300):
     """Gives an attach, and checks afterwards that it left no process and kept its measurements."""
-    with start_attach(target.dsn, out, "--passes", passes) as process:
+    with start_attach(target.dsn, out, "--passes", passes, "--time", str(seconds)) as process:
         children = psutil.Process(process.pid).children(recursive=True)
         try:
             yield process
@@ -77,26 +76,29 @@ def test_stopping_attach_mid_trace_spares_the_server(target, tmp_path, stop):
     with listeners(target, 2), attached(target, tmp_path, "signals") as process:
         eventually(lambda: "signals.bt" in (tmp_path / "commands.log").read_text())
         tracers = psutil.Process(process.pid).children()
-        assert "another pgdrill" in (said := second_attach(target, tmp_path)) or "never overwritten" in said
+        assert "never overwritten" in pgdrill("attach", "--dsn", target.dsn, "--out", tmp_path, status=1).stderr
         process.send_signal(stop)
         last_words(process, -stop)
         eventually(lambda: not any(map(alive, tracers)))
-    eventually(lambda: target.one(MONITORS) == 0)
+    eventually(lambda: target.one(f"SELECT count(*) {MONITORS}") == 0)
     assert (tmp_path / "report.html").exists() == (stop == signal.SIGINT)
 
 
 def test_ctrl_c_keeps_the_window_that_it_cuts_short(target, tmp_path):
-    with attached(target, tmp_path) as process:
-        time.sleep(2)
+    """An hour's attach has untraced windows of half a minute. The first is cut after a few samples of the sessions."""
+    samples = set()
+
+    def sampled_four_times():
+        samples.add(target.one(f"SELECT date_trunc('second', max(query_start)) {MONITORS}"))
+        return len(samples) >= 4
+
+    with attached(target, tmp_path, seconds=3600) as process:
+        eventually(sampled_four_times)
         process.send_signal(signal.SIGINT)
         last_words(process, -signal.SIGINT)
     [cut] = [one.load for one in open_run(tmp_path).measurements.values() if one.load and one.pass_name == "timing"]
-    assert 1 < cut.seconds < 4.5 and cut.notifications > 0
+    assert cut.seconds > 0 and cut.notifications > 0
     assert "NOTIFY is not this server's problem" in (tmp_path / "summary.txt").read_text()
-
-
-def second_attach(target, out):
-    return pgdrill("attach", "--dsn", target.dsn, "--out", out, status=1).stderr
 
 
 def test_two_at_once_count_alike_and_a_terminated_listener_is_only_one_fewer(target, tmp_path):

@@ -11,15 +11,16 @@ import psutil
 import pytest
 from support.programs import eventually
 
-from pgdrill.system.priority import nice_for
-from pgdrill.system.process import spawn
+from pgdrill.system import priority
 
+AUTOGROUPS = Path("/proc/sys/kernel/sched_autogroup_enabled")
 WORKER = """
 import os, sys
 from subprocess import PIPE
-from pgdrill.system.priority import claim_share
+from pgdrill.system import priority
 from pgdrill.system.process import spawn
-claim_share()
+priority._runnable = lambda: 6 * os.cpu_count()
+priority.claim_share()
 with spawn(["sh", "-c", "read started; nice; cat /proc/self/autogroup"], stdin=PIPE, stdout=PIPE) as tracer:
     print(os.getpid(), *tracer.communicate(b"\\n")[0].decode().split(), flush=True)
 sys.exit(int(input()))
@@ -28,7 +29,7 @@ sys.exit(int(input()))
 
 @pytest.mark.parametrize(("crowd", "nice"), [(0, 0), (3.5, 0), (4, -3), (50, -14), (5000, -20)])
 def test_the_priority_grows_with_the_crowd(crowd, nice):
-    assert nice_for(crowd) == nice
+    assert priority.nice_for(crowd) == nice
 
 
 def autogroup():
@@ -36,20 +37,26 @@ def autogroup():
     return path.read_text() if path.exists() else None
 
 
-@pytest.mark.alone
+def test_runnable_processes_are_counted():
+    with contextlib.ExitStack() as stack:
+        for _ in range(12):
+            loop = stack.enter_context(subprocess.Popen(["chrt", "--idle", "0", "sh", "-c", "while :; do :; done"]))
+            stack.callback(loop.kill)
+        assert priority._runnable() >= 12
+
+
 @pytest.mark.tracing
 @pytest.mark.parametrize("ending", [3, -signal.SIGTERM, -signal.SIGKILL])
 def test_the_share_reaches_tracers_and_the_ending_reaches_the_caller(ending):
     before, pipe = autogroup(), subprocess.PIPE
     with contextlib.ExitStack() as stack:
-        loops = "while :; do :; done & " * 6 * os.cpu_count()
-        stack.enter_context(spawn(["sh", "-c", f"{loops} wait"]))
         front = stack.enter_context(subprocess.Popen([sys.executable, "-c", WORKER], stdin=pipe, stdout=pipe))
         stack.callback(front.kill)
         pid, nice, *group = front.stdout.readline().split()
         worker = psutil.Process(int(pid))
-        assert int(nice) < 0
-        assert worker.pid == front.pid or group[-1] == nice
+        assert int(nice) == priority.nice_for(6) < 0
+        if AUTOGROUPS.exists() and int(AUTOGROUPS.read_text()):
+            assert worker.pid != front.pid and group[-1] == nice
         assert autogroup() == before
 
         if ending < 0:

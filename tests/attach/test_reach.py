@@ -2,28 +2,26 @@
 
 import json
 import os
-import subprocess
 
 import pytest
 from support.attach import (
     CLEAN_ENV,
     OWNER,
-    findings,
+    WITHOUT_ROOT,
     free_port,
     listeners,
-    load,
     open_folder,
     proxy,
     server,
     watch,
-    without_root,
 )
 from support.fake_host import path_without
-from support.programs import PGDRILL, pgdrill
+from support.programs import pgdrill, pgdrill_process
 
 from pgdrill.errors import Unavailable
 from pgdrill.experiments.attach.schedule import Schedule
 from pgdrill.runs.reader import open_run
+from pgdrill.runs.schema import StuckSessions
 from pgdrill.servers.locate import exclusive_cgroup, find_postmaster
 from pgdrill.servers.login import Login
 from pgdrill.system.process import spawn
@@ -72,23 +70,22 @@ def test_a_cgroup_is_used_only_while_the_server_has_it_alone(target):
             assert exclusive_cgroup(alone.process.pid) is None
 
 
-def test_sql_alone_finds_a_held_queue_and_starts_no_tracer(target, tmp_path):
+def test_sql_alone_sees_a_stuck_session_and_starts_no_tracer(target, tmp_path):
     with open_folder() as folder, proxy(target, f"{folder}/.s.PGSQL.{target.port}"), listeners(target, 1) as [stuck]:
         stuck.execute("BEGIN")
-        with load(target, "SELECT pg_notify('channel', repeat('x', 7000))", 1, "--rate=100"):
-            result = watch(f"{target.dsn} host={folder}", tmp_path, None, seconds=3)
-        assert f"pid {stuck.info.backend_pid}, in a transaction" in findings(result)["stalled-listener"]
-    assert "queue-filling" in findings(result)
+        pid = stuck.info.backend_pid
+        result = watch(f"{target.dsn} host={folder}", tmp_path, None, seconds=2)
+    *_, last = open_run(tmp_path).measurements.values()
+    [sessions] = [reading.sessions for reading in last.readings if isinstance(reading, StuckSessions)]
+    assert [(session.pid, session.state) for session in sessions] == [(pid, "idle in transaction")]
     assert set(result["per_notify"].values()) == {None}
     assert all("pooler or a proxy" in result["not_measured"][tag] for tag in ("cpu-profile", "signals"))
     assert (tmp_path / "commands.log").read_text() == ""
 
 
-def summary_of(command, dsn, out, **options):
-    argv = command([*PGDRILL, "attach", "--dsn", dsn, "--time", "1", "--out", out, "--format", "json"])
-    done = subprocess.run(argv, capture_output=True, text=True, timeout=300, **options)
-    assert done.returncode == 0, done.stderr
-    [result] = json.loads(done.stdout)["results"]
+def summary_of(launcher, dsn, out, **options):
+    words = ["attach", "--dsn", dsn, "--time", "1", "--out", out, "--format", "json"]
+    [result] = json.loads(pgdrill_process(*words, launcher=launcher, **options).stdout)["results"]
     assert any(event["role"] == "listener" for event in result["waits"]["events"])
     return result
 
@@ -97,14 +94,14 @@ def test_without_root_the_fix_is_named(target):
     with open_folder() as folder, listeners(target, 1):
         folder.chmod(0o777)
         env = {**CLEAN_ENV, "HOME": str(folder)}
-        result = summary_of(without_root, target.dsn, folder / "run", env=env)
+        result = summary_of(WITHOUT_ROOT, target.dsn, folder / "run", env=env)
     assert "sudo" in result["not_measured"]["signals"]
 
 
 @pytest.mark.tracing
 def test_from_within_a_pid_namespace_the_fix_is_named(target, tmp_path):
     with listeners(target, 1):
-        result = summary_of(lambda argv: ["unshare", "--pid", "--fork", "--mount-proc", *argv], target.dsn, tmp_path)
+        result = summary_of(["unshare", "--pid", "--fork", "--mount-proc"], target.dsn, tmp_path)
     assert "--pid=host" in result["not_measured"]["signals"]
 
 
@@ -145,7 +142,8 @@ def test_a_wrong_password_is_reported_and_not_shown(target, tmp_path):
 
 @pytest.mark.tracing
 def test_root_can_pass_peer_authentication_as_another_user(target, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(CLEAN_ENV))
+    for name in os.environ.keys() - CLEAN_ENV.keys():
+        monkeypatch.delenv(name)
     dsn = f"host={target.folder} port={target.port} dbname=postgres"
     assert "--os-user" in pgdrill("attach", "--dsn", dsn, status=1).stderr
     with Login(dsn, OWNER.pw_name).connect() as session:

@@ -48,6 +48,7 @@ def test_the_first_bad_commit_is_found_wherever_it_is(shop):
     assert search(9, broken=[8])[0] == [8, 9]
 
 
+@pytest.mark.slow
 @pytest.mark.server
 def test_a_bisection_skips_what_does_not_compile_and_leaves_the_checkout_alone(shop):
     bindir = system_prefix() / "bin"

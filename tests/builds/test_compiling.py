@@ -2,11 +2,12 @@ import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import psutil
 import pytest
 from support.builds import ASYNC, HEADER
-from support.programs import PGDRILL, eventually
+from support.programs import PGDRILL, eventually, pgdrill_process
 
 from pgdrill.system.process import wait_until
 
@@ -55,7 +56,10 @@ def test_a_changed_makefile_starts_afresh(shop):
 
 def test_the_callers_flags_and_umask_do_not_reach_a_build(shop):
     env = {**shop.env, "COPT": "--no-such-flag", "MAKEFLAGS": "-n"}
-    assert shop.answers("stock", env=env, umask=0o077) == ["1 10"]
+    prefix = Path(pgdrill_process("build", "stock", "--source", shop.source, env=env, umask=0o077).stdout.strip())
+    assert subprocess.check_output([prefix / "bin/postgres"], text=True) == "1 10"
+    on_the_way = [shop.cache, prefix.parent, prefix, prefix / "bin", prefix / "bin/postgres"]
+    assert {path.stat().st_mode & 0o777 for path in on_the_way} == {0o755}
 
 
 def test_a_rejected_hunk_is_shown_before_anything_compiles(shop):

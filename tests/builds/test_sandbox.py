@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import psutil
 import pytest
-from support.attach import without_root
+from support.attach import WITHOUT_ROOT
 from support.builds import ASYNC
-from support.programs import PGDRILL
+from support.programs import pgdrill_process
 
 MAKEFILE = "src/backend/Makefile"
 
@@ -91,8 +90,8 @@ def test_a_cache_of_another_user_is_refused(shop):
 
 @needs_root
 def test_an_unwritable_home_names_the_cache(shop):
-    argv = without_root(
-        ["env", "-u", "PGDRILL_CACHE", f"HOME={shop.root}", *PGDRILL, "build", "stock", "--source", shop.source]
+    launcher = [*WITHOUT_ROOT, "env", "-u", "PGDRILL_CACHE", f"HOME={shop.root}"]
+    done = pgdrill_process(
+        "build", "stock", "--source", shop.source, launcher=launcher, env=shop.env, cwd="/", status=1
     )
-    done = subprocess.run(argv, capture_output=True, text=True, env=shop.env, cwd="/")
     assert f"cannot make the cache {shop.root}/.cache/pgdrill" in done.stderr and "PGDRILL_CACHE" in done.stderr

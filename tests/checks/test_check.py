@@ -45,6 +45,7 @@ def test_shipped_builds_are_alike_but_for_the_patch():
     assert all((builds[1].bindir / name).exists() for name in ("pgbench", "psql"))
 
 
+@pytest.mark.slow
 @pytest.mark.compiles
 @SOURCES
 def test_nolock_delivers_out_of_order(source):
@@ -53,6 +54,7 @@ def test_nolock_delivers_out_of_order(source):
     assert "which committed first" in said
 
 
+@pytest.mark.slow
 @pytest.mark.compiles
 def test_lost_wakeups_are_found():
     damaged = f"damaged={FIXTURES}/checks/no-wakeups.patch"
@@ -61,6 +63,7 @@ def test_lost_wakeups_are_found():
     assert "waited in vain" in said
 
 
+@pytest.mark.slow
 @pytest.mark.compiles
 @SOURCES
 def test_targeted_wakeup_survives_a_full_channel_map(source):
@@ -95,6 +98,7 @@ def test_every_shipped_patch_applies_without_fuzz(release, tmp_path):
         assert subprocess.run(["diff", "-rq", stock, tree], capture_output=True).returncode == 1
 
 
+@pytest.mark.slow
 @pytest.mark.compiles
 @pytest.mark.tracing
 @SOURCES

@@ -4,6 +4,7 @@ import pytest
 from support.checks import SOURCES, STRESS, check
 
 
+@pytest.mark.slow
 @pytest.mark.compiles
 @SOURCES
 def test_the_experiments_pass_everything(source):

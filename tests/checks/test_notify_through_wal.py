@@ -4,16 +4,18 @@ import contextlib
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import psycopg
 import pytest
 from support.checks import SOURCES, STRESS, check
+from support.programs import eventually
 
 from pgdrill.builds.provide import provide_builds
 from pgdrill.builds.specs import parse_specs
 from pgdrill.servers.cluster import data_template, start_cluster
 from pgdrill.system.process import wait_until
 
-pytestmark = pytest.mark.compiles
+pytestmark = [pytest.mark.slow, pytest.mark.compiles]
 
 PATIENCE = 60
 
@@ -104,18 +106,20 @@ def test_an_idle_listener_in_another_database_holds_no_wal(start):
 
 @pytest.mark.parametrize("before", ["", "SET LOCAL synchronous_commit = off; INSERT INTO t VALUES (1);"])
 def test_a_commit_is_delivered_without_a_flush(start, before):
+    """The WAL writer is stopped, since it would flush at a moment of its own choosing."""
     server = start(wal_writer_delay="10s", bgwriter_delay="10s")
-    server.run("CREATE TABLE t (n int)")
-    listener = server.session("LISTEN c")
-
-    def delivered_unflushed():
-        """The WAL writer may get in between now and then."""
+    sleeping = "SELECT max(pid) FROM pg_stat_activity WHERE wait_event = 'WalWriterMain'"
+    wal_writer = psutil.Process(eventually(lambda: server.value(sleeping)))
+    wal_writer.suspend()
+    try:
+        server.run("CREATE TABLE t (n int)")
+        listener = server.session("LISTEN c")
         flushed = server.value("SELECT pg_current_wal_flush_lsn()")
         server.run(f"{before} NOTIFY c, 'now'")
         assert heard(listener, 1) == ["now"]
-        return server.value("SELECT pg_current_wal_flush_lsn()") == flushed
-
-    assert any(delivered_unflushed() for _ in range(10))
+        assert server.value("SELECT pg_current_wal_flush_lsn()") == flushed
+    finally:
+        wal_writer.resume()
 
 
 def test_nothing_is_heard_before_its_rows_can_be_seen(start):

@@ -11,23 +11,26 @@ SEQUENCE = "psql -qc 'CREATE SEQUENCE s'\n"
 ACCUSATIONS = {"lost-notifications", "duplicated-notifications", "listener-stalled"}
 
 
-@pytest.mark.alone  # a starved load makes too few transactions for a share of one in 400
 @pytest.mark.parametrize(
-    ("sql", "each"),
+    ("sql", "usually", "rarely"),
     [
         (
             "SELECT pg_notify('channel_1', g::text) FROM nextval('s') n,"
             " generate_series(1, CASE WHEN n % 400 = 0 THEN 201 ELSE 1 END) g;",
-            1.5,
+            1,
+            201,
         ),
-        ("SELECT nextval('s') AS n \\gset\n\\if :n % 400 != 0\nNOTIFY channel_1;\n\\endif", 0.9975),
-        ("SELECT pg_notify('channel_1', '') FROM nextval('s') n WHERE n % 400 = 0;", 0.0025),
+        ("SELECT nextval('s') AS n \\gset\n\\if :n % 400 != 0\nNOTIFY channel_1;\n\\endif", 1, 0),
+        ("SELECT pg_notify('channel_1', '') FROM nextval('s') n WHERE n % 400 = 0;", 0, 1),
     ],
     ids=["rare-burst", "rare-silence", "rare-notify"],
 )
-def test_a_case_that_the_census_misses_is_counted_and_is_no_fault(bench, sql, each):
+def test_a_case_that_the_census_misses_is_counted_and_is_no_fault(bench, sql, usually, rarely):
+    """One transaction in 400 is the rare one. Each block may hold one more or fewer of those than its share."""
     [result] = bench.results(bench.scenario(f"{SEQUENCE}listeners 2\n{LOAD}", load=sql), time=1)
-    assert result["notifications_per_transaction"] == pytest.approx(each, rel=0.15 if each > 0.5 else 0.5)
+    each, found = usually + (rarely - usually) / 400, result["notifications_per_transaction"]
+    assert found != usually
+    assert found == pytest.approx(each, abs=abs(rarely - usually) / min(bench.transactions_by_block()))
     assert [result["delivery"][key] for key in ("expected", "lost", "duplicated")] == [None] * 3
     assert "estimated-notifications" in ids(result["warnings"])
     assert not {*ACCUSATIONS, "nothing-received"} & set(ids(result["warnings"]))
@@ -69,8 +72,9 @@ def test_listeners_have_the_channels_and_the_database_that_they_were_given(bench
 
 
 def test_a_script_that_prints_is_not_hung(bench):
-    script = f"for _ in 1 2 3 4 5; do echo loading; sleep 0.5; done\n{LOAD}"
-    assert bench.results(bench.scenario(script, load="SELECT 1;"), "--timeout", "1.5")[0]["tps"]["mean"] > 0
+    """In its first block, the script takes longer than the timeout to reach its `measure`."""
+    script = f'[[ -d "$HERE/run/measurements" ]] || for _ in {{1..12}}; do echo loading; sleep 0.5; done\n{LOAD}'
+    assert bench.results(bench.scenario(script, load="SELECT 1;"), "--timeout", "5")[0]["tps"]["mean"] > 0
 
 
 def test_a_load_that_does_not_notify_is_told_per_transaction(bench):
@@ -100,7 +104,6 @@ def faulty(bench):
     def result(script, sql):
         (bench.folder / "faulty.patch").write_text(FAULTY)
         build = f"faulty={bench.folder / 'faulty.patch'}"
-        pgdrill("build", build, timeout=3600)
         return bench.results(bench.scenario(script, load=sql), "--build", build, builds=())[0]
 
     return result

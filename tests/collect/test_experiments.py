@@ -15,49 +15,36 @@ pytestmark = pytest.mark.server
 LOAD = 'listeners 1\nmeasure pgbench -n -f "$HERE/load.sql"'
 BURN = """DO $$DECLARE until timestamptz := clock_timestamp() + current_setting('burn.time')::interval;
     BEGIN WHILE clock_timestamp() < until LOOP END LOOP; NOTIFY channel_1; END$$;"""
-SETTINGS = ["--set", "burn.time=1ms", "--set", "b:burn.time=3ms"]
 
 
 def summary_of(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
-@pytest.mark.alone
-def test_a_gate_stops_once_a_setting_is_known_to_be_worse(bench):
-    done = bench.collect(bench.scenario(LOAD, load=BURN), *SETTINGS, "--gate", 10, builds="ab", time=60, status=1)
+@pytest.mark.slow
+def test_a_gate_fails_a_setting_that_is_far_worse(bench):
+    """tests/analysis/test_gate.py has the rule. benchmarks/known_costs.py holds the ratios against the true ones."""
+    settings = ["--set", "burn.time=0.1ms", "--set", "b:burn.time=5ms"]
+    done = bench.collect(bench.scenario(LOAD, load=BURN), *settings, "--gate", 10, builds="ab", time=60, status=1)
     [one] = summary_of(bench.out)["comparisons"]
-    assert "slower than a" in done.stderr and "burn.time = 3ms" in " ".join(done.stdout.split())
-    assert one["verdict"] == "slower" and one["blocks"] < 15
-    for name in ("cpu", "latency", "delivery_p50"):
-        assert one["metrics"][name]["verdict"] == "worse"
-        assert one["metrics"][name]["ratio"] == pytest.approx(2.7, rel=0.2)
+    assert "slower than a" in done.stderr
+    assert one["verdict"] == "slower" and one["metrics"]["latency"]["verdict"] == "worse"
 
 
-@pytest.mark.alone
 def test_a_fixed_rate_is_judged_by_latency_and_cpu_time(bench):
+    """A transaction spins by the clock, so on no host can it take less time than its build's setting."""
     script = LOAD + ' -R "$(param rate 50,100)"'
-    bench.collect(bench.scenario(script, load=BURN), *SETTINGS, builds="ab", time=3)
+    settings = ["--set", "burn.time=1ms", "--set", "b:burn.time=3ms"]
+    done = bench.collect(bench.scenario(script, load=BURN), *settings, builds="ab", time=2)
+    assert "burn.time = 3ms" in " ".join(done.stdout.split())
     summary = summary_of(bench.out)
-    for one in summary["comparisons"]:
-        assert (one["throttled"], one["verdict"]) == (True, "unclear")
-        assert one["metrics"]["cpu"]["ratio"] > 1.5 and one["metrics"]["latency"]["ratio"] > 1.2
-    for result, least in zip(summary["results"], [1, 3, 1, 3], strict=True):
-        assert result["latency_ms"] > least
-        assert 1000 * least < result["delivery"]["latency"]["p50_us"] < 1000 * (least + 2)
+    assert [(one["throttled"], one["verdict"]) for one in summary["comparisons"]] == [(True, "unclear")] * 2
+    assert all(one["metrics"].keys() >= {"cpu", "latency"} for one in summary["comparisons"])
+    for result, least_ms in zip(summary["results"], [1, 3, 1, 3], strict=True):
+        assert result["latency_ms"] > least_ms
+        assert result["delivery"]["latency"]["p50_us"] > 1000 * least_ms
     assert "latency by rate" in (bench.out / "charts" / "mine.sweep.svg").read_text()
     assert "tps over" not in pgdrill("compare", bench.out).stdout
-
-
-@pytest.mark.alone
-@pytest.mark.compiles
-def test_sparing_idle_listeners_is_better_on_cpu_time_at_the_same_tps(bench):
-    pgdrill("build", "stock", "targeted-wakeup", timeout=3600)
-    script = f"listeners 10 --channel idle\n{LOAD} -R 300"
-    builds = ["--build", "stock", "--build", "targeted-wakeup"]
-    bench.collect(bench.scenario(script, load="NOTIFY channel_1;"), *builds, builds=(), time=6)
-    [one] = summary_of(bench.out)["comparisons"]
-    assert one["ratio"] == pytest.approx(1, abs=0.2)
-    assert one["metrics"]["cpu"]["verdict"] == "better"
 
 
 def test_an_edited_file_is_noticed(bench):

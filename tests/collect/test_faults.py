@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -10,15 +11,16 @@ import time
 import psutil
 import pytest
 from support.collect import ids
-from support.programs import PGDRILL, eventually, pgdrill
+from support.programs import PGDRILL, eventually, pgdrill, pgdrill_process
 
-from pgdrill.system.scratch import cgroup_mount
+from pgdrill.system import scratch
 
 pytestmark = pytest.mark.server
 
 LOAD = 'pgbench -n -f "$SQL/notify_channel_1.sql"'
 POSTMASTER = '"$(head -n 1 "$PGHOST/postmaster.pid")"'
 LISTENER = "FROM pg_stat_activity WHERE application_name = 'pgdrill-listener'"
+TRACER = r"\S*(bpftrace .*\.bt|perf record) "
 
 
 def in_the_second_block(bench, fault):
@@ -45,10 +47,11 @@ def in_the_second_block(bench, fault):
 def test_a_fault_mid_run(bench, fault, message):
     if "setsid" in fault and os.geteuid() != 0:
         pytest.skip("only a cgroup catches a process that leaves its group, and that needs root")
-    assert message in bench.collect(in_the_second_block(bench, fault), "--timeout", "5", status=1).stderr
+    options = ["--timeout", "5"] if "hung" in message else []
+    assert message in bench.collect(in_the_second_block(bench, fault), *options, status=1).stderr
     summary = json.loads(pgdrill("summary", bench.out, "--format", "json").stdout)
     assert len(summary["results"][0]["block_tps"]) == 1
-    assert set(ids(summary["warnings"])) - {"concurrent-run"} == {"incomplete-run"}  # other tests run beside it
+    assert ids(summary["warnings"]) == ["incomplete-run"]
 
 
 @pytest.mark.parametrize(
@@ -71,18 +74,37 @@ def test_a_bad_scenario_never_becomes_a_number(bench, script, status, message):
     assert "no finished measurement" in pgdrill("summary", bench.out, status=1).stderr
 
 
+@contextlib.contextmanager
+def held_in_the_second_block(bench):
+    """A run in a process of its own. Its second block has a server with 100 listeners, and waits there."""
+    scenario = bench.scenario(f"""listeners 100
+        if [[ -d "$HERE/run/measurements" && -e "$HERE/hold" ]]; then touch "$HERE/held"; sleep 600; fi
+        measure {LOAD}
+    """)
+    (bench.folder / "hold").touch()
+    argv = [*PGDRILL, *bench.arguments(scenario, time=1.2)]
+    with subprocess.Popen(argv, env=bench.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
+        try:
+            eventually(lambda: (bench.folder / "held").exists() or run.poll() is not None)
+            assert run.poll() is None, run.stderr.read()
+            (bench.folder / "hold").unlink()
+            yield scenario, run
+        finally:
+            run.kill()
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_nothing_and_the_run_resumes(bench, stop):
-    with bench.running("1x100", time=3) as run:
-        eventually(lambda: len(bench.processes()) > 100)
+    with held_in_the_second_block(bench) as (scenario, run):
+        assert len(bench.processes()) > 100
         run.send_signal(stop)
-        assert run.wait(30) == -stop
+        assert run.wait() == -stop
         assert ("--resume" in run.stderr.read()) == (stop != signal.SIGKILL)
     bench.assert_nothing_is_left()
-    first = bench.out / "measurements" / f"{bench.finished()[0]}.json"
+    [first] = (bench.out / "measurements").iterdir()
     kept = first.read_bytes()
-    assert "cannot resume" in bench.collect("1x100", "--resume", time=4, status=1).stderr
-    [result] = bench.results("1x100", "--resume", time=3)
+    assert "cannot resume" in bench.collect(scenario, "--resume", time=4, status=1).stderr
+    [result] = bench.results(scenario, "--resume", time=1.2)
     assert len(result["block_tps"]) == 3
     assert first.read_bytes() == kept
 
@@ -92,40 +114,44 @@ def test_a_signal_leaves_nothing_and_the_run_resumes(bench, stop):
 def test_a_kill_during_tracing(bench, victim, passes):
     def tracing():
         with contextlib.suppress(psutil.Error):
-            by_name = {process.name(): process for process in bench.processes() if "--version" not in process.cmdline()}
-            loaded = "pgbench" in by_name and "-T" in by_name["pgbench"].cmdline()
-            return loaded and (by_name.get("bpftrace") or by_name.get("perf"))
+            commands = {process: " ".join(process.cmdline()) for process in bench.processes()}
+            loaded = any(re.match(r"\S*pgbench .* -T ", command) for command in commands.values())
+            tracers = [process for process, command in commands.items() if re.match(TRACER, command)]
+            return loaded and tracers and tracers[0]
 
     argv = [*PGDRILL, *bench.arguments("1x1", passes=passes, time=240)]
     with subprocess.Popen(argv, env=bench.env, stderr=subprocess.PIPE, text=True) as run:
         try:
             tracer = eventually(tracing)
             (run if victim == "pgdrill" else tracer).kill()
-            run.wait(30)
+            run.wait()
         finally:
             run.kill()
         assert victim == "pgdrill" or (run.returncode == 1 and victim in run.stderr.read())
 
 
-@pytest.mark.alone
 @pytest.mark.tracing
-def test_the_next_run_reclaims_what_a_crash_left(bench):
-    stale = [bench.scratch / "pgdrill-scratch-stale", cgroup_mount() / "pgdrill-scratch-stale"]
-    for path in stale:
-        path.mkdir(exist_ok=True)
-        os.utime(path, (time.time() - 60,) * 2)
-    bench.collect("1x1")
-    assert not any(path.exists() for path in stale)
+def test_the_next_run_reclaims_what_a_crash_left(bench, monkeypatch):
+    """The run makes its cgroups within one of the test's, where no other test's run can tidy up first."""
+    with scratch.scratch_cgroup() as parent:
+        monkeypatch.setattr(scratch, "cgroup_mount", lambda: parent)
+        stale = [bench.scratch / "pgdrill-scratch-stale", parent / "pgdrill-scratch-stale"]
+        for path in stale:
+            path.mkdir()
+            os.utime(path, (time.time() - 60,) * 2)
+        bench.collect("1x1")
+        assert not any(path.exists() for path in stale)
 
 
-@pytest.mark.alone
 def test_two_runs_at_once(bench):
-    with bench.running("1x1", time=8) as run:
-        assert "another pgdrill is writing" in bench.collect("1x1", "--resume", time=8, status=1).stderr
-        bench.collect("1x1", "--out", bench.folder / "second")
-        assert run.wait(120) == 0
-    for out in (bench.out, bench.folder / "second"):
-        assert "[concurrent-run]" in pgdrill("summary", out).stdout
+    def warnings_of_a_run_into(name):
+        done = bench.collect("1x1", "--out", bench.folder / name, "--format", "json")
+        return ids(json.loads(done.stdout)["warnings"])
+
+    with held_in_the_second_block(bench) as (scenario, _):
+        assert "another pgdrill is writing" in bench.collect(scenario, "--resume", time=1.2, status=1).stderr
+        assert warnings_of_a_run_into("beside") == ["concurrent-run"]
+    assert warnings_of_a_run_into("afterwards") == []
 
 
 @pytest.mark.tracing
@@ -135,7 +161,6 @@ def test_a_full_disk(bench, full):
     place, size = (bench.out, "24k") if full == "run" else (bench.scratch, "50m")
     place.mkdir(exist_ok=True)
     script = f'mount -t tmpfs -o size={size} none "$0" && exec "$@"'
-    argv = ["unshare", "--mount", "sh", "-c", script, place, *PGDRILL, *bench.arguments("1x1", time=4)]
-    done = subprocess.run(argv, env=bench.env, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 1
-    assert "No space left on device" in done.stderr and "Traceback" not in done.stderr
+    launcher = ["unshare", "--mount", "sh", "-c", script, place]
+    done = pgdrill_process(*bench.arguments("1x1", time=4), launcher=launcher, env=bench.env, status=1)
+    assert "No space left on device" in done.stderr

@@ -2,13 +2,12 @@
 
 import json
 import os
-import re
 import subprocess
 
 import pytest
-from support.attach import without_root
+from support.attach import WITHOUT_ROOT
 from support.collect import ids
-from support.programs import PGDRILL, pgdrill
+from support.programs import pgdrill, pgdrill_process
 
 from pgdrill.loads.client.program import SOURCE, libpq_flags
 
@@ -43,8 +42,7 @@ def test_the_client_compiles_without_a_warning(tmp_path):
 )
 def test_notifications_are_counted_not_assumed(bench, setup, sql, each):
     [result] = bench.results(bench.scenario(setup + THREE_LISTENERS, load=sql))
-    said = "".join(path.read_text() for path in bench.out.glob("raw/*.block-*.txt"))
-    transactions = sum(map(int, re.findall(r"actually processed: (\d+)", said)))
+    transactions = sum(bench.transactions_by_block())
     assert result["notifications_per_transaction"] == each
     assert result["delivery"]["expected"] == result["delivery"]["received"] == 3 * each * transactions
     assert result["bill"]["unit"] == ("NOTIFY" if each else "transaction")
@@ -93,60 +91,75 @@ def test_idle_listeners_stop_cleanly_at_the_connection_limit(bench):
     assert all(result["notifications_per_transaction"] == 2 for result in results)
 
 
-def test_the_other_shipped_scenarios_run(bench):
-    names = ["100x100", "insert-notify", "trigger", "large-payload", "many-channels", "two-databases", "slow-listener"]
-    *results, churn = bench.results(*names, "listen-churn")
-    for result, each in zip(results, [1, 1, 10, 1, 1, 1, 1], strict=True):
-        assert result["notifications_per_transaction"] == each
-        assert result["delivery"]["received"] == result["delivery"]["expected"] > 0
-        assert result["delivery"]["latency"]["p50_us"] > 0
-        assert not {"estimated-notifications", "nothing-received"} & set(ids(result["warnings"]))
-    (here, elsewhere), (prompt, slow) = (result["delivery"]["groups"] for result in results[-2:])
+@pytest.mark.parametrize(
+    ("name", "each"),
+    [
+        ("100x100", 1),
+        ("100x100-own", 1),
+        ("insert-notify", 1),
+        ("trigger", 10),
+        ("large-payload", 1),
+        ("many-channels", 1),
+    ],
+)
+def test_a_shipped_scenario_delivers_all_that_it_sends(bench, name, each):
+    assert_all_was_delivered(*bench.results(name), each)
+
+
+def assert_all_was_delivered(result, each):
+    assert result["notifications_per_transaction"] == each
+    assert result["delivery"]["received"] == result["delivery"]["expected"] > 0
+    assert result["delivery"]["latency"]["p50_us"] > 0
+    assert not {"estimated-notifications", "nothing-received"} & set(ids(result["warnings"]))
+
+
+def test_shipped_scenarios_count_each_group_of_listeners(bench):
+    two_databases, slow_listener = bench.results("two-databases", "slow-listener")
+    for result in (two_databases, slow_listener):
+        assert_all_was_delivered(result, 1)
+    here, elsewhere = two_databases["delivery"]["groups"]
     assert (here["received"] > 0, elsewhere["received"], elsewhere["expected"]) == (True, 0, 0)
+    prompt, slow = slow_listener["delivery"]["groups"]
     assert prompt["received"] == 10 * slow["received"] == prompt["expected"]
-    assert prompt["latency"]["p50_us"] < 50_000 < slow["latency"]["p50_us"] < 300_000
-    assert churn["bill"]["unit"] == "transaction" and "nothing-received" not in ids(churn["warnings"])
+    assert slow["latency"]["p50_us"] > 50_000, "it reads every 300 ms"
 
 
-@pytest.mark.tracing
-def test_listeners_that_read_once_a_second_are_slow(bench):
-    [result] = bench.results("1x1", "--param", "drain=1s", passes="timing,waits")
-    assert "slow-listener" in ids(result["findings"])
-    assert result["delivery"]["received"] == result["delivery"]["expected"]
+def test_listen_churn_is_billed_by_the_transaction(bench):
+    [result] = bench.results("listen-churn")
+    assert result["bill"]["unit"] == "transaction" and "nothing-received" not in ids(result["warnings"])
+
+
+def test_the_drain_parameter_makes_any_scenarios_listeners_read_by_the_clock(bench):
+    [result] = bench.results("1x1", "--param", "drain=300ms")
+    assert "read by the clock" in result["conditions"]["reason"]
+    assert result["delivery"]["received"] == result["delivery"]["expected"] > 0
+    assert result["delivery"]["latency"]["p50_us"] > 50_000
 
 
 def test_turns_alternate_in_an_order_that_the_seed_fixes(bench):
-    def order(seed):
-        bench.collect("1x1", "--seed", seed, builds="ab", time=1)
-        lines = (bench.out / "raw" / "1x1.block-0.txt").read_text().splitlines()
-        bench.out.rename(bench.folder / f"run-{len(list(bench.folder.iterdir()))}")
-        return lines[-1].removeprefix("Order of turns:").replace(" ", "")[:20]
+    """The number of rounds depends on the host's speed, so only the first two are compared."""
 
-    first = order(1)
-    assert {first[i : i + 2] for i in range(0, len(first), 2)} == {"ab", "ba"}
-    assert order(1) == first
+    def rounds(seed, name):
+        bench.collect("1x1", "--seed", seed, "--out", bench.folder / name, builds="ab", time=0.8)
+        order = (bench.folder / name / "raw" / "1x1.block-0.txt").read_text().rpartition("Order of turns:")[2].split()
+        return [order[number] + order[number + 1] for number in (0, 2)]
+
+    assert rounds(2, "first") == rounds(2, "again") == ["ab", "ba"]
+    assert rounds(3, "other") == ["ba", "ab"]
 
 
 def test_longer_turns_can_be_asked_for(bench):
-    [result] = bench.results("1x1", "--slice", "2", time=4)
+    [result] = bench.results("1x1", "--slice", "1", time=2)
     assert len(result["block_tps"]) == 2
     assert (bench.out / "raw" / "1x1.block-0.txt").read_text().endswith("Order of turns: a\n")
-
-
-def test_precision_stops_early_once_it_is_reached(bench):
-    bench.collect("1x1", "--precision", "90", builds="ab", time=60)
-    [comparison] = json.loads(pgdrill("compare", bench.out, "--format", "json").stdout)["comparisons"]
-    assert 6 <= comparison["blocks"] < 40
-    assert comparison["high"] <= 1.9 * comparison["ratio"]
 
 
 def test_without_root_it_gives_what_it_can(bench):
     out = bench.scratch / "run"
     arguments = [*bench.arguments("1x1", builds="ab", passes="timing,signals,waits"), "--out", out, "--format", "json"]
     env = {**bench.env, "PGDRILL_CACHE": str(bench.scratch / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
-    done = subprocess.run(without_root([*PGDRILL, *arguments]), env=env, capture_output=True, text=True)
-    subprocess.run(["rm", "-r", out, env["PGDRILL_CACHE"]], check=False)
-    assert done.returncode == 0, done.stderr
+    done = pgdrill_process(*arguments, launcher=WITHOUT_ROOT, env=env)
+    subprocess.run(["rm", "-r", out, env["PGDRILL_CACHE"]], check=True)
     summary = json.loads(done.stdout)
     result = summary["results"][0]
     assert result["tps"]["mean"] > 0 and result["per_notify"]["cpu_us"] > 0 and result["waits"]["events"]

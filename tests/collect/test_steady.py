@@ -2,13 +2,13 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 
 import psutil
 import pytest
-from support.attach import without_root
-from support.collect import ids
+from support.attach import WITHOUT_ROOT
 from support.programs import PGDRILL, eventually, pgdrill
 
 from pgdrill.runs.reader import open_run
@@ -30,7 +30,7 @@ measure pgbench
 @pytest.mark.parametrize(
     ("command", "sql", "method", "reason"),
     [
-        (f"pgbench {NOTIFY} -c 3", "", "steady", ""),
+        (f"pgbench {NOTIFY} -c 3", "", "steady", "^$"),
         (f"pgbench {NOTIFY} -R 500", "", "restarted", "-R"),
         (f"pgbench {NOTIFY} -C", "", "restarted", "-C"),
         ("pingpong", "", "restarted", "pgbench"),
@@ -42,24 +42,33 @@ measure pgbench
 def test_the_method_suits_the_load_and_is_recorded(bench, command, sql, method, reason):
     [result] = bench.results(bench.scenario(f"listeners 1\nmeasure {command}\n", load=sql))
     assert result["conditions"]["method"] == method
-    assert reason in result["conditions"]["reason"]
+    assert re.search(reason, result["conditions"]["reason"])
     assert result["tps"]["mean"] > 0
     assert f"mine: {method}" in (bench.out / "summary.txt").read_text()
 
 
-@pytest.mark.alone
-def test_pauses_are_not_in_the_tps_and_backends_are_old(bench):
-    """Each transaction burns 5 ms by the clock, so one client can do 200 a second at most."""
+def test_pauses_are_in_neither_the_time_nor_the_count_of_a_turn(bench):
+    """Each transaction spins for 5 ms by the clock. Only one that a pause has cut in two can take less of a turn."""
     burn = """DO $$DECLARE until timestamptz := clock_timestamp() + '5 ms';
         BEGIN WHILE clock_timestamp() < until LOOP END LOOP; END$$;"""
     scenario = bench.scenario('measure pgbench -n -f "$HERE/load.sql"\n', load=burn)
-    slow, _, crowd, _ = bench.results(scenario, "100x1", builds="ab", time=1)
-    assert 130 < slow["tps"]["mean"] < 215, "with the other side's turns in it, it would be under 100"
-    assert "young-backends" not in ids(crowd["warnings"])
+    result, _ = bench.results(scenario, builds="ab", time=1)
+    assert [window["name"] for window in result["windows"]] == ["timing", "timing"]
+    for name, block in open_run(bench.out).measurements.items():
+        span = max(side.end for side in block.sides) - min(side.start for side in block.sides)
+        loads = [load for side in block.sides for load in side.slices]
+        assert sum(load.seconds for load in loads) <= span, "the builds never run at the same time"
+        turns = (bench.out / "raw" / f"{name}.txt").read_text().rpartition("Order of turns:")[2].split()
+        assert 0 < sum(load.transactions for load in loads) <= 200 * sum(load.seconds for load in loads) + len(turns)
+
+
+def test_backends_are_old_before_they_are_timed(bench):
+    """Among 100 new backends, each commit would take a page fault. Old ones take about ten each, whatever they do."""
+    bench.collect("100x1", time=1)
     run = open_run(bench.out)
-    loads = [load for block in run.blocks(run.cells()[-1]).values() for load in block.slices]
-    assert sum(load.page_faults for load in loads) < 0.5 * sum(load.transactions for load in loads)
-    assert [window["name"] for window in crowd["windows"]] == ["timing", "timing"]
+    loads = [load for block in run.blocks(run.cells()[0]).values() for load in block.slices]
+    assert len(loads) == 2
+    assert all(load.page_faults < 20 * load.clients + 0.25 * load.transactions for load in loads)
 
 
 @pytest.mark.parametrize(("pin", "recorded"), [("auto", "fixed"), ("apart", "apart"), ("none", "none")])
@@ -86,12 +95,12 @@ def test_what_was_paused_ends_with_pgdrill(bench, root, stop):
     made = [bench.scratch / "run", bench.scratch / "cache"]
     argv = [*PGDRILL, *bench.arguments("1x1", builds="ab", time=600), "--out", made[0]]
     env = {**bench.env, "PGDRILL_CACHE": str(made[1]), "PYTHONDONTWRITEBYTECODE": "1"}
-    with subprocess.Popen(argv if root else without_root(argv), env=env, stderr=subprocess.DEVNULL) as run:
+    with subprocess.Popen(argv if root else [*WITHOUT_ROOT, *argv], env=env, stderr=subprocess.DEVNULL) as run:
         try:
             eventually(taking_turns)
             run.send_signal(stop)
-            assert run.wait(30) == -stop
+            assert run.wait() == -stop
         finally:
             run.kill()
-    eventually(lambda: not bench.processes(), timeout=20)
+    eventually(lambda: not bench.processes())
     subprocess.run(["rm", "-r", *made], check=True)

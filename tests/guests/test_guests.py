@@ -1,12 +1,13 @@
 """pgdrill on other kernels, tools and processors, with each system's packaged server."""
 
 import json
+import shutil
 
 import pytest
-from support.guests import boot, chosen_guests
+from support.guests import GUESTS, TOOLS, boot
 from support.programs import ROOT
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.slow, pytest.mark.tracing]
 
 PACKAGED = "--build packaged=$(echo /usr/lib/postgresql/*) --timeout 600"
 SCENARIO = """\
@@ -15,8 +16,10 @@ measure pgbench -n -c 1 -f "$HERE/notify.sql"
 """
 
 
-@pytest.fixture(scope="module", params=chosen_guests())
+@pytest.fixture(scope="module", params=GUESTS)
 def guest(request):
+    if missing := [tool for tool in TOOLS if not shutil.which(tool)]:
+        pytest.skip(f"{missing[0]} is not installed")
     with boot(request.param) as booted:
         booted.run(r"printf 'NOTIFY jobs;\n\\sleep 100 ms\n' >/tmp/notify.sql")
         yield booted

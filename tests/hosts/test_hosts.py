@@ -12,7 +12,7 @@ from support.programs import PGDRILL, eventually, pgdrill, system_prefix
 
 from pgdrill.runs.reader import open_run
 
-pytestmark = pytest.mark.tracing
+pytestmark = [pytest.mark.slow, pytest.mark.tracing]
 
 HOSTS = ("alpha", "beta", "gamma")
 SCENARIO = '# Odd {{ text }}.\nlisteners 2\nmeasure pgbench -n -f "$HERE/it\'s {{ 1 }}.sql"\n'
@@ -101,5 +101,7 @@ def test_nothing_is_left_running_there(hosts, tmp_path, stop):
     with start(hosts, ["alpha"], tmp_path, "1x1", "--time=600", "--passes=timing", "--precision=0.001") as run:
         while_running(run, lambda: measured(hosts, "alpha") != old)
         run.send_signal(stop)
-        ended(run, -stop)
-    eventually(lambda: set(hosts.pids("alpha")) <= set(idle), 5 if stop == signal.SIGINT else 60)
+        _, said = ended(run, -stop)
+    if stop == signal.SIGINT:  # pgdrill has had the host's word that the job is over
+        assert "Stopping alpha" in said and "did not answer" not in said
+    eventually(lambda: set(hosts.pids("alpha")) <= set(idle))

@@ -46,7 +46,12 @@ def test_scenarios_are_repeated_or_dealt_out():
 
 @pytest.mark.parametrize(
     ("content", "said"),
-    [(None, "does not exist"), (b"", "names no host"), (b"[open\n", "names no host"), (b"\xff\xfea\0\n\0", "host")],
+    [
+        (None, "does not exist"),
+        (b"", "names no host"),
+        (b"[open\n", "names no host"),
+        (b"\xff\xfea\0\n\0", "plain UTF-8"),
+    ],
 )
 def test_a_bad_inventory_is_named(tmp_path, content, said):
     if content is not None:

@@ -25,6 +25,14 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
+def test_the_wheel_holds_the_scenarios_probes_patches_and_templates(wheel):
+    tracked = check("git", "ls-files", "src/pgdrill", "scenarios", "probes", "patches", cwd=ROOT).splitlines()
+    wanted = {f"pgdrill/{name.removeprefix('src/pgdrill/')}" for name in tracked if (ROOT / name).is_file()}
+    with zipfile.ZipFile(wheel) as archive:
+        assert wanted - set(archive.namelist()) == set()
+    assert "pgdrill/probes/signals.bt" in wanted
+
+
 def test_a_git_url_gives_the_same_package(wheel, tmp_path):
     def contents(path):
         with zipfile.ZipFile(path) as archive:
@@ -39,6 +47,7 @@ def test_a_git_url_gives_the_same_package(wheel, tmp_path):
     assert contents(tmp_path / wheel.name) == contents(wheel)
 
 
+@pytest.mark.slow
 @pytest.mark.tracing
 def test_the_main_job_runs_from_an_install(wheel, tmp_path):
     programs = tmp_path / "venv" / "bin"

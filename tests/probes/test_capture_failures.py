@@ -22,7 +22,7 @@ from pgdrill.collect.passes import WINDOWS
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.runs import schema
 from pgdrill.system.paths import PROBES
-from pgdrill.system.process import spawn, wait_until
+from pgdrill.system.process import spawn
 
 pytestmark = pytest.mark.tracing
 
@@ -117,19 +117,14 @@ def test_bcc_disagrees_when_the_cgroup_holds_another_process(server, tmp_path):
 def test_bcc_agrees_when_one_notify_of_few_falls_just_after_the_window(server, tmp_path):
     with server.cluster.target.connect() as session:
 
-        def notify():
-            due = server.listeners.tally().received + len(server.listeners.all)
-            session.execute("NOTIFY channel_0")
-            assert wait_until(lambda: server.listeners.tally().received >= due, 60)
-
         class Late(Syscount):
             def end(self):
-                notify()
+                server.notify_and_wait(session)
                 super().end()
 
         def observe():
             for _ in range(10):
-                notify()
+                server.notify_and_wait(session)
             time.sleep(1)
             return schema.Load(seconds=1, transactions=10, notifications=10), {}
 

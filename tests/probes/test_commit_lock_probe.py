@@ -38,7 +38,9 @@ def test_the_opening_of_a_window_is_no_release_of_the_lock():
                 queue(waiter)
                 work_the_gate()
                 time.sleep(0.5)
+                before_the_release = time.monotonic_ns()
             work_the_gate()
+            since_the_release = time.monotonic_ns() - before_the_release
             maps = read_maps(last_output(probe).decode())
     assert maps.scalar("@wait_total_ns") > 0.5e9
-    assert maps.scalar("@passing_ns") < 0.25e9
+    assert maps.scalar("@passing_ns") <= since_the_release

@@ -2,12 +2,11 @@
 
 import os
 import shutil
-import subprocess
 
 import pytest
-from support.attach import without_root
+from support.attach import WITHOUT_ROOT
 from support.probes import reading, record, rig
-from support.programs import PGDRILL
+from support.programs import pgdrill, pgdrill_process
 
 from pgdrill.collect.collectors.prerequisites import bcc_tool
 from pgdrill.collect.collectors.probe_output import Maps
@@ -79,7 +78,7 @@ for line in 1 2 3 4; do printf 'off-cpu.bt:%s:1: WARNING: deprecated\\n    code\
 exit 1
 """
     pretend(tmp_path, monkeypatch, "bpftrace", script)
-    said = " ".join(subprocess.run([*PGDRILL, "doctor"], capture_output=True, text=True).stdout.split())
+    said = " ".join(pgdrill("doctor", status=1).stdout.split())
     assert "bpftrace (off-cpu.bt) cannot attach" in said and "the real cause" in said and "deprecated" not in said
 
 
@@ -89,5 +88,5 @@ def test_without_root_perfs_refusal_is_one_sentence(tmp_path, monkeypatch):
         "Error:\nAccess to performance monitoring is limited.\nConsider adjusting /proc/sys/kernel/perf_event_paranoid"
     )
     pretend(tmp_path, monkeypatch, "perf", f'[[ $1 == --version ]] || {{ echo "{words}" >&2; exit 255; }}')
-    said = " ".join(subprocess.run(without_root([*PGDRILL, "doctor"]), capture_output=True, text=True).stdout.split())
+    said = " ".join(pgdrill_process("doctor", launcher=WITHOUT_ROOT, status=1).stdout.split())
     assert "perf: kernel.perf_event_paranoid keeps perf record from this user; run pgdrill with sudo" in said

@@ -7,6 +7,7 @@ from collections import Counter
 import psutil
 import pytest
 from support.probes import OWN_CHANNEL, folded, perf_stat, reading, record, rig, weight
+from support.profiles import sampling_noise
 
 from pgdrill.collect.collectors.commit_lock import CommitLockTimer
 from pgdrill.collect.collectors.cpu_profile import CpuProfiler
@@ -120,16 +121,25 @@ def test_syscalls_agree_with_bcc(fan_out, tmp_path):
     assert not result.warnings
 
 
-def test_fan_out_wastes_few_wakeups_and_its_sleeps_agree_with_proc(fan_out, tmp_path):
+def test_fan_out_wastes_no_wakeup_and_its_sleeps_agree_with_proc(fan_out, tmp_path):
+    """Each NOTIFY waits for the last one's deliveries, so every listener wakes exactly once for it."""
+
     def sleeps():
         return sum(psutil.Process(one.pid).num_ctx_switches().voluntary for one in fan_out.listeners.all)
 
-    before = sleeps()
-    result = record(tmp_path, fan_out.cluster.target, [SyscallCounter, WakeupCounter], lambda: fan_out.load(1, 200))
-    assert reading(result, schema.ContextSwitches).voluntary["listener"] == pytest.approx(sleeps() - before, abs=200)
-    wakeups = reading(result, schema.Wakeups)
-    assert wakeups.total > 100
-    assert wakeups.wasted < 0.1 * wakeups.total
+    def observe():
+        before = sleeps()
+        with fan_out.cluster.target.connect() as session:
+            for _ in range(100):
+                fan_out.notify_and_wait(session)
+        slept.append(sleeps() - before)
+        listeners = {listener.pid: "listener" for listener in fan_out.listeners.all}
+        return Load(seconds=1, transactions=100, notifications=100), listeners
+
+    slept = []
+    result = record(tmp_path, fan_out.cluster.target, [SyscallCounter, WakeupCounter], observe)
+    assert reading(result, schema.ContextSwitches).voluntary["listener"] == pytest.approx(slept[0], abs=200)
+    assert reading(result, schema.Wakeups) == schema.Wakeups(total=100 * 100, wasted=0)
 
 
 def test_connecting_is_kept_apart(single, tmp_path):
@@ -148,7 +158,6 @@ def test_own_channels_waste_most_wakeups(tmp_path):
     assert 0 < wakeups.total - wakeups.wasted <= 3 * 200
 
 
-@pytest.mark.alone
 @pytest.mark.parametrize(("server", "load"), [("fan_out", (1, 300)), ("single", (100, 150))])
 def test_profile_covers_the_server_and_nothing_else(server, load, request, tmp_path):
     started = request.getfixturevalue(server)
@@ -157,7 +166,7 @@ def test_profile_covers_the_server_and_nothing_else(server, load, request, tmp_p
     )
     profile = reading(result, schema.CpuProfile)
     assert profile.lost_samples == 0
-    assert profile.sampled_seconds / profile.cpu_seconds == pytest.approx(1, abs=0.1)
+    assert profile.sampled_seconds / profile.cpu_seconds == pytest.approx(1, abs=sampling_noise(profile.samples))
     stacks = folded(tmp_path, profile)
     assert weight(stacks, "PostgresMain") > 0.7 * weight(stacks)
     assert weight(stacks, "notifier", "AtCommit_Notify") > 0
@@ -177,7 +186,8 @@ def test_profile_without_a_cgroup_is_filtered_unless_perf_data_is_kept(single, t
     assert weight(stacks, "notifier", "PostgresMain") > 0
     assert weight(stacks, "listener", "PostgresMain") > 0
     assert bool(list(tmp_path.rglob("*perf.data"))) == keep
-    assert all(scope in line for line in (tmp_path / "commands.log").read_text().splitlines() if "perf record" in line)
+    commands = [line for line in (tmp_path / "commands.log").read_text().splitlines() if "perf record" in line]
+    assert commands and all(scope in command for command in commands)
 
 
 def test_waits_pass_times_every_commit(single, tmp_path):

@@ -12,8 +12,6 @@ from pgdrill.render.studies import study_charts
 from pgdrill.runs.reader import open_run
 from pgdrill.runs.schema import Notice, Patch, ScenarioInfo
 
-expect.set_options(timeout=30_000)
-
 COMMIT = "notifier;main;ServerLoop;PostgresMain;CommitTransaction"
 SHARED = {
     f"{COMMIT};AtCommit_Notify;kill;do_syscall_64_[k]": 2000,

@@ -1,10 +1,9 @@
 import json
-import subprocess
 
 import pytest
-from support.attach import without_root
+from support.attach import WITHOUT_ROOT
 from support.fake_host import path_without
-from support.programs import PGDRILL, pgdrill
+from support.programs import pgdrill, pgdrill_process
 
 pytestmark = pytest.mark.tracing
 
@@ -32,7 +31,7 @@ def test_a_missing_tool_and_one_that_only_pretends_are_told_apart(tmp_path):
 
 
 def test_without_root_the_fix_is_sudo():
-    done = subprocess.run(without_root([*PGDRILL, "doctor", "--format", "json"]), capture_output=True, timeout=300)
+    done = pgdrill_process("doctor", "--format", "json", launcher=WITHOUT_ROOT, status=1)
     found = problems(done.stdout)
     assert "sudo" in found["bpftrace"]
     assert "client" not in found

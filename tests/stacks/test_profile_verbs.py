@@ -7,7 +7,7 @@ import sys
 import pytest
 from support.made_up_runs import add_stacks, made_up_run
 from support.profiles import HOSTILE, STACKS
-from support.programs import pgdrill
+from support.programs import pgdrill, pgdrill_process
 
 from pgdrill.analysis.profiles import cell_profile
 from pgdrill.analysis.summary import summarize
@@ -116,7 +116,7 @@ def test_the_divisor(run, transactions, notifications, per):
 def test_fold_reads_standard_input_and_passes_bytes_through():
     form = STACKS / "forms/perf_non_utf8.txt"
     with form.open("rb") as text:
-        folded = pgdrill("fold", "-", stdin=text).stdout
+        folded = pgdrill_process("fold", "-", stdin=text).stdout
     assert folded.encode(errors="surrogateescape") == form.with_suffix(".folded").read_bytes()
 
 

@@ -1,4 +1,5 @@
 import gzip
+import re
 import subprocess
 from collections import Counter
 
@@ -76,9 +77,11 @@ def test_a_call_is_seen_in_its_own_caller_only(flags, tmp_path):
 def test_a_cut_binary_has_no_symbols(tmp_path):
     program = compiled(tmp_path)
     data = program.read_bytes()
+    main = int(re.search(r"(\w+) T main", subprocess.check_output(["nm", program], text=True))[1], 16)
+    assert Elf(program.name, tmp_path).symbol_at(main)
     for size in (0, 20, 100, len(data) // 2):
         program.write_bytes(data[:size])
-        assert Elf(program.name, tmp_path).symbol_at(0x1200) is None
+        assert Elf(program.name, tmp_path).symbol_at(main) is None
 
 
 def recorded(folder, *options, flags=()):

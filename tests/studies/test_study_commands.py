@@ -8,16 +8,13 @@ from xml.etree import ElementTree
 
 import pytest
 from support.made_up_runs import add_blocks, add_stacks, made_up_run, ping_pong, steady
+from support.programs import pgdrill, pgdrill_process
 
 from pgdrill.analysis.summary import summarize
 from pgdrill.render.studies import study_tables
 from pgdrill.runs.reader import open_run
 
 SLOPES = {"stock": 4, "=fast": 1, "_slow$": 8}
-
-
-def pgdrill(*arguments, **options):
-    return subprocess.run([sys.executable, "-m", "pgdrill", *arguments], capture_output=True, text=True, **options)
 
 
 def rows(path):
@@ -46,13 +43,12 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def reported(run):
-    done = pgdrill("report", run)
-    assert (done.returncode, done.stdout) == (0, f"{run}/report.html\n"), done.stderr
+    assert pgdrill("report", run).stdout == f"{run}/report.html\n"
     return run
 
 
-def fits(source, *options, **more):
-    return json.loads(pgdrill("scaling", source, "--format", "json", *options, **more).stdout)["fits"]
+def fits(source, *options):
+    return json.loads(pgdrill("scaling", source, "--format", "json", *options).stdout)["fits"]
 
 
 def test_a_runs_fit_counts_the_two_players(run):
@@ -65,7 +61,8 @@ def test_a_runs_fit_counts_the_two_players(run):
 def test_a_runs_csv_gives_the_same_fit(reported):
     path = reported / "tables/any-name.step=10.latency.csv"
     assert path.read_text().startswith("connections,min_ms,q1_ms,median_ms,q3_ms,max_ms,avg_ms,stddev_ms,version\n")
-    assert [fit["slope_us"] for fit in fits("-", input=path.read_text())] == pytest.approx(list(SLOPES.values()))
+    piped = json.loads(pgdrill_process("scaling", "-", "--format", "json", input=path.read_text()).stdout)
+    assert [fit["slope_us"] for fit in piped["fits"]] == pytest.approx(list(SLOPES.values()))
     assert {row["version"] for row in rows(path)} == {"stock", "'=fast", "_slow$"}
 
 
@@ -106,16 +103,14 @@ def test_a_plain_run_has_no_study_and_loads_no_matplotlib(tmp_path):
     with made_up_run(tmp_path) as writer:
         add_blocks(writer, "idle-listeners", {"idle": "5"}, {"stock": steady(9, 10), "nolock": steady(10, 9)})
     assert study_tables(summarize(open_run(tmp_path))) == []
-    refused = pgdrill("scaling", tmp_path)
-    assert (refused.returncode, "no ping-pong timings" in refused.stderr) == (1, True)
+    assert "no ping-pong timings" in pgdrill("scaling", tmp_path, status=1).stderr
     command = [sys.executable, "-X", "importtime", "-m", "pgdrill", "report", tmp_path]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert ("jinja2" in imports, "matplotlib" in imports) == (True, False)
 
 
 def test_nothing_to_fit_is_a_failure_with_null_numbers(run):
-    done = pgdrill("scaling", run, "--min-connections", "5000", "--format", "json")
-    assert done.returncode == 1
+    done = pgdrill("scaling", run, "--min-connections", "5000", "--format", "json", status=1)
     assert {fit["slope_us"] for fit in json.loads(done.stdout)["fits"]} == {None}
 
 

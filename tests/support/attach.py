@@ -30,6 +30,11 @@ from support.programs import PGDRILL, eventually, pgdrill, system_prefix
 
 OWNER = pwd.getpwnam("daemon") if os.geteuid() == 0 else None
 AS_OWNER = {"user": OWNER.pw_uid, "group": OWNER.pw_gid, "extra_groups": []} if OWNER else {}
+# This runs a command as `nobody`, who may still read every file, since the checkout can be in root's home.
+WITHOUT_ROOT = []
+if OWNER:
+    WITHOUT_ROOT = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--securebits=+no_setuid_fixup"]
+    WITHOUT_ROOT += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
 CLEAN_ENV = {key: value for key, value in os.environ.items() if not key.startswith("PG")}
 
 
@@ -159,15 +164,15 @@ def load(target, script, clients=1, *options, application="pgbench"):
                 process.kill()
 
 
-def attach(dsn, out, *options, seconds=2, **run_options):
+def attach(dsn, out, *options, seconds=2):
     """Attach, and return the one result of the summary."""
-    done = pgdrill("attach", "--dsn", dsn, "--time", seconds, "--out", out, "--format", "json", *options, **run_options)
+    done = pgdrill("attach", "--dsn", dsn, "--time", seconds, "--out", out, "--format", "json", *options)
     [result] = json.loads(done.stdout)["results"]
     return result
 
 
 def watch(dsn, out, passes, *, seconds):
-    """The same in this process, and without drawing the report."""
+    """The same, without drawing the report."""
     run_attach(Login(dsn), seconds, choose_passes(passes), out)
     [result] = summarize(open_run(out)).results
     return msgspec.to_builtins(result)
@@ -177,10 +182,10 @@ def findings(result):
     return {finding["id"]: finding["text"] for finding in result["findings"]}
 
 
-def start_attach(dsn, out, *options, **popen_options):
-    """An attach that would last for minutes, once it has finished a window of its own."""
-    argv = [*PGDRILL, "attach", "--dsn", dsn, "--time", "600", "--out", out, *options]
-    process = subprocess.Popen(argv, stderr=subprocess.PIPE, text=True, **popen_options)
+def start_attach(dsn, out, *options):
+    """An attach in a process of its own, once it has finished a window of its own."""
+    argv = [*PGDRILL, "attach", "--dsn", dsn, "--out", out, *options]
+    process = subprocess.Popen(argv, stderr=subprocess.PIPE, text=True)
     eventually(
         lambda: (
             ((out / "manifest.json").exists() and "attach.001" in (out / "manifest.json").read_text())
@@ -189,12 +194,6 @@ def start_attach(dsn, out, *options, **popen_options):
     )
     assert process.poll() is None, process.stderr.read()
     return process
-
-
-def without_root(argv):
-    """As `nobody`. It may still read files, and access(2) says so, since the checkout can be in root's home."""
-    reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search", "--securebits=+no_setuid_fixup"]
-    return ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", *reading, *argv] if OWNER else argv
 
 
 @contextlib.contextmanager

@@ -11,6 +11,6 @@ SOURCES = pytest.mark.parametrize("source", ["release:15", "release:18"])
 
 
 def check(*args, status=0):
-    done = pgdrill("check", *args, "--format", "json", status=status, timeout=3600)
+    done = pgdrill("check", *args, "--format", "json", status=status)
     (table,) = json.loads(done.stdout)["tables"]
     return {row["check"]: row["result"] for row in table["rows"]}, table["title"], done.stderr

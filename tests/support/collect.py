@@ -3,14 +3,15 @@
 import contextlib
 import json
 import os
-import subprocess
+import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
-from support.programs import PGDRILL, eventually, pgdrill, system_prefix
+from support.programs import eventually, pgdrill, system_prefix
 
 
 @dataclass
@@ -39,26 +40,21 @@ class Workbench:
         return ["collect", *specs, "--passes", passes, "--time", str(time), "--out", str(self.out), *map(str, args)]
 
     def collect(self, *args, status=0, **options):
-        return pgdrill(*self.arguments(*args, **options), status=status, env=self.env)
+        """The run is shown only this test's processes, so that it does not warn of the runs of other tests."""
+        with mock.patch("psutil.process_iter", lambda: psutil.Process().children(recursive=True)):
+            return pgdrill(*self.arguments(*args, **options), status=status, env=self.env)
 
     def results(self, *args, **options):
         return json.loads(self.collect(*args, "--format", "json", **options).stdout)["results"]
 
-    @contextlib.contextmanager
-    def running(self, *args, **options):
-        """A run that has finished one measurement, and has more to do."""
-        argv = [*PGDRILL, *self.arguments(*args, **options)]
-        with subprocess.Popen(argv, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
-            try:
-                eventually(lambda: run.poll() is not None or self.finished())
-                assert run.poll() is None, run.stderr.read()
-                yield run
-            finally:
-                run.kill()
-
     def finished(self):
         manifest = self.out / "manifest.json"
         return json.loads(manifest.read_text())["measurements"] if manifest.exists() else []
+
+    def transactions_by_block(self):
+        """By pgbench's own summaries."""
+        summaries = [path.read_text() for path in self.out.glob("raw/*.block-*.txt")]
+        return [sum(map(int, re.findall(r"actually processed: (\d+)", text))) for text in summaries]
 
     def processes(self):
         """Whatever the run started: children inherit its TMPDIR, and a server's working folder is in it."""
@@ -70,7 +66,7 @@ class Workbench:
         return found
 
     def assert_nothing_is_left(self):
-        eventually(lambda: not self.processes() and not any(self.scratch.iterdir()), timeout=20)
+        eventually(lambda: not self.processes() and not any(self.scratch.iterdir()), timeout=60)
 
 
 @contextlib.contextmanager

@@ -26,6 +26,7 @@ MACHINES = {
     "arm64": ("aarch64", "ttyAMA0", ["-M", "virt", "-cpu", "cortex-a72", "-accel", "tcg,thread=multi"]),
 }
 GUESTS = [f"{system}-{arch}" for system in SUITES for arch in MACHINES]
+TOOLS = ("cpio", "mmdebstrap", "qemu-system-aarch64", "qemu-system-x86_64")
 PACKAGES = (
     "base-files base-passwd bash binutils bison bpftrace bzip2 coreutils dash flex gcc grep gzip "
     "libbpf-tools libc-bin libc6-dev libdevel-nytprof-perl libpq-dev linux-perf make mount patch postgresql python3 "
@@ -42,12 +43,6 @@ UNUSED = (
 )
 NICE = -10
 ACCOUNTS = {"root": 0, "postgres": 100, "nobody": 65534}
-
-
-def chosen_guests():
-    """CI has time for one."""
-    wanted = os.environ.get("PGDRILL_TEST_GUESTS") or "debian13-arm64"
-    return GUESTS if wanted == "all" else wanted.split(",")
 
 
 class Guest:

@@ -101,15 +101,51 @@ def pileup(stage):
     stage.load("vault", "INSERT INTO tokens (body) VALUES ('x')", 30)
 
 
+def pileup_without_trigger(stage):
+    pileup(stage)
+    stage.sql("DROP TRIGGER tell ON tokens")
+
+
+def no_load(stage):
+    stage.listeners("till", 5, "sold")
+
+
+def hundred_notifiers(stage):
+    stage.load("crowd", "NOTIFY sold", 100, "--jobs=100")
+
+
+def burst(stage):
+    """A healthy load. Six seconds later, 30 more sessions write for two seconds."""
+
+    def cron():
+        with Stage(stage.target) as own:
+            own.load("cron", "INSERT INTO sales (body) VALUES ('x')", 30)
+            time.sleep(2)
+
+    healthy(stage)
+    timer = threading.Timer(6, cron)
+    timer.start()
+    stage.callback(timer.join)
+
+
+def hangs_for_the_standby(target, writer):
+    """Commits get through until the checkpointer has seen the new setting, so send another whenever one has ended."""
+    wire = writer.pgconn
+    wire.consume_input()
+    if not wire.is_busy():
+        while wire.get_result():
+            pass
+        wire.send_query(b"INSERT INTO sales (body) VALUES ('x')")
+    return target.one("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
+
+
 def dead_standby(stage):
     stage.table("sales", "sold")
     stage.listeners("till", 1, "sold")
     writer = stage.session("shop")
     stage.sql("ALTER SYSTEM SET synchronous_standby_names = 'gone'")
     stage.sql("SELECT pg_reload_conf()")
-    time.sleep(0.5)
-    writer.pgconn.send_query(b"INSERT INTO sales (body) VALUES ('x')")
-    eventually(lambda: stage.target.one("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
+    eventually(lambda: hangs_for_the_standby(stage.target, writer))
     stage.load("cache", "NOTIFY sold", 5)
     stage.callback(stage.sql, "SELECT pg_reload_conf()")
     stage.callback(stage.sql, "ALTER SYSTEM RESET synchronous_standby_names")
@@ -157,10 +193,22 @@ def idle_listeners(stage):
     stage.load("feed", "SELECT pg_notify('prices', '')", 1, "--rate=80")
 
 
+def passing_backends(stage):
+    """Each transaction has a connection of its own, and its trigger wakes the listeners of another channel."""
+    stage.table("orders", "ordered")
+    stage.listeners("gateway", 100, "elsewhere")
+    stage.load("shop", "INSERT INTO orders (body) VALUES ('x')", 1, "--connect")
+
+
+def fan_out(stage):
+    stage.listeners("screen", 50, "prices")
+    stage.load("feed", "NOTIFY prices")
+
+
 def churn(stage):
     stage.listeners("till", 1, "sold")
     stage.load("poller", "LISTEN replies;\nSELECT 1;\nUNLISTEN *;", 8)
-    stage.load("shop", "NOTIFY sold", 1, "--rate=50")
+    stage.load("shop", "NOTIFY sold", 1, "--rate=1000")
 
 
 def pooled_listener(stage, mode="transaction"):

@@ -1,6 +1,9 @@
 """Run folders with invented measurements, for the tests of what is drawn from them."""
 
+from pathlib import Path
+
 from pgdrill.runs.histogram import histogram
+from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import (
     Block,
     BuildInfo,
@@ -19,14 +22,28 @@ SAMPLE_NS = 1_000_000
 NOTIFICATIONS = 1000
 
 
-def made_up_run(path, builds=("stock", "nolock"), kind="collect", command=("pgdrill", "collect")):
-    """A context manager that gives the run's writer."""
+def made_up_manifest(builds=("stock", "nolock"), kind="collect", command=("pgdrill", "collect")):
     host = Host(id="0", os="Debian 12", kernel="6.1", arch="x86_64", cpu="Some CPU", cpus=2, memory_bytes=2**32)
     infos = [BuildInfo(name=name, version="18.1", major=18, source="a tarball", arch="x86_64") for name in builds]
-    manifest = Manifest(
+    return Manifest(
         kind=kind, pgdrill="0.1.0", started="2026-01-02T03:04:05Z", command=list(command), host=host, builds=infos
     )
-    return write_run(path, manifest)
+
+
+def made_up_run(path, **manifest):
+    """A context manager that gives the run's writer."""
+    return write_run(path, made_up_manifest(**manifest))
+
+
+def run_in_memory():
+    """A run with no folder and no measurements yet, for simulations that make thousands."""
+    return Run(Path(), made_up_manifest(), {}, [])
+
+
+def block_of(number, scenario, rates):
+    """A block in which each build ran for one second. `rates` gives its tps, by its name."""
+    sides = [Slices(cell=Cell(scenario=scenario, build=build), slices=steady(rate)) for build, rate in rates.items()]
+    return Block(number=number, sides=sides)
 
 
 def add_blocks(writer, scenario, params, loads):

@@ -51,6 +51,12 @@ class Rig:
         roles = dict.fromkeys(notifiers, "notifier") | {listener.pid: "listener" for listener in self.listeners.all}
         return Load(seconds=1, transactions=clients * each, notifications=clients * each), roles
 
+    def notify_and_wait(self, session):
+        """Send one notification on the shared channel, and wait until every listener has it."""
+        due = self.listeners.tally().received + len(self.listeners.all)
+        session.execute(SHARED_CHANNEL)
+        assert wait_until(lambda: self.listeners.tally().received >= due, 60)
+
 
 @contextlib.contextmanager
 def rig(listeners=0, *, own_channels=False, prefix=None):

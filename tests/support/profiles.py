@@ -1,5 +1,7 @@
 """Small profiles for the tests of readers and views."""
 
+import math
+
 from pgdrill.stacks.profile import NANOSECONDS, Profile
 from support.programs import FIXTURES
 
@@ -29,3 +31,19 @@ def sampled(counts, transactions=None, name="test"):
 def perf_sample(frames, comm="postgres", fields="  3101 [000]   610.000100:       1000 cpu-clock: "):
     """`frames` are `symbol+offset (file)`, leaf first."""
     return "".join([comm, fields, "\n", *(f"\t{0x4000 + i:16x} {frame}\n" for i, frame in enumerate(frames)), "\n"])
+
+
+def sampling_noise(samples):
+    """How far, as a fraction, the CPU time that so many samples show may be from the true one: 5% and four sigmas."""
+    return 0.05 + 4 / math.sqrt(samples)
+
+
+def folded_weight(path, *frames):
+    """The weight of a folded file's stacks that hold these frames, in this order."""
+    total = 0
+    for line in path.read_text().splitlines():
+        stack, weight = line.rsplit(" ", 1)
+        remaining = iter(stack.split(";"))
+        if all(any(wanted in frame for frame in remaining) for wanted in frames):
+            total += float(weight)
+    return total

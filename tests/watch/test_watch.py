@@ -59,7 +59,7 @@ def test_a_burst_is_kept_with_what_came_before_and_tracing_has_a_budget(target, 
         calm = time.time()
         with Stage(target) as stage:
             incidents.pileup(stage)
-            time.sleep(3)
+            eventually(lambda: list(out.glob("incidents/*")))
         [first] = eventually(lambda: reports(out))
         eventually(lambda: "pgdrill_incidents_total 1.0" in metrics.read_text())
     assert "commit-lock" in finding_ids(first) and '"vault"' in (first / "summary.txt").read_text()

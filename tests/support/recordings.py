@@ -1,0 +1,123 @@
+"""Small real runs of known loads, kept in tests/fixtures/recordings, and how each was made."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pgdrill.system.paths import SCENARIOS
+from support import incidents
+from support.attach import open_folder, proxy, server, watch
+from support.collect import workbench
+from support.programs import FIXTURES, pgdrill, system_prefix
+
+FOLDER = FIXTURES / "recordings"
+DEFAULT_PASSES = "timing,profile,signals,syscalls,waits"
+
+
+@dataclass(frozen=True)
+class Attach:
+    """An attach to the host's PostgreSQL while it has a load from `incidents`."""
+
+    start_load: Callable[[incidents.Stage], None]
+    seconds: float = 8
+    passes: str | None = None
+    sql_only: bool = False
+
+    def record(self, out):
+        with server(max_connections=300) as target, incidents.Stage(target) as stage:
+            dsn = target.dsn
+            if self.sql_only:  # Behind a proxy, pgdrill cannot find the server's processes.
+                folder = stage.enter_context(open_folder())
+                stage.enter_context(proxy(target, f"{folder}/.s.PGSQL.{target.port}"))
+                dsn += f" host={folder}"
+            self.start_load(stage)
+            watch(dsn, out, self.passes, seconds=self.seconds)
+
+
+@dataclass(frozen=True)
+class Collect:
+    """A run of one scenario. It is always named `mine`, so that no finding can go by the name."""
+
+    script: str
+    builds: tuple[str, ...] = ("stock",)
+    seconds: float = 3
+    passes: str = DEFAULT_PASSES
+    options: tuple[str, ...] = ()
+    sql: str = ""
+
+    def record(self, out):
+        with workbench(out.parent) as bench, contextlib.chdir(out.parent):
+            specs = [f"--build={build}" for build in self.builds]
+            scenario = bench.scenario(self.script, load=self.sql)
+            bench.collect(
+                scenario, *specs, *self.options, "--out", out, builds=(), passes=self.passes, time=self.seconds
+            )
+
+
+def shipped(name):
+    return (SCENARIOS / f"{name}.sh").read_text()
+
+
+PACKAGED = (f"packaged={system_prefix()}",)
+
+RECORDINGS = {
+    # A live server in trouble.
+    "pileup": Attach(incidents.pileup),
+    "hundred-notifiers": Attach(incidents.hundred_notifiers, seconds=3, passes="timing"),
+    "burst": Attach(incidents.burst, seconds=20, passes="timing"),
+    "dead-standby": Attach(incidents.dead_standby),
+    "storm": Attach(incidents.storm),
+    "forgotten-transaction": Attach(incidents.forgotten_transaction),
+    "deaf-listener": Attach(incidents.deaf_listener),
+    "slow-listener": Attach(incidents.slow_listener),
+    "busy-listener": Attach(incidents.busy_listener),
+    "idle-listeners": Attach(incidents.idle_listeners),
+    "passing-backends": Attach(incidents.passing_backends, seconds=6, passes="signals"),
+    "fan-out": Attach(incidents.fan_out),
+    "churn": Attach(incidents.churn),
+    "pooled-listener": Attach(incidents.pooled_listener),
+    # The same, seen with SQL alone.
+    "pileup-by-sql": Attach(incidents.pileup, seconds=4, sql_only=True),
+    "dead-standby-by-sql": Attach(incidents.dead_standby, seconds=4, sql_only=True),
+    "forgotten-transaction-by-sql": Attach(incidents.forgotten_transaction, seconds=4, sql_only=True),
+    "deaf-listener-by-sql": Attach(incidents.deaf_listener, seconds=4, sql_only=True),
+    "idle-listeners-by-sql": Attach(incidents.idle_listeners, seconds=4, sql_only=True),
+    "churn-by-sql": Attach(incidents.churn, seconds=4, sql_only=True),
+    # A live server that NOTIFY does not hurt.
+    "healthy": Attach(incidents.healthy),
+    "job-queue": Attach(incidents.job_queue, seconds=5),
+    "pool-in-session-mode": Attach(incidents.pool_in_session_mode, seconds=5),
+    "hot-row": Attach(incidents.hot_row, seconds=3, passes="timing"),
+    "pileup-without-trigger": Attach(incidents.pileup_without_trigger, seconds=3, passes="timing"),
+    "no-load": Attach(incidents.no_load, seconds=1, passes="signals"),
+    # Scenarios.
+    "1x1": Collect(shipped("1x1")),
+    "100x1": Collect(shipped("100x1"), builds=("stock", "nolock")),
+    "1x100": Collect(shipped("1x100"), seconds=6),
+    "100x100-own": Collect(shipped("100x100-own")),
+    "insert-notify": Collect(shipped("insert-notify"), builds=("stock", "nolock"), passes="timing,signals,waits"),
+    # On a fast disk, the flush of a small commit is only a third of the time for which the lock is held.
+    "bulky-commits": Collect(
+        'measure pgbench -n -c 20 -f "$HERE/load.sql"',
+        sql="SELECT pg_logical_emit_message(true, 'x', repeat('x', 100000)), pg_notify('jobs', '');",
+        seconds=30,
+        passes="waits",
+    ),
+    "reading-once-a-second": Collect(shipped("1x1"), passes="timing,waits", options=("--param=drain=1s",)),
+    "one-slow-of-eleven": Collect(shipped("slow-listener"), passes="timing"),
+    "journey-1x100": Collect(shipped("1x100"), builds=PACKAGED, seconds=4, passes="locks,journey"),
+    "journey-100x1": Collect(shipped("100x1"), builds=PACKAGED, seconds=4, passes="locks,journey"),
+}
+
+
+def unpack(name, folder):
+    """Return the stored run, as a run folder within `folder`."""
+    shutil.unpack_archive(FOLDER / f"{name}.tar.xz", folder / name)
+    return folder / name
+
+
+def results_of(run):
+    """The results of a run's summary, as `pgdrill summary` gives them."""
+    return json.loads(pgdrill("summary", run, "--format", "json").stdout)["results"]
