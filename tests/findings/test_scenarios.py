@@ -92,3 +92,11 @@ def test_the_longest_stage_is_what_limits_the_load(result_of):
     assert fan_out["the signal loop"] > 10 * fan_out["waiting for the commit lock"]
     lock = result_of("journey-100x1")["waits"]["lock_time"]
     assert lock["handing_on"] > lock["idle"]
+
+
+def test_locks_and_their_callers_are_listed_with_the_most_time_first(result_of):
+    locks = result_of("journey-1x100")["locks"]
+    [queue_lock] = [lock for lock in locks if lock["name"] == "NotifyQueue"]
+    for rows in (locks, queue_lock["callers"]):
+        times = [row["wait_us"] + row["hold_us"] for row in rows]
+        assert len(times) > 2 and times == sorted(times, reverse=True)

@@ -15,7 +15,7 @@ from support.programs import FIXTURES, pgdrill
 pytestmark = pytest.mark.tracing
 compiles = pytest.mark.compiles
 
-DELAY = 200
+PATCH, DELAY = FIXTURES / "delays.patch", 200
 PLACES = {"signal": "the signal loop", "read": "reading the queue", "lock": "writing the queue"}
 # The second statement keeps the notifier busy while the listener reads, so that no delivery queues behind another.
 LOAD = "NOTIFY channel_1;\nSELECT count(*) FROM generate_series(1, 4000);"
@@ -25,32 +25,32 @@ def results_of(run):
     return {one["build"]: one for one in json.loads((run / "summary.json").read_text())["results"]}
 
 
-def stages(result, figure="p50_us"):
-    return {stage["name"]: stage[figure] for stage in result["journey"]["stages"]}
+def stages(result):
+    return {stage["name"]: stage["mean_us"] for stage in result["journey"]["stages"]}
 
 
 @pytest.fixture(scope="module")
 def delayed(tmp_path_factory):
     with workbench(tmp_path_factory.mktemp("inside")) as bench:
-        builds = [f"--build={place}={FIXTURES / 'delays.patch'}" for place in PLACES]
+        builds = [f"--build={place}={PATCH}" for place in PLACES]
         settings = [f"--set={place}:cluster_name={place}" for place in PLACES]
         scenario = bench.scenario('listeners 1\nmeasure pgbench -n -f "$HERE/load.sql"', load=LOAD)
         words = [
             scenario,
-            "--build=stock",
             *builds,
             *settings,
             "--probe=AtCommit_Notify",
             "--probe=asyncQueueAddEntries",
         ]
-        bench.collect(*words, builds=(), passes="profile,locks,journey", time=2)
+        bench.collect(*words, builds=(), passes="locks,journey", time=2)
         yield bench.out
 
 
 @compiles
 @pytest.mark.parametrize("place", PLACES)
 def test_a_delay_is_in_its_stage(delayed, place):
-    assert stages(results_of(delayed)[place], "mean_us")[PLACES[place]] >= DELAY
+    """A listener that is late from the last notification may read this one in the middle of its delay."""
+    assert stages(results_of(delayed)[place])[PLACES[place]] >= DELAY / 2
 
 
 @compiles
@@ -65,27 +65,34 @@ def test_a_delay_is_in_its_lock_and_its_function(delayed):
     signalling = results["signal"]["functions"][0]["roles"]["notifier"]
     assert signalling["calls_per_notify"] == pytest.approx(2, rel=0.1)
     assert signalling["mean_us"] >= 0.9 * DELAY / 2
-    static = results["stock"]["functions"][1]
+    static = results["read"]["functions"][1]
     assert static["calls_per_notify"] == pytest.approx(1, rel=0.1)
     assert static["probe_us"] > 0
 
 
 @compiles
-def test_a_spin_is_on_its_own_line_and_shifted_lines_are_matched(delayed, visit):
-    def rows(*words):
-        return json.loads(pgdrill(*words, "--lines", "--format=json").stdout)["tables"][0]["rows"]
+def test_a_spin_is_on_its_own_line_and_shifted_lines_are_matched(tmp_path, visit):
+    """With 20 listeners, the spin and the call of kill() both take enough of the time to be sampled on any host."""
+    with workbench(tmp_path) as bench:
+        scenario = bench.scenario('listeners 20\nmeasure pgbench -n -f "$HERE/load.sql"', load="NOTIFY channel_1;")
+        builds = ["--build=stock", f"--build=shifted={PATCH}", f"--build=spins={PATCH}"]
+        bench.collect(scenario, *builds, "--set=spins:cluster_name=signal", builds=(), passes="profile", time=5)
 
-    first = rows("top", delayed, "--build=read")[0]
-    assert (first["file"], first["source"]) == ("src/backend/commands/async.c", 'SPIN("read");')
-    new, *others = rows("diff", delayed, "--build=signal", "--limit=0")
+    def rows(verb, build):
+        done = pgdrill(verb, bench.out, "--build", build, "--lines", "--limit=0", "--format=json")
+        return json.loads(done.stdout)["tables"][0]["rows"]
+
+    hottest = rows("top", "spins")[0]
+    assert (hottest["file"], hottest["source"]) == ("src/backend/commands/async.c", 'SPIN("signal");')
+    new = rows("diff", "spins")[0]
     assert (new["source"], new["verdict"], new["line_before"]) == ('SPIN("signal");', "new", None)
-    [kill] = [row for row in others if "SendProcSignal(pid" in row["source"]]
+    [kill] = [row for row in rows("diff", "shifted") if "SendProcSignal(pid" in row["source"]]
     assert kill["line"] > kill["line_before"]
 
-    page = visit(f"{(delayed / 'report.html').as_uri()}#stacks?build=read&search=ProcessIncomingNotify")
+    page = visit(f"{(bench.out / 'report.html').as_uri()}#stacks?build=spins&search=SignalBackends")
     expect(page.locator("#found")).to_contain_text("Matched")
     page.locator("#search").press("Enter")
-    expect(page.locator("#source tr.hot", has_text='SPIN("read");')).to_be_visible()
+    expect(page.locator("#source tr.hot", has_text='SPIN("signal");')).to_be_visible()
 
 
 @compiles
@@ -137,8 +144,10 @@ def test_a_timeline_has_an_arrow_from_each_commit_to_its_deliveries(stripped):
 
 @compiles
 def test_sleeps_on_an_lwlock_keep_their_callers(tmp_path):
+    """With no commit lock, the notifiers queue for the LWLock that is held during the spin."""
     with workbench(tmp_path) as bench:
-        bench.collect("100x1", "--build=nolock", builds=(), passes="waits", time=4)
+        build = [f"--build=spins=nolock+{PATCH}", "--set=cluster_name=lock"]
+        bench.collect("100x1", *build, builds=(), passes="waits", time=4)
         assert "CommitTransaction" in pgdrill("tree", bench.out, "--off-cpu", "--callers=LWLockAcquire").stdout
 
 
