@@ -70,7 +70,7 @@ def pytest_make_parametrize_id(val, argname):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Start the files that take longest first, so that no worker is left with one at the end."""
+    """Add the marks that follow from others, and start the long files first so that none is left for the end."""
     for item in items:
         if "browser" in item.fixturenames:
             item.add_marker("browser")

@@ -183,7 +183,7 @@ def findings(result):
 
 
 def start_attach(dsn, out, *options):
-    """An attach in a process of its own, once it has finished a window of its own."""
+    """Start an attach in another process, and return it once it has finished its first window."""
     argv = [*PGDRILL, "attach", "--dsn", dsn, "--out", out, *options]
     process = subprocess.Popen(argv, stderr=subprocess.PIPE, text=True)
     eventually(

@@ -30,8 +30,7 @@ def pgdrill(*args, status=0, env=None, cwd="."):
         except SystemExit as ending:
             returncode = ending.code or 0
     printed = [stream.buffer.getvalue().decode(errors="surrogateescape") for stream in (stdout, stderr)]
-    assert returncode == status, printed[1]
-    return subprocess.CompletedProcess(argv, returncode, *printed)
+    return _checked(subprocess.CompletedProcess(argv, returncode, *printed), status)
 
 
 @contextlib.contextmanager
@@ -54,7 +53,11 @@ def _as_a_program(argv, env, cwd):
 def pgdrill_process(*args, status=0, launcher=(), **options):
     """Run a verb in a process of its own, for tests of standard input, a umask, another user or a namespace."""
     argv = [*launcher, *PGDRILL, *map(str, args)]
-    done = subprocess.run(argv, capture_output=True, errors="surrogateescape", **options)
+    return _checked(subprocess.run(argv, capture_output=True, errors="surrogateescape", **options), status)
+
+
+def _checked(done, status):
+    """No traceback may reach the user."""
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done

@@ -120,10 +120,10 @@ class QueuePlaces:
         return Place(distance, now - passed, position)
 
     def _read(self) -> tuple[int, dict[int, int]] | None:
-        tries = (
-            read_list(_read_memory(self.memory, self.addresses), self.layout, self.page_bytes) for _ in range(_TRIES)
-        )
-        return next(filter(None, tries), None)
+        for _ in range(_TRIES):
+            if found := read_list(_read_memory(self.memory, self.addresses), self.layout, self.page_bytes):
+                return found
+        return None
 
 
 def _read_memory(memory: Path, addresses: range) -> bytes:

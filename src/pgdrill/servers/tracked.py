@@ -20,7 +20,7 @@ _SIGNAL_BYTES, _PAGE_BYTES = 128, 8192
 @dataclass
 class Tracked:
     row: Row
-    """The latest. A quiet session has no new ones."""
+    """The latest that the server gave. It gives none for a session that stays idle."""
     name: Namer
     listening: bool | None = None
     listens_to: list[str] = field(default_factory=list)
