@@ -92,6 +92,16 @@ def test_a_blocked_listener_that_a_signal_has_just_woken_is_still_blocked(roster
     assert stuck_sessions(roster) == {blocked.info.backend_pid: "Client/ClientWrite"}
 
 
+def test_a_listener_that_has_gone_on_to_a_long_statement_is_not_blocked(target, stage, roster, blocked):
+    pid = blocked.info.backend_pid
+    stage.callback(stage.sql, f"SELECT pg_terminate_backend({pid})")
+    assert len(list(blocked.notifies(timeout=60, stop_after=200))) == 200
+    blocked.pgconn.send_query(b"DO $$BEGIN LOOP END LOOP; END$$")
+    eventually(lambda: target.one(f"SELECT state = 'active' AND wait_event IS NULL FROM pg_stat_get_activity({pid})"))
+    roster.look()
+    assert stuck_sessions(roster)[pid] != "Client/ClientWrite"
+
+
 def test_listening_and_ceasing_to_are_counted(target, stage, roster):
     poller = stage.session("poller")
     for statement in ("LISTEN replies", "UNLISTEN *", "LISTEN replies"):

@@ -13,7 +13,7 @@ from pgdrill.servers.names import Namer
 from pgdrill.servers.pids import Pids
 from pgdrill.servers.poolers import pooler_of
 from pgdrill.servers.queue_places import QueuePlaces
-from pgdrill.servers.tracked import BLOCKED, Tracked
+from pgdrill.servers.tracked import Tracked
 
 _MOST_STUCK = 100
 _MOST_DEPARTED = 500  # in one window
@@ -84,7 +84,7 @@ class Roster(Looker):
             StuckSession(
                 pid=pid,
                 state=one.row.state or "",
-                event=one.row.event if one.blocked_since is None else BLOCKED,  # a signal wakes it for a moment
+                event=one.stuck_event,
                 seconds=seconds,
                 listening=one.listening or None,
             )

@@ -88,6 +88,11 @@ class Tracked:
                 self._read = counters.read_chars - _SIGNAL_BYTES * counters.read_count
                 self.record.advances += before is not None and self._read - before >= _PAGE_BYTES // 2
 
+    @property
+    def stuck_event(self) -> str:
+        """An idle listener that a signal has just woken is still blocked. One that runs a statement is not."""
+        return BLOCKED if self.blocked_since is not None and self.row.state == "idle" else self.row.event
+
     def stuck_seconds(self, now: float) -> float:
         return max(now - (self.row.transaction_started or now), now - (self.blocked_since or now))
 
