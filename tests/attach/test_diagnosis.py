@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from support import incidents
-from support.attach import attach, findings, listeners, load, server, watch
+from support.attach import attach, findings, listeners, load, readings, server, watch
 from support.incidents import Stage
 from support.profiles import sampling_noise
 from support.programs import eventually, pgdrill, system_prefix
@@ -24,15 +24,10 @@ def idle_server():
 
 @pytest.fixture
 def target(idle_server):
-    """The server, once the last test's sessions have left."""
+    """The server. After each test, its sessions are ended and waited for."""
     yield idle_server
     others = "FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
     eventually(lambda: idle_server.one(f"SELECT count(pg_terminate_backend(pid)) {others}") == 0)
-
-
-def readings(path, kind):
-    captures = open_run(path).measurements.values()
-    return [reading for capture in captures for reading in capture.readings if isinstance(reading, kind)]
 
 
 def loads(path):
@@ -115,15 +110,16 @@ def test_stuck_listeners_are_named_and_a_bystander_is_not(target, tmp_path):
         unread = stage.session("b", "LISTEN channel", "SELECT 'SQL cannot tell that it listens'").info.backend_pid
         bystander = stage.session("c", "BEGIN; LISTEN uncommitted").info.backend_pid
         stage.load("d", "SELECT pg_notify('channel', repeat(n::text, 7000)) FROM generate_series(1, 2) n", 1, "-R50")
-        eventually(lambda: target.one(f"SELECT wait_event FROM pg_stat_get_activity({unread})") == "ClientWrite")
+        target.wait_for_event(unread, "ClientWrite")
         found = findings(watch(target.dsn, tmp_path, "timing", seconds=3))
     assert f"pid {in_transaction}, in a transaction" in found["stalled-listener"]
     assert f"pid {unread}, blocked on its client" in found["stalled-listener"]
     assert f"pid {bystander}," not in found["stalled-listener"]
     stuck_at_the_end = readings(tmp_path, StuckSessions)[-1].sessions
     assert [session.listening for session in stuck_at_the_end if session.pid == bystander] == [None]
-    estimated = {window.estimated for window in loads(tmp_path) if window.notifications}
-    assert True in estimated, "two calls in one commit may be one message"
+    # A window with three calls or fewer may hold only the ends of two transactions.
+    estimated = {window.estimated for window in loads(tmp_path) if (window.notifications or 0) > 3}
+    assert estimated == {True}, "two calls in one commit may be one message"
 
 
 def test_other_queries_are_not_counted_as_notify(target, tmp_path):

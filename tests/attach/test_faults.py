@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -86,7 +87,7 @@ def test_stopping_attach_mid_trace_spares_the_server(target, tmp_path, stop):
 
 def test_ctrl_c_keeps_the_window_that_it_cuts_short(target, tmp_path):
     """An hour's attach has untraced windows of half a minute. The first is cut after a few samples of the sessions."""
-    samples = set()
+    samples, started = set(), time.monotonic()
 
     def sampled_four_times():
         samples.add(target.one(f"SELECT date_trunc('second', max(query_start)) {MONITORS}"))
@@ -97,7 +98,7 @@ def test_ctrl_c_keeps_the_window_that_it_cuts_short(target, tmp_path):
         process.send_signal(signal.SIGINT)
         last_words(process, -signal.SIGINT)
     [cut] = [one.load for one in open_run(tmp_path).measurements.values() if one.load and one.pass_name == "timing"]
-    assert cut.seconds > 0 and cut.notifications > 0
+    assert 0 < cut.seconds < time.monotonic() - started and cut.notifications > 0
     assert "NOTIFY is not this server's problem" in (tmp_path / "summary.txt").read_text()
 
 

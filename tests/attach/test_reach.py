@@ -12,6 +12,7 @@ from support.attach import (
     listeners,
     open_folder,
     proxy,
+    readings,
     server,
     watch,
 )
@@ -75,8 +76,7 @@ def test_sql_alone_sees_a_stuck_session_and_starts_no_tracer(target, tmp_path):
         stuck.execute("BEGIN")
         pid = stuck.info.backend_pid
         result = watch(f"{target.dsn} host={folder}", tmp_path, None, seconds=2)
-    *_, last = open_run(tmp_path).measurements.values()
-    [sessions] = [reading.sessions for reading in last.readings if isinstance(reading, StuckSessions)]
+    sessions = readings(tmp_path, StuckSessions)[-1].sessions
     assert [(session.pid, session.state) for session in sessions] == [(pid, "idle in transaction")]
     assert set(result["per_notify"].values()) == {None}
     assert all("pooler or a proxy" in result["not_measured"][tag] for tag in ("cpu-profile", "signals"))

@@ -43,11 +43,6 @@ def roster(target, monkeypatch):
         yield made
 
 
-def wait_for_event(target, session, event):
-    query = f"SELECT wait_event FROM pg_stat_get_activity({session.info.backend_pid})"
-    eventually(lambda: target.one(query) == event)
-
-
 def record_of(roster, application):
     sessions, _ = roster.take(stuck_from=0)
     [record] = [record for record in sessions.sessions if record.who.application == application]
@@ -64,7 +59,7 @@ def blocked(target, stage, roster):
     """A listener that two samples have found blocked on its client."""
     listener = stage.session("worker", "LISTEN jobs")
     stage.sql(FLOOD)
-    wait_for_event(target, listener, "ClientWrite")
+    target.wait_for_event(listener.info.backend_pid, "ClientWrite")
     roster.look()
     roster.look()
     assert stuck_sessions(roster) == {listener.info.backend_pid: "Client/ClientWrite"}
@@ -73,7 +68,7 @@ def blocked(target, stage, roster):
 
 def test_a_listener_that_has_caught_up_is_no_longer_stuck(target, roster, blocked):
     assert len(list(blocked.notifies(timeout=60, stop_after=200))) == 200
-    wait_for_event(target, blocked, "ClientRead")
+    target.wait_for_event(blocked.info.backend_pid, "ClientRead")
     roster.look()
     assert stuck_sessions(roster) == {}
     roster.look()
@@ -106,7 +101,7 @@ def test_listening_and_ceasing_to_are_counted(target, stage, roster):
     poller = stage.session("poller")
     for statement in ("LISTEN replies", "UNLISTEN *", "LISTEN replies"):
         poller.execute(statement)
-        wait_for_event(target, poller, "ClientRead")
+        target.wait_for_event(poller.info.backend_pid, "ClientRead")
         roster.look()
     record = record_of(roster, "poller")
     assert (record.listens, record.unlistens, record.listening, record.listens_to) == (2, 1, True, ["replies"])

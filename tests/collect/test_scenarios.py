@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from support.attach import WITHOUT_ROOT
-from support.collect import ids
+from support.collect import ids, order_of_turns
 from support.programs import pgdrill, pgdrill_process
 
 from pgdrill.loads.client.program import SOURCE, libpq_flags
@@ -141,7 +141,7 @@ def test_turns_alternate_in_an_order_that_the_seed_fixes(bench):
 
     def rounds(seed, name):
         bench.collect("1x1", "--seed", seed, "--out", bench.folder / name, builds="ab", time=0.8)
-        order = (bench.folder / name / "raw" / "1x1.block-0.txt").read_text().rpartition("Order of turns:")[2].split()
+        order = order_of_turns(bench.folder / name, "1x1.block-0")
         return [order[number] + order[number + 1] for number in (0, 2)]
 
     assert rounds(2, "first") == rounds(2, "again") == ["ab", "ba"]
@@ -151,7 +151,7 @@ def test_turns_alternate_in_an_order_that_the_seed_fixes(bench):
 def test_longer_turns_can_be_asked_for(bench):
     [result] = bench.results("1x1", "--slice", "1", time=2)
     assert len(result["block_tps"]) == 2
-    assert (bench.out / "raw" / "1x1.block-0.txt").read_text().endswith("Order of turns: a\n")
+    assert order_of_turns(bench.out, "1x1.block-0") == ["a"]
 
 
 def test_without_root_it_gives_what_it_can(bench):

@@ -9,6 +9,7 @@ import subprocess
 import psutil
 import pytest
 from support.attach import WITHOUT_ROOT
+from support.collect import order_of_turns
 from support.programs import PGDRILL, eventually, pgdrill
 
 from pgdrill.runs.reader import open_run
@@ -58,7 +59,7 @@ def test_pauses_are_in_neither_the_time_nor_the_count_of_a_turn(bench):
         span = max(side.end for side in block.sides) - min(side.start for side in block.sides)
         loads = [load for side in block.sides for load in side.slices]
         assert sum(load.seconds for load in loads) <= span, "the builds never run at the same time"
-        turns = (bench.out / "raw" / f"{name}.txt").read_text().rpartition("Order of turns:")[2].split()
+        turns = order_of_turns(bench.out, name)
         assert 0 < sum(load.transactions for load in loads) <= 200 * sum(load.seconds for load in loads) + len(turns)
 
 

@@ -5,11 +5,11 @@ import pkgutil
 from datetime import datetime
 
 import pytest
+from support.attach import readings
 from support.programs import pgdrill
 from support.recordings import RECORDINGS, results_of
 
 from pgdrill.analysis import findings
-from pgdrill.runs.reader import open_run
 from pgdrill.runs.schema import Sessions
 
 # The recording, the finding that comes first, the guilty application, a channel that it names, and words of its fix.
@@ -158,8 +158,7 @@ def test_another_problem_is_named_instead(recorded):
 
 def test_a_burst_keeps_its_time_and_peak(recorded, result_of):
     """It lasted for two seconds from when its last session had connected, a time that the server itself gave."""
-    captures = open_run(recorded("burst")).measurements.values()
-    rosters = [reading for capture in captures for reading in capture.readings if isinstance(reading, Sessions)]
+    rosters = readings(recorded("burst"), Sessions)
     began = max(one.started for roster in rosters for one in roster.sessions if one.who.application == "cron")
     result = result_of("burst")
     found = harmful(result)["commit-lock"]

@@ -61,6 +61,9 @@ class Server:
         with self.connect() as session:
             return session.execute(query).fetchone()[0]
 
+    def wait_for_event(self, pid, event):
+        eventually(lambda: self.one(f"SELECT wait_event FROM pg_stat_get_activity({pid})") == event)
+
     def log(self):
         return (self.folder / "log").read_text()
 
@@ -176,6 +179,12 @@ def watch(dsn, out, passes, *, seconds):
     run_attach(Login(dsn), seconds, choose_passes(passes), out)
     [result] = summarize(open_run(out)).results
     return msgspec.to_builtins(result)
+
+
+def readings(out, kind):
+    """All of one kind in an attach's run folder, in the order of their windows."""
+    captures = open_run(out).measurements.values()
+    return [reading for capture in captures for reading in capture.readings if isinstance(reading, kind)]
 
 
 def findings(result):

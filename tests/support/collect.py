@@ -78,3 +78,8 @@ def workbench(folder):
 
 def ids(notices):
     return [notice["id"] for notice in notices]
+
+
+def order_of_turns(out, block):
+    """The name of the build that had each timed turn of a block."""
+    return (out / "raw" / f"{block}.txt").read_text().rpartition("Order of turns:")[2].split()
