@@ -17,6 +17,14 @@ class Unavailable(PgdrillError):
     """This host cannot take some measurement. The run goes on, and the message stands in for the number."""
 
 
+class BuildMisbehaved(PgdrillError):
+    """A build's initdb or server failed, or its server made the load fail."""
+
+    def __init__(self, build: str, message: str) -> None:
+        super().__init__(message)
+        self.build = build
+
+
 class Interrupted(BaseException):
     """SIGINT, SIGTERM or SIGHUP arrived. Not an Exception, so that only clean-up code sees it."""
 

@@ -21,7 +21,7 @@ LIMIT, MOST_BLOCKS = 0.05, 80
 
 def answers(truth, runs):
     """How each run ends, and after how many blocks. The machine drifts by 15%, and a side by 2% with outliers."""
-    chance, goal = np.random.default_rng(1), Goal("tps", comparisons=1, gate=LIMIT)
+    chance, goal = np.random.default_rng(1), Goal("tps", gate=LIMIT)
     for _ in range(runs):
         speeds = np.exp(0.15 * chance.standard_normal((MOST_BLOCKS, 1)) + 0.02 * chance.standard_t(5, (MOST_BLOCKS, 2)))
         run = run_in_memory()

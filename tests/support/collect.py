@@ -35,9 +35,11 @@ class Workbench:
         (self.folder / f"{name}.sh").write_text(text)
         return self.folder / f"{name}.sh"
 
-    def arguments(self, *args, builds=("a",), passes="timing", time=0.4):
-        specs = [word for name in builds for word in ("--build", f"{name}={system_prefix()}")]
-        return ["collect", *specs, "--passes", passes, "--time", str(time), "--out", str(self.out), *map(str, args)]
+    def arguments(self, *args, builds=("a",), passes="timing", time=0.4, allow_busy=True):
+        """Other tests run at the same time, so the host is always busy."""
+        words = [word for name in builds for word in ("--build", f"{name}={system_prefix()}")]
+        words += ["--passes", passes, "--time", str(time), "--out", str(self.out)]
+        return ["collect", *words, *(["--allow-busy"] if allow_busy else []), *map(str, args)]
 
     def collect(self, *args, status=0, **options):
         """The run is shown only this test's processes, so that it does not warn of the runs of other tests."""

@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from pgdrill.analysis.cpu_time import unit_of
 from pgdrill.analysis.evidence import Evidence
 from pgdrill.analysis.intervals import Ratio
-from pgdrill.analysis.load_checks import throughput_doubts
+from pgdrill.analysis.load_checks import busy_host_cause, throughput_doubts
 from pgdrill.analysis.metrics import Series, paired, series, unpaired
 from pgdrill.analysis.results import COSTS, Comparison, Metric, MetricRatio
+from pgdrill.analysis.validity import invalid_builds
 from pgdrill.errors import PgdrillError
-from pgdrill.runs.changes import changed_patches, changed_scenario_files
+from pgdrill.runs.changes import changed_patches, changed_scenario_files, same_host
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import BuildInfo, Notice
@@ -23,9 +24,9 @@ _Method = Callable[[Series, Series, float], tuple[Ratio, int] | None]
 
 
 def compare_builds(
-    run: Run, at_least: int = 1, *, only: tuple[str, dict[str, str]] | None = None, metric: Metric | None = None
+    run: Run, looks: int = 1, *, only: tuple[str, dict[str, str]] | None = None, metric: Metric | None = None
 ) -> list[Comparison]:
-    """Each build against the first. Intervals allow for all these comparisons, or for `at_least` that many.
+    """Each build against the first. Intervals allow for all of the run's comparisons, each made `looks` times.
 
     `only` names a workload. With `metric`, there are only the metrics that it stands for.
     """
@@ -34,13 +35,16 @@ def compare_builds(
         (Evidence.of(run, replace(cell, build=baseline.name)), Evidence.of(run, cell))
         for cell in run.cells()
         if baseline and cell.build != baseline.name
-        if not only or (cell.scenario == only[0] and only[1].items() <= cell.params.items())
     ]
     pairs = [(base, other) for base, other in pairs if base.block_tps.keys() & other.block_tps.keys()]
-    return [
-        _comparison(base, other, (base.cell.build, other.cell.build), paired, max(len(pairs), at_least), metric)
-        for base, other in pairs
-    ]
+    invalid, comparisons = invalid_builds(run), []
+    for base, other in pairs:
+        if not only or (other.cell.scenario == only[0] and only[1].items() <= other.cell.params.items()):
+            names = (base.cell.build, other.cell.build)
+            comparison = _comparison(base, other, names, paired, len(pairs) * looks, metric)
+            fault = invalid.get(other.cell.build) or invalid.get(base.cell.build)
+            comparisons.append(_unless_withheld(comparison, base, other, fault))
+    return comparisons
 
 
 def compare_runs(first: Run, second: Run) -> list[Comparison]:
@@ -54,12 +58,13 @@ def compare_runs(first: Run, second: Run) -> list[Comparison]:
         raise PgdrillError(f"{first.path} and {second.path} have timed no scenario in common")
     labels = [run.path.resolve().name for run in (first, second)]
     labels = labels if labels[0] != labels[1] else ["first", "second"]
-    found = []
+    found, invalid_before, invalid_after = [], invalid_builds(first), invalid_builds(second)
     for base, other in pairs:
         sides = (f"{labels[0]}/{base.cell.build}", f"{labels[1]}/{other.cell.build}")
         one = _comparison(base, other, sides, unpaired, len(pairs), None)
         one.warnings = [*_apart(base, other), *_unlike_conditions(base, other), *one.warnings]
-        found.append(one)
+        fault = invalid_after.get(other.cell.build) or invalid_before.get(base.cell.build)
+        found.append(_unless_withheld(one, base, other, fault))
     return found
 
 
@@ -73,7 +78,7 @@ def ratios_of(comparison: Comparison, metric: Metric) -> dict[Metric, Ratio | No
     found = {
         name: comparison if name == "tps" else comparison.metrics.get(name) for name in judged_by(comparison, metric)
     }
-    return {name: Ratio(one.ratio, one.low, one.high) if one else None for name, one in found.items()}
+    return {name: Ratio(one.ratio, one.low, one.high) if one and one.ratio else None for name, one in found.items()}
 
 
 def _comparison(
@@ -106,6 +111,18 @@ def _comparison(
             comparison.metrics[name] = MetricRatio(
                 ratio=ratio.value, low=ratio.low, high=ratio.high, verdict=ratio.cost_verdict
             )
+    return comparison
+
+
+def _unless_withheld(comparison: Comparison, base: Evidence, other: Evidence, fault: str | None) -> Comparison:
+    """A ratio that would mislead is not given at all. `fault` says why one of the builds is invalid."""
+    without_ratios = replace(comparison, ratio=None, low=None, high=None, metrics={})
+    if fault:
+        return replace(without_ratios, verdict="invalid", withheld=fault)
+    for side in (base, other):
+        if side.rests_on_busy_blocks and not side.run.manifest.allow_busy:
+            reason = f"{busy_host_cause(side)}. Measure on a quiet host, or add --allow-busy"
+            return replace(without_ratios, verdict="unclear", withheld=reason)
     return comparison
 
 
@@ -149,9 +166,11 @@ def _apart(base: Evidence, other: Evidence) -> Iterator[Notice]:
         "These ran at different times, and the interval does not cover the machine's drift between them. "
         "For a verdict that holds, put both builds in one run.",
     )
-    if (base.run.part(base.cell) or one).host != (other.run.part(other.cell) or two).host:
+    hosts = (base.run.part(base.cell) or one).host, (other.run.part(other.cell) or two).host
+    if hosts[0] and hosts[1] and not same_host(hosts[0], hosts[1]):
         yield Notice(
-            "different-hosts", "The runs come from different hosts or kernels, so the ratio compares those too."
+            "different-hosts",
+            "The runs come from different hosts, kernels or CPU settings, so the ratio compares those too.",
         )
     if one.settings | base.build.settings != two.settings | other.build.settings:
         yield Notice("different-settings", "The runs used different server settings.")

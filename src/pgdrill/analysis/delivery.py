@@ -29,7 +29,10 @@ def latency_of(load: Load) -> Histogram | None:
 
 
 def delivery_counts(evidence: Evidence) -> DeliveryResult:
-    slices = [load.delivery for load in evidence.loads if load.delivery]
+    """A busy host excuses no loss, so the blocks that were left out for it count too."""
+    left_out = [block for number, block in evidence.busy_blocks.items() if number not in evidence.blocks]
+    loads = [*evidence.loads, *(load for block in left_out for load in block.slices)]
+    slices = [load.delivery for load in loads if load.delivery]
     if not slices:
         return DeliveryResult()
     received, at_end = sum(one.received for one in slices), sum(one.received_at_end for one in slices)

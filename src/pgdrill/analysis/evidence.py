@@ -6,10 +6,13 @@ from functools import cached_property
 from typing import TypeVar
 
 from pgdrill.analysis.live.view import Observed, observe
+from pgdrill.runs.busy_host import is_busy
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import BuildInfo, Capture, Cell, Conditions, Load, Reading, Signals, Slices, SyscallCheck
 
 AnyReading = TypeVar("AnyReading", bound=Reading)
+
+_FEWEST_QUIET_BLOCKS = 2
 
 
 @dataclass(frozen=True)
@@ -17,11 +20,23 @@ class Evidence:
     run: Run
     cell: Cell
     blocks: dict[int, Slices]
+    """Those in which the host was busy are left out, unless `--allow-busy` was given or too few others remain."""
     captures: list[Capture]
+    busy_blocks: dict[int, Slices]
+    """Those in which the host was busy."""
 
     @classmethod
     def of(cls, run: Run, cell: Cell) -> "Evidence":
-        return cls(run, cell, run.blocks(cell), run.captures(cell))
+        blocks = run.blocks(cell)
+        busy = {number: block for number, block in blocks.items() if is_busy(block.usage)}
+        quiet = {number: block for number, block in blocks.items() if number not in busy}
+        if not run.manifest.allow_busy and len(quiet) >= max(_FEWEST_QUIET_BLOCKS, len(busy)):
+            blocks = quiet
+        return cls(run, cell, blocks, run.captures(cell), busy)
+
+    @property
+    def rests_on_busy_blocks(self) -> bool:
+        return not self.busy_blocks.keys().isdisjoint(self.blocks)
 
     @cached_property
     def live(self) -> Observed | None:
@@ -57,7 +72,7 @@ class Evidence:
         """None for a live server."""
         found = [*(block.conditions for block in self.blocks.values()), *(one.conditions for one in self.captures)]
         known = [one for one in found if one] or [Conditions()] * (self.run.manifest.kind == "collect")
-        return max(known, key=lambda one: one.method == "restarted", default=None)
+        return max(known, key=lambda one: (one.method == "restarted", one.long_turns), default=None)
 
     @property
     def loads(self) -> list[Load]:

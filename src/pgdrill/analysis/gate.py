@@ -42,7 +42,8 @@ def rule(ratio: Ratio, metric: Metric, share: float) -> tuple[Answer, bool]:
 
 
 def rulings(comparisons: list[Comparison], metric: Metric, share: float) -> Iterator[Ruling]:
-    for one in comparisons:
+    """A comparison whose ratio is withheld gets none: the caller must fail it."""
+    for one in (comparison for comparison in comparisons if not comparison.withheld):
         for name, ratio in ratios_of(one, metric).items():
             if not ratio:
                 raise PgdrillError(
@@ -54,6 +55,9 @@ def rulings(comparisons: list[Comparison], metric: Metric, share: float) -> Iter
 def decided(comparisons: list[Comparison], metric: Metric, share: float) -> bool:
     """Whether these settle the gate for every build. Their intervals must allow for `LOOKS`."""
     blocks = min((one.blocks for one in comparisons), default=0)
+    if comparisons and all(comparison.verdict == "invalid" for comparison in comparisons):
+        return True
+    comparisons = [comparison for comparison in comparisons if not comparison.withheld]
     unmeasured = any(None in ratios_of(one, metric).values() for one in comparisons)
     if blocks < (_PATIENCE if unmeasured else FEWEST_BLOCKS):
         return False

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from pgdrill.analysis.delivery import delivery_counts
 from pgdrill.analysis.evidence import Evidence, quotient
+from pgdrill.analysis.validity import fewer_deliveries
+from pgdrill.runs.busy_host import describe_usage, total_usage
 from pgdrill.runs.schema import Notice
 
 _BACKLOG = 0.05
@@ -14,9 +16,15 @@ _LONG_SLICE_SECONDS = 20
 
 def throughput_doubts(evidence: Evidence) -> Iterator[Notice]:
     got, loads = delivery_counts(evidence), evidence.loads
+    if evidence.rests_on_busy_blocks:
+        allowed = evidence.run.manifest.allow_busy
+        result = "It was measured anyway, with --allow-busy" if allowed else "These figures are those of a busy host"
+        yield Notice("busy-host", f"While it was timed, {busy_host_cause(evidence)}. {result}.")
     if got.lost:
         amount = f"At least {got.lost:,}" if got.expected is None else f"{got.lost:,} of {got.expected:,}"
         yield Notice("lost-notifications", f"{amount} notifications never arrived.")
+    else:
+        yield from fewer_deliveries(evidence)
     if got.duplicated:
         yield Notice("duplicated-notifications", f"{got.duplicated:,} notifications too many arrived.")
     noticed = {one.id: one for load in reversed(loads) if load.delivery for one in load.delivery.warnings}
@@ -38,6 +46,19 @@ def throughput_doubts(evidence: Evidence) -> Iterator[Notice]:
         yield Notice(
             "failed-transactions",
             f"pgbench counted {failed:,} failed transactions. Their work is in the costs, and they are not in the tps.",
+        )
+
+
+def busy_host_cause(evidence: Evidence) -> str:
+    return describe_usage(total_usage([block.usage for block in evidence.busy_blocks.values() if block.usage]))
+
+
+def blocks_left_out(evidence: Evidence) -> Iterator[Notice]:
+    if evidence.busy_blocks and not evidence.rests_on_busy_blocks:
+        count = len(evidence.busy_blocks)
+        yield Notice(
+            "blocks-left-out",
+            f"In {count} of {count + len(evidence.blocks)} blocks {busy_host_cause(evidence)}. They are left out.",
         )
 
 

@@ -15,7 +15,7 @@ from pgdrill.analysis.run_profiles import CellProfile
 from pgdrill.analysis.studies.scaling import Scaling
 from pgdrill.runs.schema import FORMAT, Cell, Conditions, LockTime, Notice, Role, Who
 
-Verdict = Literal["faster", "slower", "same", "unclear"]
+Verdict = Literal["faster", "slower", "same", "unclear", "invalid"]
 MetricVerdict = Literal["better", "worse", "same", "unclear"]
 Metric = Literal["tps", "cpu", "latency", "delivery_p50", "delivery_p99"]
 COSTS: tuple[Metric, ...] = ("cpu", "latency", "delivery_p50", "delivery_p99")
@@ -221,6 +221,14 @@ class WindowTime(Struct, kw_only=True):
     end: str
 
 
+class HostShares(Struct, kw_only=True):
+    """Shares of the CPUs' time while a result was timed."""
+
+    cpu_busy: float | None = None
+    other_programs: float | None = None
+    steal: float | None = None
+
+
 class Result(Struct, kw_only=True):
     scenario: str
     build: str
@@ -248,6 +256,7 @@ class Result(Struct, kw_only=True):
     not_measured: dict[str, str] = {}  # a reading, such as "signals", to the reason
     conditions: Conditions | None = None  # of a scenario's load
     windows: list[WindowTime] = []
+    host: HostShares = field(default_factory=HostShares)
 
     @property
     def cell(self) -> Cell:
@@ -266,7 +275,7 @@ class Comparison(Struct, kw_only=True):
     params: dict[str, str]
     base: str
     other: str
-    ratio: float  # other's tps over base's
+    ratio: float | None  # other's tps over base's
     low: float | None  # with `high`, holds at 95% for all of a run's comparisons at once
     high: float | None
     verdict: Verdict
@@ -274,6 +283,12 @@ class Comparison(Struct, kw_only=True):
     warnings: list[Notice] = []
     metrics: dict[Metric, MetricRatio] = {}  # those of COSTS that both builds have
     throttled: bool = False  # at a fixed rate the tps says nothing, and its verdict is always `unclear`
+    withheld: str | None = None  # why there is no ratio: a build is invalid, or the host stayed busy
+
+    @property
+    def is_about_tps(self) -> bool:
+        """Whether it has a row among the verdicts on throughput."""
+        return not self.throttled or self.withheld is not None
 
 
 @dataclass(frozen=True)

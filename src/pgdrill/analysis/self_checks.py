@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pgdrill.analysis.cross_checks import cross_checks
 from pgdrill.analysis.evidence import Evidence
-from pgdrill.analysis.load_checks import throughput_doubts, young_backends
+from pgdrill.analysis.load_checks import blocks_left_out, throughput_doubts, young_backends
 from pgdrill.analysis.results import Result
 from pgdrill.analysis.stack_checks import check_stacks
 from pgdrill.runs.schema import CpuProfile, Notice, Signals
@@ -16,8 +16,8 @@ _ENOUGH_CPU_SECONDS = 0.2  # with less, there may be no sample at all
 _CONNECTING = {"InitPostgres", "InitProcess", "fork_process", "proc_exit", "do_exit_[k]"}
 _MUCH_CONNECTING = 0.15
 
-ASIDES = ("tracing-slowdown", "young-backends")
-"""Warnings that nearly every run has somewhere, and that do not make a cell's numbers doubtful."""
+ASIDES = ("tracing-slowdown", "young-backends", "blocks-left-out")
+"""Warnings that do not make a cell's main numbers doubtful."""
 
 
 def self_checks(result: Result, evidence: Evidence, profile: Profile | None) -> list[Notice]:
@@ -32,6 +32,7 @@ def self_checks(result: Result, evidence: Evidence, profile: Profile | None) -> 
         *throughput_doubts(evidence),
         *_order(result),
         *_estimated(evidence),
+        *blocks_left_out(evidence),
         *young_backends(evidence),
         *_slowdown(result),
     ]

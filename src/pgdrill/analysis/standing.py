@@ -13,8 +13,6 @@ _FEWEST_FOR_PRECISION = 6  # blocks. With fewer, a tight interval is luck
 @dataclass(frozen=True)
 class Goal:
     metric: Metric
-    comparisons: int
-    """How many the whole run will make."""
     precision: float | None = None
     gate: float | None = None
     """Both are fractions. Whichever is met first ends a workload."""
@@ -24,9 +22,10 @@ class Goal:
         if self.gate is not None and gate.decided(found, self.metric, self.gate):
             return self._estimate(found), True
         # By the intervals that the summary will show.
-        shown = compare_builds(run, self.comparisons, only=(scenario, params)) if self.precision else []
+        shown = compare_builds(run, only=(scenario, params)) if self.precision else []
         precise = [
-            one.blocks >= _FEWEST_FOR_PRECISION and ratio and ratio.within(self.precision or 0, of=ratio.value)
+            one.blocks >= _FEWEST_FOR_PRECISION
+            and (one.withheld or (ratio and ratio.within(self.precision or 0, of=ratio.value)))
             for one in shown
             for ratio in ratios_of(one, self.metric).values()
         ]
@@ -34,8 +33,7 @@ class Goal:
 
     def compare(self, run: Run, only: tuple[str, dict[str, str]] | None = None) -> list[Comparison]:
         """With a gate, the intervals hold at whichever block the run stops."""
-        allowance = self.comparisons * (1 if self.gate is None else gate.LOOKS)
-        return compare_builds(run, allowance, only=only, metric=self.metric)
+        return compare_builds(run, 1 if self.gate is None else gate.LOOKS, only=only, metric=self.metric)
 
     def _estimate(self, comparisons: list[Comparison]) -> str:
         parts = [

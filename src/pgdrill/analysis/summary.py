@@ -19,7 +19,7 @@ from pgdrill.analysis.notify_cpu import notify_cpu_us
 from pgdrill.analysis.pass_costs import latency_ms, pass_costs
 from pgdrill.analysis.probed_functions import probed_functions
 from pgdrill.analysis.profiles import KINDS, TAGS, DamagedProfile, Kind, cell_profile, over_untraced
-from pgdrill.analysis.results import Estimate, ProfileResult, Result, Summary, WindowTime
+from pgdrill.analysis.results import Estimate, HostShares, ProfileResult, Result, Summary, WindowTime
 from pgdrill.analysis.run_profiles import run_profiles
 from pgdrill.analysis.self_checks import self_checks
 from pgdrill.analysis.studies.ping_pong import ping_pong_studies
@@ -27,6 +27,7 @@ from pgdrill.analysis.studies.scaling import fit_study
 from pgdrill.analysis.sweeps import find_sweeps
 from pgdrill.analysis.waits import waits
 from pgdrill.errors import Unavailable
+from pgdrill.runs.busy_host import total_usage
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import PASSES, ROLES, CpuProfile, Notice, Role, SyscallCheck
 from pgdrill.stacks.profile import Profile
@@ -84,6 +85,7 @@ def _result(evidence: Evidence) -> Result:
         passes=pass_costs(evidence),
         conditions=evidence.conditions,
         windows=_windows(evidence),
+        host=_host_shares(evidence),
     )
     if live:
         result.notifications_per_transaction = live.view.rates.notifies_per_commit
@@ -136,6 +138,17 @@ def _shares(profile: Profile | None) -> dict[Role, float] | None:
     return {role: weights[role] / profile.total for role in ROLES}
 
 
+def _host_shares(evidence: Evidence) -> HostShares:
+    usage = total_usage([block.usage for block in evidence.blocks.values() if block.usage])
+    if not usage.capacity:
+        return HostShares()
+    return HostShares(
+        cpu_busy=usage.busy / usage.capacity,
+        other_programs=usage.other_programs / usage.capacity,
+        steal=usage.steal / usage.capacity,
+    )
+
+
 def _windows(evidence: Evidence) -> list[WindowTime]:
     spans = [("timing", block.start, block.end) for block in evidence.blocks.values()]
     spans += [(capture.pass_name, capture.start, capture.end) for capture in evidence.captures]
@@ -167,7 +180,7 @@ def _gaps(result: Result, evidence: Evidence) -> Iterator[tuple[str, str]]:
     elif result.notifications_per_second == 0:
         yield "costs per NOTIFY", "no notification was sent, so the bill is per transaction"
     if result.delivery.received is not None and result.delivery.expected is None:
-        yield "expected deliveries", "the scenario's transactions vary in what they send, so losses are not judged"
+        yield "expected deliveries", "the scenario's transactions vary in what they send, so only samples were checked"
     timed = evidence.blocks and result.delivery.received and not any(load.round_trips for load in evidence.slices)
     if timed and not result.delivery.latency:
         yield (

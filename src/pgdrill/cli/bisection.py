@@ -8,11 +8,12 @@ from pathlib import Path
 from pgdrill.analysis.gate import Ruling, rulings
 from pgdrill.analysis.results import Metric
 from pgdrill.analysis.standing import Goal
+from pgdrill.analysis.validity import invalid_builds
 from pgdrill.builds.errors import BuildFailed
 from pgdrill.builds.history import History
 from pgdrill.builds.provide import provide_builds
 from pgdrill.builds.specs import Spec
-from pgdrill.errors import PgdrillError
+from pgdrill.errors import BuildMisbehaved, PgdrillError
 from pgdrill.experiments.comparison.plan import Plan
 from pgdrill.experiments.comparison.run import run_comparison
 from pgdrill.render.summary import as_json
@@ -21,6 +22,8 @@ from pgdrill.runs.reader import open_run
 from pgdrill.system.progress import say, warn
 
 _SMALLEST = 0.02  # of a regression that is looked for without --gate
+_ONLY_LOSSES = 0.999  # a limit that leaves speed out, for when --bad loses notifications
+_GOOD = "good"
 _SHORT = 12  # characters of a commit's id
 
 
@@ -37,6 +40,8 @@ class Step:
     high: float | None = None
     blocks: int | None = None
     run: str | None = None
+    invalid: bool = False
+    """Whether it is bad because it loses or duplicates notifications."""
 
 
 @dataclass
@@ -54,6 +59,9 @@ class Steps:
     def confirm(self, bad: str) -> None:
         """See that there is a regression, and learn its size."""
         ruling = self._measure(bad, _SMALLEST if self.limit is None else self.limit)
+        if ruling is None:
+            self.limit = _ONLY_LOSSES if self.limit is None else self.limit
+            return
         if not ruling.fails:
             step = self.taken[-1]
             raise PgdrillError(
@@ -68,23 +76,38 @@ class Steps:
         try:
             self._measure(commit, self.limit)
             return self.taken[-1].answer == "bad"
-        except BuildFailed as error:
+        except (BuildFailed, BuildMisbehaved) as error:
+            if isinstance(error, BuildMisbehaved) and error.build == _GOOD:
+                raise
             warn(f"{commit[:_SHORT]} is skipped: {error}")
             self.taken.append(Step(commit, self.history.subject(commit), "skipped"))
             return None
 
-    def _measure(self, commit: str, limit: float) -> Ruling:
+    def _measure(self, commit: str, limit: float) -> Ruling | None:
+        """Adds a step. Returns None for a commit that is invalid, and so bad at any speed."""
         subject, source, name = self.history.subject(commit), str(self.history.repository), commit[:_SHORT]
         say(f"Step {len(self.taken) + 1}: {name} {subject}")
-        specs = [Spec("good", git_ref=self.good), Spec(name, git_ref=commit)]
+        specs = [Spec(_GOOD, git_ref=self.good), Spec(name, git_ref=commit)]
         plan = dataclasses.replace(self.plan, builds=provide_builds(specs, source))
-        goal, folder = Goal(self.metric, 1, gate=limit), self.out / f"{len(self.taken) + 1:02}-{name}"
+        goal, folder = Goal(self.metric, gate=limit), self.out / f"{len(self.taken) + 1:02}-{name}"
         options = [*plan.options(), f"--metric={self.metric}", f"--gate={100 * limit:.3g}"]
         builds = [f"--build={spec.name}=git:{spec.git_ref}" for spec in specs]
         command = ["pgdrill", "collect", str(plan.workloads[0].scenario.path), f"--source={source}", *builds, *options]
         run_comparison(plan, folder, command=command, options=options, standing=goal.standing)
 
-        found = list(rulings(goal.compare(open_run(folder)), self.metric, limit))
+        run = open_run(folder)
+        invalid, comparisons = invalid_builds(run), goal.compare(run)
+        if _GOOD in invalid:
+            raise PgdrillError(f"--good is no baseline: {invalid[_GOOD]}")
+        if invalid:
+            self.taken.append(Step(commit, subject, "bad", invalid=True, run=str(folder)))
+            say(f"  bad: {invalid[name]}")
+            return None
+        for comparison in comparisons:
+            if comparison.withheld:
+                raise PgdrillError(f"{name} cannot be judged: {comparison.withheld}")
+
+        found = list(rulings(comparisons, self.metric, limit))
         ruling = max(found, key=lambda one: (one.fails, one.answer == "open", abs(math.log(one.ratio.value))))
         loss = (ruling.ratio.value - 1) * (-1 if ruling.metric == "tps" else 1)
         answer, sure = "bad" if loss > limit else "good", ruling.answer != "open"  # if open, the likelier one
@@ -115,9 +138,11 @@ def describe(steps: Steps, found: list[str], form: Format) -> str:
         ]
         for step in steps.taken
     ]
-    notes = [
-        f"The ratio is of {steps.metric}, over that of {steps.good[:_SHORT]}. Bad is {steps.limit:.1%} worse or more."
-    ]
+    notes = [f"The ratio is of {steps.metric}, over that of {steps.good[:_SHORT]}."]
+    if steps.limit != _ONLY_LOSSES:
+        notes[0] += f" Bad is {steps.limit:.1%} worse or more."
+    if any(step.invalid for step in steps.taken):
+        notes.append("A bad commit with no ratio loses or duplicates notifications.")
     if not all(step.sure for step in steps.taken):
         notes.append("An answer marked ? was not decided within --time, so the result may be wrong.")
     table = write_tables([Table("Bisection", columns, rows, notes)], form)

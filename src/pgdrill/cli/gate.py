@@ -10,7 +10,7 @@ from pgdrill.system.progress import say, warn
 
 def enforce(comparisons: list[Comparison], metric: Metric, percent: float, remedy: str) -> None:
     """Raises if a build fails. `remedy` tells how to decide what is still open."""
-    tripped = []
+    tripped = list(dict.fromkeys(_why_withheld(comparison) for comparison in comparisons if comparison.withheld))
     for ruling in rulings(comparisons, metric, percent / 100):
         one = ruling.comparison
         what = f"{one.other} on {workload_label(one.scenario, one.params)}"
@@ -24,10 +24,16 @@ def enforce(comparisons: list[Comparison], metric: Metric, percent: float, remed
             warn(f"{what} passes, but may be more than {percent:g}% {worse}: {remedy}")
         else:
             say(f"{what} passes: it is not {percent:g}% {worse} than {one.base}")
-    for notice in dict.fromkeys(notice for one in comparisons for notice in one.warnings):
+    for notice in dict.fromkeys(notice for one in comparisons if not one.withheld for notice in one.warnings):
         warn(f"the gate's answer is in doubt [{notice.id}]: {notice.text}")
     if tripped:
         raise PgdrillError("; ".join(tripped))
+
+
+def _why_withheld(comparison: Comparison) -> str:
+    if comparison.verdict == "invalid":
+        return f"the comparison of {comparison.other} with {comparison.base} is invalid: {comparison.withheld}"
+    return f"the gate cannot judge {workload_label(comparison.scenario, comparison.params)}: {comparison.withheld}"
 
 
 def _loss(ruling: Ruling) -> float:

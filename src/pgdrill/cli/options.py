@@ -65,6 +65,9 @@ PinOption = Annotated[
         "apart: the server has half of the CPUs and its clients the rest. none: always free."
     ),
 ]
+AllowBusyOption = Annotated[
+    bool, typer.Option("--allow-busy", help="Give verdicts although other programs or the hypervisor take the CPUs.")
+]
 ProbeOption = Annotated[
     list[str] | None,
     typer.Option(metavar="FUNCTION", help="Count and time the calls of one of the server's functions."),

@@ -12,6 +12,8 @@ from pgdrill.errors import PgdrillError
 from pgdrill.runs.schema import Host
 from pgdrill.system.process import run
 
+_CPU_FOLDER = Path("/sys/devices/system/cpu")
+
 
 def describe_host() -> Host:
     """The same answer each time on one machine, since `--resume` compares it."""
@@ -23,6 +25,9 @@ def describe_host() -> Host:
         cpu=_cpu_model(),
         cpus=len(os.sched_getaffinity(0)),
         memory_bytes=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        smt=_flag("smt/active"),
+        boost=_boost(),
+        governor=_governor(),
     )
 
 
@@ -57,3 +62,26 @@ def _cpu_model() -> str:
     if "CPU part" in fields:
         return f"implementer {fields.get('CPU implementer')}, part {fields['CPU part']}"
     return fields.get("model name") or fields.get("cpu") or "unknown"
+
+
+def _boost() -> bool | None:
+    """The intel_pstate driver has a switch of its own, with the opposite meaning."""
+    no_turbo = _flag("intel_pstate/no_turbo")
+    return _flag("cpufreq/boost") if no_turbo is None else not no_turbo
+
+
+def _governor() -> str | None:
+    governors = {_cpu_setting(f"cpu{cpu}/cpufreq/scaling_governor") for cpu in os.sched_getaffinity(0)}
+    return ", ".join(sorted(filter(None, governors))) or None
+
+
+def _flag(name: str) -> bool | None:
+    value = _cpu_setting(name)
+    return None if value is None else value == "1"
+
+
+def _cpu_setting(name: str) -> str | None:
+    try:
+        return (_CPU_FOLDER / name).read_text().strip()
+    except OSError:
+        return None

@@ -13,8 +13,9 @@ from pgdrill.loads.command_run import CommandRun
 from pgdrill.loads.latency import Elapsed, Times, sending_times, timed_histogram
 from pgdrill.loads.ordering import check_order, commit_times
 from pgdrill.loads.pace import Pace
+from pgdrill.loads.side import Side
 from pgdrill.loads.transaction_log import TransactionLog
-from pgdrill.loads.trials import inquire
+from pgdrill.loads.trials import audit, inquire
 from pgdrill.runs.schema import Delivery, GroupDelivery, Load, Notice
 from pgdrill.system.progress import warn
 
@@ -53,6 +54,16 @@ def settle(
             warn(f"{side.workload.label} on {side.cluster.name}: {notice.text}")
     sent = census.sent(result.transactions, sum(run.counts))
     return replace(run.load, notifications=sent, estimated=census.estimates, delivery=delivery)
+
+
+def audit_losses(side: Side, pace: Pace, loads: Sequence[Load]) -> None:
+    """For a side's timed loads in one block. If they vary in what they send, adds the losses that an audit finds."""
+    deliveries = [load.delivery for load in loads if load.delivery]
+    if pace.census.constant or not (deliveries and side.listeners.all):
+        return
+    transactions = sum(delivery.transactions or 0 for delivery in deliveries)
+    if lost := audit(side, transactions, pace.tps, pace.clients):
+        deliveries[-1].lost = (deliveries[-1].lost or 0) + lost
 
 
 def receipts_between(

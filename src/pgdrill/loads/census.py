@@ -14,7 +14,7 @@ from pgdrill.loads.sql_shape import Shape
 
 OPTIONS = "-c trace_notify=on -c log_min_messages=debug1"
 
-_TRACE = re.compile(r"^(\d+) (\S*) DEBUG:  (?:Async_Notify\((.*)\)|PreCommit_Notify)$", re.M)
+_TRACE = re.compile(r"^(\d+) (\S*) (?:DEBUG:  Async_Notify\((.*)\)$|DEBUG:  PreCommit_Notify$|(ERROR):  )", re.M)
 _LOGIN = re.compile(r"^(\d+) \S* LOG:  connection authorized: .*? database=(.*?)(?: application_name=.*)?$", re.M)
 
 Commits = list[tuple[Channel, ...]]
@@ -63,16 +63,24 @@ class Census:
 
 
 def read_commits(log: str) -> list[Commits]:
-    """By session. What was rolled back never reaches PreCommit_Notify under its virtual transaction id."""
+    """By session. What was rolled back never reaches PreCommit_Notify under its virtual transaction id.
+
+    A commit can still fail after that, as in a serialization failure. The error then has the same id.
+    """
     databases = dict(_LOGIN.findall(log))
     pending: defaultdict[tuple[str, str], list[Channel]] = defaultdict(list)
     sessions: defaultdict[str, Commits] = defaultdict(list)
-    for pid, transaction, name in _TRACE.findall(log):
+    last_commit: dict[str, str] = {}
+    for pid, transaction, name, error in _TRACE.findall(log):
         if name:
             pending[pid, transaction].append(Channel(databases.get(pid, "postgres"), name))
+        elif error:
+            if last_commit.pop(pid, None) == transaction:
+                sessions[pid].pop()
         elif channels := pending.pop((pid, transaction), None):
             sessions[pid].append(tuple(channels))
-    return list(sessions.values())
+            last_commit[pid] = transaction
+    return [commits for commits in sessions.values() if commits]
 
 
 def owed(sessions: Sequence[Commits], listening: Mapping[Channel, int]) -> int:

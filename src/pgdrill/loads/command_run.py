@@ -83,6 +83,7 @@ class CommandRun:
                     received=sum(self.counts) + result.received,
                     received_at_end=at_end.received - self._tally.received + result.received,
                     drain_seconds=drained,
+                    transactions=result.transactions,
                 ),
                 cpu_seconds=None if cpu_now is None or self._server_cpu is None else cpu_now - self._server_cpu,
                 client_busy=max(at_end.cpu_seconds - self._tally.cpu_seconds, command_cpu)

@@ -4,8 +4,6 @@ import contextlib
 import re
 from dataclasses import dataclass, field
 
-from pgdrill.collect.guarded_sql import GuardedCursor
-from pgdrill.collect.lookout import Looker, Lookout
 from pgdrill.errors import PgdrillError
 from pgdrill.loads.census import Census
 from pgdrill.loads.command_output import CommandResult
@@ -16,8 +14,7 @@ from pgdrill.loads.trials import counted_trial
 _CENSUS_TRANSACTIONS = 200
 _CENSUS_SECONDS = 1
 _FEWEST_TPS = 20  # with fewer, whole transactions are too coarse a count for short turns
-_LOOK_SECONDS = 0.01
-_CLIENT_SLEEP = re.compile(r"^\s*[\d.]+\s[\s\d]*\\(sleep|shell|setshell)\b", re.M | re.I)
+_SHELL_COMMAND = re.compile(r"^\s*[\d.]+\s[\s\d]*\\(shell|setshell)\b", re.M | re.I)
 
 
 @dataclass
@@ -42,22 +39,14 @@ def learn_pace(side: Side) -> Pace:
     first, logs, unsteady = _first_trial(side)
     clients = first.clients
     each = max(3, round(min(_CENSUS_TRANSACTIONS, _CENSUS_SECONDS * first.tps) / clients))
-    with side.blaming_the_server(), side.cluster.target.connect() as session:
-        session.cursor_factory = GuardedCursor
-        lookout = Lookout(Looker(session), _LOOK_SECONDS, queue_interval=3600)
-        with contextlib.nullcontext() if unsteady else lookout.running():
-            trial = counted_trial(side, each, each * clients / first.tps)
-
-    run = trial.run
-    roles = run.roles()
-    looks = lookout.take(lambda pid: roles.get(pid, "other"))
-    if any((one.role, one.event) == ("notifier", "Timeout/PgSleep") for look in looks for one in look.events):
-        unsteady = "its transactions sleep, and the clock runs on during a pause"
-    elif not unsteady and first.throttled:
+    with side.blaming_the_server():
+        trial = counted_trial(side, each, each * clients / first.tps)
+    result = trial.run.result
+    if not unsteady and first.throttled:
         unsteady = "pgbench's -R would catch up after each pause"
-    elif not unsteady and run.result.tps < _FEWEST_TPS:
+    elif not unsteady and result.tps < _FEWEST_TPS:
         unsteady = "its transactions are too slow to count in short turns"
-    return Pace(run.result.tps, clients, run.result.connect_seconds, trial.census, logs, first.throttled, unsteady)
+    return Pace(result.tps, clients, result.connect_seconds, trial.census, logs, first.throttled, unsteady)
 
 
 def _first_trial(side: Side) -> tuple[CommandResult, bool, str]:
@@ -70,8 +59,10 @@ def _first_trial(side: Side) -> tuple[CommandResult, bool, str]:
         with contextlib.suppress(PgdrillError):  # if it is the load that fails, it will again below
             run = CommandRun(side, None, ["-t", 1, "-r", *side.shell.logging_arguments()])
             run.finish(1)
-            if found := _CLIENT_SLEEP.search(side.shell.command_output()):
-                unsteady = unsteady or f"its script has \\{found[1].lower()}, and the clock runs on during a pause"
+            if found := _SHELL_COMMAND.search(side.shell.command_output()):
+                unsteady = (
+                    unsteady or f"its script has \\{found[1].lower()}, whose programs may not stop during a pause"
+                )
             if len(side.shell.take_log()) == run.result.transactions:
                 return run.result, True, unsteady
         side.raise_if_failed()

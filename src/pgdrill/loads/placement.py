@@ -47,6 +47,13 @@ def place(side: Side, pin: Pin, pgbench: int | None = None, backends: Sequence[i
     )
 
 
+def allowed_cpus(pid: int) -> set[int]:
+    try:
+        return os.sched_getaffinity(pid)
+    except ProcessLookupError:
+        return set()
+
+
 def _confine(pids: Iterable[int], cpus: Sequence[int]) -> None:
     for pid in pids:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):

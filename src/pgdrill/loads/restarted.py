@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pgdrill.collect.collectors.base import Receipt
 from pgdrill.collect.target import Roles
-from pgdrill.loads.accounts import receipts_between, settle
+from pgdrill.loads.accounts import audit_losses, receipts_between, settle
 from pgdrill.loads.command_output import NothingDone
 from pgdrill.loads.command_run import PATIENCE_SECONDS, CommandRun
 from pgdrill.loads.latency import by_the_clock
@@ -73,6 +73,11 @@ class RestartedTurns:
 
     def finish(self, timed: Sequence[Turn] = ()) -> None:
         """Each slice has ended by itself."""
+        audit_losses(self.side, self._pace, self.loads(timed))
+
+    def why_pauses_matter(self, timed: Sequence[Turn], steal: float) -> str:
+        """It is never paused."""
+        return ""
 
     def loads(self, turns: Sequence[Turn]) -> list[Load]:
         return [self._loads[turn] for turn in turns]

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pgdrill.builds.build import Build
-from pgdrill.errors import PgdrillError, UsageError
+from pgdrill.errors import BuildMisbehaved, PgdrillError, UsageError
 from pgdrill.loads.client.listeners import Listeners, start_listeners
-from pgdrill.loads.command_output import CommandResult, read_result
+from pgdrill.loads.command_output import CommandResult, NothingDone, read_result
 from pgdrill.loads.script import Workload, drain_seconds
 from pgdrill.loads.shell import Shell, start_shell
 from pgdrill.loads.transaction_log import with_fresh_clock
@@ -119,7 +119,12 @@ class Side:
         request = self._request(3 * seconds, f"in {name}")
         if not request:
             raise PgdrillError(f"scenario {self.workload.label} ended in the middle of `measure`")
-        return read_result(name, int(request[1]), self.shell.command_output())
+        try:
+            return read_result(name, int(request[1]), self.shell.command_output())
+        except NothingDone:
+            raise
+        except PgdrillError as error:
+            raise BuildMisbehaved(self.cluster.name, str(error)) from error
 
     def raise_if_failed(self) -> None:
         self.cluster.raise_if_failed()

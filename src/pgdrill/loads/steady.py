@@ -20,11 +20,12 @@ from msgspec.structs import replace
 from pgdrill.collect.collectors.base import Receipt
 from pgdrill.collect.target import Roles, own_cpu_seconds, page_faults
 from pgdrill.errors import PgdrillError
-from pgdrill.loads.accounts import receipts_between, settle
+from pgdrill.loads.accounts import audit_losses, receipts_between, settle
 from pgdrill.loads.command_run import PATIENCE_SECONDS, CommandRun, wait_quiet
 from pgdrill.loads.latency import Elapsed, Times
 from pgdrill.loads.pace import Pace
-from pgdrill.loads.placement import Pin, place
+from pgdrill.loads.pause_check import PausedLoad, why_pauses_matter
+from pgdrill.loads.placement import Pin, allowed_cpus, place
 from pgdrill.loads.side import Side
 from pgdrill.loads.transaction_log import count_between
 from pgdrill.loads.turns import UNWATCHED, During, Turn
@@ -39,6 +40,8 @@ _ENDLESS = 2_000_000  # seconds for pgbench's -T. SIGALRM ends it as its own tim
 _WARM_UP_SECONDS = 0.09
 _TURN_SECONDS = 0.025  # a VM's speed changes by a third within a tenth of a second
 _LEAD_SECONDS = 0.002
+_LONG_LEAD_SHARE = 0.2  # of a long turn, so that the waits which the pause cut short are over before it is measured
+_SATURATED = 0.92  # of the CPUs that the load may use
 _EDGES_A_TURN = 3
 _TRANSACTIONS_A_TURN = 4  # of each client
 _FEWEST_EACH, _FEWEST = 2, 20  # transactions of each client, and in all
@@ -61,8 +64,11 @@ class _Turn(Turn):
 
 
 class SteadyTurns:
-    def __init__(self, side: Side, pace: Pace, pin: Pin, resources: contextlib.ExitStack) -> None:
-        """Starts the load, ages its backends and warms it up. It is paused on return; `resources` lets it go."""
+    def __init__(self, side: Side, pace: Pace, pin: Pin, resources: contextlib.ExitStack, why_long: str = "") -> None:
+        """Starts the load, ages its backends and warms it up. It is paused on return; `resources` lets it go.
+
+        Given a reason in `why_long`, it takes all of a block's time in one turn.
+        """
         self.side = side
         self.transcript: list[str] = []
         self._pace = pace
@@ -81,7 +87,9 @@ class SteadyTurns:
             self._all = resources.enter_context(pauser(everything, [side.cgroup, side.cluster.target.cgroup]))
             self._command = resources.enter_context(pauser([self._pgbench]))
             self._all.pause()
-            self.conditions = replace(place(side, pin, self._pgbench, self._backends), method="steady")
+            placed = place(side, pin, self._pgbench, self._backends)
+            self.conditions = replace(placed, method="steady", long_turns=bool(why_long), reason=why_long)
+            self._cpus = len(set().union(*map(allowed_cpus, everything)))
             age(self._backends, buffers)
         self._warm_up()
         self._faults = self._count_faults()
@@ -90,6 +98,8 @@ class SteadyTurns:
         return max(_FEWEST, _FEWEST_EACH * self._pace.clients) / self._pace.tps
 
     def turn_seconds(self, budget: float) -> float:
+        if self.conditions.long_turns:
+            return budget
         usual = max(_TURN_SECONDS, _EDGES_A_TURN * self._edge)
         if (crowded := self._crowded_seconds) <= usual:
             return usual
@@ -98,7 +108,8 @@ class SteadyTurns:
     def turn(self, seconds: float, during: During = UNWATCHED) -> Turn:
         self._raise_if_ended()
         # At random, or a load that waits for the disk would always be met in the same phase.
-        lead = max(_LEAD_SECONDS, self._edge) * random.uniform(0.5, 1.5)
+        long_lead = _LONG_LEAD_SHARE * seconds if self.conditions.long_turns else 0
+        lead = max(_LEAD_SECONDS, self._edge, long_lead) * random.uniform(0.5, 1.5)
         if self._awake:  # from a standstill, queues have to build up again
             lead += self.least_seconds()
         with punctual(), self._resumed():
@@ -147,7 +158,19 @@ class SteadyTurns:
         if logged and wal_end and self._wal_start:
             self._whole.wal_bytes_each = (wal_end - self._wal_start) / logged
         self._pace.tps = len(self._log) / sum(turn.seconds for turn in self._running[:-1])
+        audit_losses(self.side, self._pace, [self._whole])
         self.transcript.append(f"{self._run.result.summary}\n(That tps and latency include the pauses between turns.)")
+
+    def why_pauses_matter(self, timed: Sequence[Turn], steal: float) -> str:
+        turns = [turn for turn in timed if isinstance(turn, _Turn)]
+        cpu_seconds = sum((turn.cpu_seconds or 0) + sum(turn.client_seconds) for turn in turns)
+        # While some of a crowd's clients wait, the others keep the CPUs full, and the throughput does not change.
+        if self._pace.clients > 1 and cpu_seconds > _SATURATED * self._cpus * sum(turn.seconds for turn in turns):
+            return ""
+        times = np.array([(start, end) for client in self._log.by_client.values() for _, start, end in client])
+        starts, ends = self._running_time(times[~np.isnan(times[:, 0])]).T / 1e6
+        edges = self._running_time(1e6 * np.array([(turn.start, turn.end) for turn in turns])) / 1e6
+        return why_pauses_matter(PausedLoad(starts, ends, edges, self._pace.clients), steal)
 
     def loads(self, turns: Sequence[Turn]) -> list[Load]:
         """As one. Its delivery is that of the whole load, since a notification may arrive in a later turn."""
@@ -280,15 +303,19 @@ class SteadyTurns:
     def _count_faults(self) -> int:
         return sum(map(page_faults, self._backends))
 
-    def _elapsed(self, timed: Sequence[Turn]) -> Elapsed | None:
-        """Time on a clock that stands still during pauses, for what began in a timed turn."""
+    def _running_time(self, times: Times) -> Times:
+        """Converts Unix times to a clock that stands still during pauses. Both are in microseconds."""
         edges = 1e6 * np.array([(turn.start, min(turn.end, turn.start + _ENDLESS)) for turn in self._running])
         ran = np.cumsum(edges[:, 1] - edges[:, 0])
         readings = np.column_stack([np.append(0, ran[:-1]), ran]).ravel()
+        return np.asarray(np.interp(times, edges.ravel(), readings))
+
+    def _elapsed(self, timed: Sequence[Turn]) -> Elapsed | None:
+        """Running time, for what began in a timed turn."""
         timed_edges = 1e6 * np.array([(turn.start, turn.end) for turn in timed]).ravel()
 
         def elapsed(sent: Times, arrived: Times) -> Times:
-            took = np.interp(arrived, edges.ravel(), readings) - np.interp(sent, edges.ravel(), readings)
+            took = self._running_time(arrived) - self._running_time(sent)
             return np.where(np.searchsorted(timed_edges, sent) % 2 == 1, took, np.nan)
 
         return elapsed if timed else None

@@ -1,4 +1,4 @@
-"""Short runs in which the server's log counts what is sent: the census, and the inquiry when receipts belie it."""
+"""Short runs in which the server's log counts what is sent: the census, an inquiry into a gap, and an audit."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from pgdrill.loads.sql_shape import shape_of
 
 _ALIKE = 0.05  # two shares of loss
 _INQUIRY_SECONDS = 1
+_AUDITED_SHARE, _FEWEST_AUDITED = 0.1, 200  # transactions
 _REPLAY = "SELECT count(pg_notify(name, number::text)) FROM unnest(%s::text[]) WITH ORDINALITY AS calls(name, number)"
 
 
@@ -69,6 +70,16 @@ def inquire(run: CommandRun, census: Census) -> tuple[Census, int]:
     # The longer trial knows the mix better, unless it saw no notification at all.
     better = trial.census if trial.census.notifications else census
     return dataclasses.replace(better, constant=False, by_channel=None, by_group={}), max(0, trial.lost)
+
+
+def audit(side: Side, transactions: int, tps: float, clients: int) -> int:
+    """Returns how many notifications a build loses in a sample of a load whose transactions vary in what they send.
+
+    Nothing else tells what such a load owes its listeners. `transactions` is how many it has just run in a block.
+    """
+    sampled = min(max(_FEWEST_AUDITED, _AUDITED_SHARE * transactions), _INQUIRY_SECONDS * tps)
+    with side.blaming_the_server():
+        return max(0, counted_trial(side, max(1, round(sampled / clients)), 3 * _INQUIRY_SECONDS).lost)
 
 
 def _replay(side: Side, sessions: list[Commits], due: int) -> int:

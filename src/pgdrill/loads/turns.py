@@ -52,7 +52,10 @@ class Turns(Protocol):
         """While awake: a turn from a standstill to a standstill, so that counts come out whole."""
 
     def finish(self, timed: Sequence[Turn] = ()) -> None:
-        """End the load. Delivery latency is taken of the `timed` turns alone."""
+        """End the load, and account for what it delivered. Latency is taken of the `timed` turns alone."""
+
+    def why_pauses_matter(self, timed: Sequence[Turn], steal: float) -> str:
+        """After `finish`: the evidence that pauses changed these turns, if any. `steal` is a share of the time."""
 
     def loads(self, turns: Sequence[Turn]) -> list[Load]:
         """What these turns held."""

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from pgdrill.analysis.results import Summary
-from pgdrill.render.result_tables import doubtful
+from pgdrill.render.result_tables import doubtful, ratio_cells
 from pgdrill.render.table import Column, Table, Value
 from pgdrill.runs.names import workload_label
-from pgdrill.runs.schema import HOST, Manifest
+from pgdrill.runs.schema import HOST, Host, Manifest
 
 
 def by_host(manifest: Manifest) -> dict[str, Manifest]:
@@ -21,6 +21,15 @@ def by_host(manifest: Manifest) -> dict[str, Manifest]:
     return hosts
 
 
+def cpu_settings(host: Host) -> dict[str, str]:
+    """Those that the kernel told, by their names."""
+    switches = {"SMT": host.smt, "boost": host.boost}
+    settings = {name: "on" if value else "off" for name, value in switches.items() if value is not None}
+    if host.governor:
+        settings["governor"] = host.governor
+    return settings
+
+
 def hosts_table(summary: Summary) -> Table:
     """It has no rows for a run on one machine."""
     columns = [Column("scenario", "scenario"), Column("build", "build")]
@@ -30,13 +39,13 @@ def hosts_table(summary: Summary) -> Table:
             Column(f"{host}_ratio", "ratio", ".2f"),
             Column(f"{host}_unclear", ""),
         ]
-    ratios = {(one.scenario, *one.params.items(), one.other): one for one in summary.comparisons if not one.throttled}
+    ratios = {(one.scenario, *one.params.items(), one.other): one for one in summary.comparisons if one.is_about_tps}
     cells: dict[tuple[str, str], dict[str, list[Value]]] = {}
     for result in summary.results if summary.hosts else []:
         label = workload_label(result.scenario, {key: value for key, value in result.params.items() if key != HOST})
         one = ratios.get((result.scenario, *result.params.items(), result.build))
-        marks = "?" * bool(one and one.verdict == "unclear") + "!" * doubtful(result)
-        judged: list[Value] = [one.ratio if one else "", marks]
+        ratio, mark = ratio_cells(one)
+        judged: list[Value] = [ratio, f"{mark}!" if doubtful(result) else mark]
         cells.setdefault((label, result.build), {})[result.params.get(HOST, "")] = [result.tps.mean, *judged]
     rows: list[list[Value]] = [
         [*row, *(value for host in summary.hosts for value in its.get(host, ["", "", ""]))]

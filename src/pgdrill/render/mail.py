@@ -14,7 +14,7 @@ from pgdrill.render.summary import environment_prose
 from pgdrill.render.table import Column, Table, Value, as_text, number, paragraph
 from pgdrill.render.verdict_tables import METRIC_NAMES, METRIC_NOTE
 from pgdrill.runs.names import workload_label
-from pgdrill.runs.schema import BuildInfo, Manifest
+from pgdrill.runs.schema import BuildInfo, Cell, Manifest
 
 _FUNCTIONS, _DIFFS = 5, 3
 
@@ -68,10 +68,13 @@ def _results(summary: Summary) -> Table:
     rows: list[list[Value]] = []
     for one in summary.comparisons:
         ours, theirs = (_values(summary, one, build) for build in (one.base, one.other))
-        ratios: dict[str, Comparison | MetricRatio] = {} if one.throttled else {"tps": one}
+        ratios: dict[str, Comparison | MetricRatio] = {"tps": one} if one.is_about_tps else {}
         ratios |= {f"{METRIC_NAMES[name]}, us": one.metrics[name] for name in COSTS if name in one.metrics}
         rows.append([f"{workload_label(one.scenario, one.params)}: {one.other}", *[""] * 5])
         for label, its in ratios.items():
+            if its.ratio is None:
+                rows.append([f"  {label}", None, None, None, None, its.verdict])
+                continue
             interval = None if its.low is None or its.high is None else f"{its.low - 1:+.1%} to {its.high - 1:+.1%}"
             rows.append([f"  {label}", ours[label], theirs[label], its.ratio - 1, interval, its.verdict])
     blocks = sorted({one.blocks for one in summary.comparisons})
@@ -96,6 +99,12 @@ def _values(summary: Summary, one: Comparison, build: str) -> dict[str, float | 
 def _diffs(summary: Summary) -> list[Table]:
     """Of the workloads with the largest changes, the functions that changed beyond the noise."""
     found = [(one.cell, one.diffs.rooted) for one in summary.profiles if one.kind == "cpu" and one.diffs]
+    judged = [
+        Cell(scenario=comparison.scenario, build=comparison.other, params=comparison.params)
+        for comparison in summary.comparisons
+        if not comparison.withheld
+    ]
+    found = [(cell, diff) for cell, diff in found if cell in judged or not summary.comparisons]
     found.sort(key=lambda pair: -abs(pair[1].whole.delta) / (pair[1].whole.before or 1))
     tables = []
     for cell, diff in found:

@@ -49,6 +49,7 @@ def load_conditions(summary: Summary) -> dict[str, str]:
     for result in summary.results:
         if one := result.conditions:
             method = "steady turns" if one.method == "steady" else "restarted slices"
+            method = f"long {method}" if one.long_turns else method
             reason = f", because {one.reason}" if one.reason else ""
             scenarios.setdefault(f"{method}{reason}. Processes: {one.placement}", {})[result.scenario] = None
     conditions: dict[str, str] = {}
@@ -60,7 +61,12 @@ def load_conditions(summary: Summary) -> dict[str, str]:
 
 def comparison_notes(comparisons: list[Comparison]) -> list[str]:
     notices = dict.fromkeys(notice for comparison in comparisons for notice in comparison.warnings)
-    return [f"[{notice.id}] {notice.text}" for notice in notices]
+    return [*withheld_notes(comparisons), *(f"[{notice.id}] {notice.text}" for notice in notices)]
+
+
+def withheld_notes(comparisons: list[Comparison]) -> list[str]:
+    reasons = dict.fromkeys(comparison.withheld for comparison in comparisons if comparison.withheld)
+    return [f"No ratio is given, because {reason}." for reason in reasons]
 
 
 def _grouped(summary: Summary, placed: Iterable[tuple[str, Notice]]) -> list[str]:

@@ -30,15 +30,14 @@ def overview(summary: Summary) -> Table:
     rows: list[list[Value]] = []
     for result in summary.results:
         costs, comparison = unit_costs(result), _comparison_of(result, summary)
-        comparison = None if comparison and comparison.throttled else comparison
+        comparison = comparison if comparison and comparison.is_about_tps else None
         scenario, build = who(result)
         rows.append(
             [
                 scenario,
                 build + ("!" if doubtful(result) else ""),
                 result.tps.mean,
-                comparison.ratio if comparison else "",
-                "?" if comparison and comparison.verdict == "unclear" else "",
+                *ratio_cells(comparison),
                 costs.cpu_us,
                 costs.kill,
                 costs.sigusr1_sent,
@@ -60,6 +59,15 @@ def overview(summary: Summary) -> Table:
         note += " A build marked ! has a warning about its numbers."
     table = Table(f"Throughput, and the cost of one {unit}", columns, rows, [note])
     return table.without("") if unit == "NOTIFY" else table.without("", None)
+
+
+def ratio_cells(comparison: Comparison | None) -> tuple[Value, str]:
+    """The ratio, and a mark if it may be noise."""
+    if not comparison:
+        return "", ""
+    if comparison.withheld:
+        return "invalid" if comparison.verdict == "invalid" else None, ""
+    return comparison.ratio, "?" if comparison.verdict == "unclear" else ""
 
 
 def per_transaction(result: Result) -> bool:

@@ -10,7 +10,7 @@ from pgdrill.render import delivery_tables, result_tables
 from pgdrill.render.bill_tables import bill_tables
 from pgdrill.render.deep_tables import function_tables, journey_tables, lock_tables
 from pgdrill.render.diagnosis import Diagnosis, diagnosis
-from pgdrill.render.host_tables import by_host, hosts_table
+from pgdrill.render.host_tables import by_host, cpu_settings, hosts_table
 from pgdrill.render.live import live_tables
 from pgdrill.render.notices import Prose, findings_prose, gaps_prose, load_conditions, warnings_prose
 from pgdrill.render.studies import study_tables
@@ -122,6 +122,14 @@ def environment_prose(manifest: Manifest, summary: Summary) -> Prose:
 def _machine_facts(manifest: Manifest) -> Iterator[str]:
     host = manifest.host
     yield f"{host.cpus} x {host.cpu}, {host.os}, Linux {host.kernel} on {host.arch}; pgdrill {manifest.pgdrill}"
+    conditions = [f"{name} {value}" for name, value in cpu_settings(host).items()]
+    if usage := manifest.usage:
+        conditions.append(
+            f"during timing, other programs took {usage.other_programs / usage.capacity:.0%} of the CPUs' time "
+            f"and steal {usage.steal / usage.capacity:.0%}"
+        )
+    if conditions:
+        yield "; ".join(conditions)
     for build in manifest.builds:
         patches = "".join(f" + {patch.name}" for patch in build.patches)
         assertions = ", with assertions" if build.assertions else ""

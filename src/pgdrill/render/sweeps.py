@@ -73,7 +73,7 @@ def _comparison_row(step: Step, base: str, other: str) -> list[Value]:
         *step.values,
         *(runs.tps.mean if runs else None for runs in sides),
         *map(percent_change, (found.ratio, found.low, found.high) if found else (None, None, None)),
-        found.verdict if found and not found.throttled else "",
+        found.verdict if found and found.is_about_tps else "",
         *(runs.stddev if runs else None for runs in sides),
     ]
 

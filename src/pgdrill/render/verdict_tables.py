@@ -23,7 +23,7 @@ def verdict_tables(comparisons: list[Comparison]) -> list[Table]:
 
 def verdicts(comparisons: list[Comparison]) -> Table:
     """A load at a fixed rate has no row."""
-    free = [one for one in comparisons if not one.throttled]
+    free = [one for one in comparisons if one.is_about_tps]
     columns = [
         *(Column(key, key) for key in ("scenario", "base", "other")),
         *_INTERVAL,
@@ -68,6 +68,6 @@ def cost_verdicts(comparisons: list[Comparison]) -> Table:
     notes = [
         f"Each ratio is over {bases}, so under 1 is better. The 95% intervals allow for all the rows. {METRIC_NOTE}"
     ]
-    if fixed := [one for one in comparisons if one.throttled]:
+    if fixed := [one for one in comparisons if not one.is_about_tps]:
         notes += ["A load at a fixed rate has no verdict on its tps.", *comparison_notes(fixed)]
     return Table("Verdicts on CPU time and latency", columns, rows, notes)

@@ -1,8 +1,16 @@
-"""Which of two runs' scripts, SQL and patches differ."""
+"""Which of two runs' hosts, scripts, SQL and patches differ."""
 
 from pathlib import PurePath
 
-from pgdrill.runs.schema import Manifest
+from msgspec.structs import astuple
+
+from pgdrill.runs.schema import Host, Manifest
+
+
+def same_host(first: Host, second: Host) -> bool:
+    """A fact that only one of the two runs recorded is no difference."""
+    pairs = zip(astuple(first), astuple(second), strict=True)
+    return all(ours == theirs for ours, theirs in pairs if ours is not None and theirs is not None)
 
 
 def changed_scenario_files(one: Manifest, two: Manifest, scenario: str) -> list[str]:

@@ -55,6 +55,20 @@ class Host(Struct, kw_only=True):
     cpu: str
     cpus: int
     memory_bytes: int
+    smt: bool | None = None  # whether two CPUs share a core; these three are None where the kernel does not tell
+    boost: bool | None = None
+    governor: str | None = None
+
+
+class HostUsage(Struct, kw_only=True):
+    """CPU seconds of the host over a span of time, on the CPUs that pgdrill may use."""
+
+    seconds: float  # the span's length
+    capacity: float  # that, times the number of CPUs
+    busy: float  # used by anything on the host
+    other_programs: float  # the part of `busy` that pgdrill did not start
+    steal: float  # for which the hypervisor ran something else
+    programs: list[str] = []  # the names of the busiest other programs that could be seen
 
 
 class Patch(Struct, frozen=True):
@@ -125,6 +139,8 @@ class Manifest(Struct, kw_only=True):
     passes: list[str] = []
     settings: dict[str, str] = {}  # of the server
     seed: int | None = None
+    allow_busy: bool = False  # whether verdicts may rest on blocks in which the host was busy
+    usage: HostUsage | None = None  # summed over the timing blocks
     plan: str = ""  # a digest of everything that `--resume` must not change
     measurements: list[str] = []  # finished files in measurements/, in order
     warnings: list[Notice] = []
@@ -178,6 +194,7 @@ class Delivery(Struct, kw_only=True):
     received: int
     received_at_end: int  # when the load ended
     drain_seconds: float
+    transactions: int | None = None  # of the command that sent these, in its turns and between them
     lost: int | None = None  # without `expected`, those that are certain
     duplicated: int | None = None
     ordering: Ordering | None = None
@@ -210,7 +227,8 @@ class Conditions(Struct, kw_only=True, frozen=True):
     """How a scenario's load was run."""
 
     method: Literal["steady", "restarted"] = "restarted"  # one pgbench that is paused, or a new command for each turn
-    reason: str = ""  # why the load could not be steady
+    reason: str = ""  # why the load could not take short steady turns
+    long_turns: bool = False  # whether a steady load had one turn in a block, because its waits span pauses
     throttled: bool = False  # whether it ran at a fixed rate
     pin: Literal["none", "apart", "fixed"] = "none"
     placement: str = "wherever the scheduler put them"  # where the processes ran, for people
@@ -485,6 +503,7 @@ class Slices(Struct, kw_only=True):
     conditions: Conditions = Conditions()
     start: float | None = None  # Unix time
     end: float | None = None
+    usage: HostUsage | None = None  # while all the builds took their turns
 
 
 class Block(Struct, kw_only=True, tag_field="measurement", tag="block"):

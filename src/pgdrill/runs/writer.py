@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from pgdrill.errors import Interrupted, PgdrillError
+from pgdrill.runs.changes import same_host
 from pgdrill.runs.files import hand_over, make_folder
 from pgdrill.runs.reader import MANIFEST, MEASUREMENTS, Run, open_run
 from pgdrill.runs.schema import Manifest, Measurement
@@ -63,7 +64,7 @@ def write_run(path: Path, manifest: Manifest, *, resume: bool = False) -> Iterat
     with locked(path):
         if resume:
             run = open_run(path)
-            if run.manifest.plan != manifest.plan or run.manifest.host != manifest.host:
+            if run.manifest.plan != manifest.plan or not same_host(run.manifest.host, manifest.host):
                 raise PgdrillError(f"cannot resume {path}: its host, builds, scenarios or options differ from these")
             run.manifest.complete, run.manifest.failure = False, None
         else:

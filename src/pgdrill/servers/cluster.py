@@ -16,7 +16,7 @@ from psycopg.conninfo import make_conninfo
 
 from pgdrill.builds.build import Build
 from pgdrill.collect.target import MONITOR_NAME, Target
-from pgdrill.errors import PgdrillError
+from pgdrill.errors import BuildMisbehaved, PgdrillError
 from pgdrill.system.process import describe_exit, run, spawn, tail, wait_until
 from pgdrill.system.scratch import cgroup_if_allowed, scratch_folder
 from pgdrill.system.users import server_user
@@ -74,7 +74,7 @@ class Cluster:
             words = "\n".join([line for line in lines if _TROUBLE.search(line)][:6])
             status = self.process.returncode
             how = describe_exit(status) if status else "shut down"
-            raise PgdrillError(f"the {self.name} server {how}" + (f":\n{tail(words)}" if words else ""))
+            raise BuildMisbehaved(self.name, f"the {self.name} server {how}" + (f":\n{tail(words)}" if words else ""))
 
 
 @contextlib.contextmanager
@@ -122,7 +122,8 @@ def start_cluster(
             build.info.name, process, data, log, Target(connect, build.info.major, process.pid, cgroup), chosen
         )
         if not wait_until(lambda: _is_ready(cluster), 60):
-            raise PgdrillError(f"the {cluster.name} server was not ready within 60 s:\n{tail(cluster.log_since(0))}")
+            said = tail(cluster.log_since(0))
+            raise BuildMisbehaved(cluster.name, f"the {cluster.name} server was not ready within 60 s:\n{said}")
         yield cluster
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pgdrill.cli.options import (
+    AllowBusyOption,
     FormatOption,
     MetricChoice,
     MetricOption,
@@ -40,6 +41,7 @@ def bisect(
     param: ParamOption = None,
     settings: Annotated[list[str] | None, typer.Option("--set", metavar="GUC=VALUE", help="A server setting.")] = None,
     pin: PinOption = PinChoice.AUTO,
+    allow_busy: AllowBusyOption = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder, for each step's run.")] = None,
     yes: YesOption = False,
     timeout: TimeoutOption = 60,
@@ -61,7 +63,17 @@ def bisect(
     workloads = plan_workloads([scenario], parse_params(param or []))
     if len(workloads) > 1:
         raise UsageError(f"{scenario} is a sweep: choose one value of {', '.join(workloads[0].params)} with --param")
-    plan = Plan(workloads, [], ["timing"], time, True, parse_settings(settings or [], "--set"), timeout, pin=Pin(pin))
+    plan = Plan(
+        workloads=workloads,
+        builds=[],
+        passes=["timing"],
+        seconds=time,
+        open_ended=True,
+        settings=parse_settings(settings or [], "--set"),
+        timeout=timeout,
+        pin=Pin(pin),
+        allow_busy=allow_busy,
+    )
     history = History(source.resolve())
     first, last = history.ends(good, bad)
     out = out or default_folder("bisect")

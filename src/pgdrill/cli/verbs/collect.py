@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from pgdrill.cli.options import (
+    AllowBusyOption,
     FormatOption,
     MetricChoice,
     MetricOption,
@@ -89,6 +90,7 @@ def collect(
         ),
     ] = None,
     pin: PinOption = PinChoice.AUTO,
+    allow_busy: AllowBusyOption = False,
     passes: Annotated[
         str | None,
         typer.Option(
@@ -163,7 +165,7 @@ def collect(
 
     percents = {"precision": precision, "gate": gate}
     shares = {name: value / 100 for name, value in percents.items() if value is not None}
-    goal = Goal(metric.metric, len(workloads) * (len(specs) - 1), **shares)
+    goal = Goal(metric.metric, **shares)
     aims = [*(f"--{name}={percents[name]:g}" for name in shares), *[f"--metric={metric}"] * open_ended]
     command = ["pgdrill", *_repeatable(sys.argv[1:])]
     plan = Plan(
@@ -179,6 +181,7 @@ def collect(
         pin=Pin(pin),
         build_settings=build_settings,
         probes=probe or (),
+        allow_busy=allow_busy,
     )
     if hosts:
         options = [word for word in plan.options() if not word.startswith("--param=")]

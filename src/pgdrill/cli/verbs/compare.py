@@ -52,7 +52,7 @@ def compare(
     if form is Format.JSON:
         print(as_json({"format": FORMAT, "comparisons": comparisons, "warnings": warnings}), end="")
     elif form is Format.CSV:  # one table: the chosen metric's
-        by_tps = metric is MetricChoice.TPS and not all(one.throttled for one in comparisons)
+        by_tps = metric is MetricChoice.TPS and any(one.is_about_tps for one in comparisons)
         print(write_tables([verdicts(comparisons) if by_tps else cost_verdicts(comparisons)], form), end="")
     else:
         print(write_tables(verdict_tables(comparisons), form), end="")

@@ -12,6 +12,7 @@ from pgdrill.errors import PgdrillError
 from pgdrill.experiments.comparison.inputs import keep_measured
 from pgdrill.experiments.comparison.plan import Plan
 from pgdrill.experiments.comparison.point import Point, due_windows
+from pgdrill.experiments.comparison.retakes import Retake, Retakes
 from pgdrill.loads.pace import Pace, learn_pace
 from pgdrill.loads.placement import place
 from pgdrill.loads.restarted import RestartedTurns
@@ -19,8 +20,9 @@ from pgdrill.loads.script import Workload
 from pgdrill.loads.side import Bench, ConnectionLimit, Needs, Reconfigure, Side, start_side
 from pgdrill.loads.steady import Impatient, SteadyTurns
 from pgdrill.loads.turns import Turns
+from pgdrill.runs.busy_host import total_usage
 from pgdrill.runs.names import cell_stem, workload_label, workload_stem
-from pgdrill.runs.schema import Block, Notice
+from pgdrill.runs.schema import Block, Notice, Slices
 from pgdrill.runs.writer import RunWriter
 from pgdrill.system.progress import Task
 
@@ -32,6 +34,7 @@ class Blocks:
     workload: Workload
     writer: RunWriter
     progress: Task
+    retakes: Retakes
     needs: Needs = field(default_factory=Needs)
     paces: dict[str, Pace] = field(default_factory=dict)
     unsteady: str = ""
@@ -75,10 +78,9 @@ class Blocks:
             try:
                 while self._advance_together(sides):
                     keep_measured(self.writer, sides[0])
-                    cell, measured = sides[0].cell, True
-                    label = f"{workload_label(cell.scenario, cell.params)}, block {number + 1}"
-                    point = Point(self.plan, self.writer, self.progress, label, number, shuffler)
-                    block.sides += point.measure(sides, self._start_loads, timed)
+                    measured = True
+                    point = Point(self.plan, self.writer, self.progress, self.retakes, _label(sides), number, shuffler)
+                    block.sides += self._measure(point, sides, timed)
                     transcript += point.transcript
             except ConnectionLimit as limit:
                 if not measured:
@@ -87,7 +89,16 @@ class Blocks:
                     side.warnings.append(Notice("connection-limit", f"The scenario stopped after this point: {limit}."))
         if timed:
             self.writer.save(f"raw/{name}.txt", "\n\n".join(transcript) + "\n")
+            manifest = self.writer.run.manifest
+            usages = [manifest.usage, *(side.usage for side in block.sides[:: len(self.plan.builds)])]
+            manifest.usage = total_usage(known) if (known := list(filter(None, usages))) else None
             self.writer.add(name, block)
+
+    def _measure(self, point: Point, sides: list[Side], timed: bool) -> list[Slices]:
+        """`Retakes` asks for only a few, so this ends."""
+        while True:
+            with contextlib.suppress(Retake):
+                return point.measure(sides, self._start_loads, timed)
 
     def _starting_order(self, number: int) -> list[Build]:
         """Each build is started first as often as any other, since that can be worth a percent or two."""
@@ -114,6 +125,10 @@ class Blocks:
         return [
             RestartedTurns(side, pace, replace(place(side, pin), reason=reason, throttled=pace.throttled))
             if reason
-            else SteadyTurns(side, pace, pin, resources)
+            else SteadyTurns(side, pace, pin, resources, self.retakes.long_turns.get(_label(sides), ""))
             for side, pace in zip(sides, paces, strict=True)
         ]
+
+
+def _label(sides: list[Side]) -> str:
+    return workload_label(sides[0].cell.scenario, sides[0].cell.params)

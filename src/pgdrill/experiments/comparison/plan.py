@@ -37,6 +37,7 @@ class Plan:
     build_settings: dict[str, dict[str, str]] = field(default_factory=dict)
     probes: Sequence[str] = ()
     """Functions."""
+    allow_busy: bool = False
 
     @property
     def blocks(self) -> int:
@@ -85,6 +86,7 @@ class Plan:
             f"--time={self.seconds:g}",
             *[f"--slice={self.slice_seconds:g}"] * bool(self.slice_seconds),
             *[f"--pin={self.pin}"] * (self.pin is not Pin.AUTO),
+            *(["--allow-busy"] if self.allow_busy else []),
         ]
 
     def digest(self, options: list[str]) -> str:

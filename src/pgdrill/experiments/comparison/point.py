@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 
 from pgdrill.collect.engine import Relay, Take, Window, attached, counting
 from pgdrill.experiments.comparison.plan import Plan
+from pgdrill.experiments.comparison.retakes import Retakes
+from pgdrill.host.usage import UsageMeter
 from pgdrill.loads.restarted import RestartedTurns
 from pgdrill.loads.side import Side
 from pgdrill.loads.turns import Turn, Turns
@@ -53,13 +55,15 @@ class Point:
     plan: Plan
     writer: RunWriter
     progress: Task
+    retakes: Retakes
     label: str
+    """Names the scenario and its parameters."""
     block: int
     shuffler: random.Random
     transcript: list[str] = field(default_factory=list)
 
     def measure(self, sides: list[Side], start: StartLoads, timed: bool) -> list[Slices]:
-        """Writes the traced windows, and returns the timing."""
+        """Writes the traced windows, and returns the timing. If it raises Retake, it has written nothing."""
         call = sides[0].call
         assert call
         due = {side.cluster.name: due_windows(self.plan, self.writer.run, side.cell, self.block) for side in sides}
@@ -75,9 +79,12 @@ class Point:
             loads = start(sides, stack)
             traces = self._traces(windows, loads, due, stack)
             self._one_by_one(loads, [trace for trace in traces if not trace.window.pausable])
-            self.progress.update(f"{self.label}: {'timing' if timed else windows[0].name}")
+            self._show("timing" if timed else windows[0].name)
             budget = self.plan.seconds / self.plan.blocks / call.points if timed else 0
             return self._in_turns(loads, traces, budget)
+
+    def _show(self, step: str) -> None:
+        self.progress.update(f"{self.label}, block {self.block + 1}: {step}")
 
     def _traces(
         self, windows: list[Window], loads: list[Turns], due: dict[str, dict[str, Window]], stack: contextlib.ExitStack
@@ -102,7 +109,7 @@ class Point:
             for load in loads if traces else []:
                 stack.enter_context(load.awake())
             for window, grouped in itertools.groupby(traces, lambda trace: trace.window):
-                self.progress.update(f"{self.label}: {window.name}")
+                self._show(window.name)
                 group = list(grouped)
                 for together in [group] if window.counts_only else [[trace] for trace in group]:
                     with relay.attached([trace.take for trace in together]):
@@ -126,6 +133,7 @@ class Point:
 
         with attached([trace.take for trace in pausable]):
             working = [trace for trace in pausable if trace.take.collectors]
+            meter = UsageMeter()
             while True:
                 done = min(sum(turn.seconds for turn in turns) for turns in timed.values()) / untraced
                 behind = [trace for trace in working if _wants_more(trace.turns, min(done, 1) * traced, length, done)]
@@ -136,11 +144,18 @@ class Point:
                         timed[load].append(load.turn(_fitted(length, untraced)))
                 elif not behind:
                     break
+            usage = meter.read()
 
         for load, turns in timed.items():
             load.finish(turns)
+        if budget:
+            self.retakes.check_host(usage)
+        steal = usage.steal / max(usage.seconds, usage.busy + usage.steal) if usage else 0
+        self.retakes.check_pauses(self.label, [load.why_pauses_matter(turns, steal) for load, turns in timed.items()])
+
+        for load, turns in timed.items():
             sides[load].slices, sides[load].conditions = load.loads(turns), load.conditions
-            sides[load].start, sides[load].end = turns[0].start, turns[-1].end
+            sides[load].start, sides[load].end, sides[load].usage = turns[0].start, turns[-1].end, usage
             self.transcript += [f"# {cell_stem(load.side.cell)}\n{text}" for text in load.transcript]
             self.writer.run.manifest.load_seconds += sum(turn.seconds for turn in turns)
         order = sorted((turn.start, load.side.cluster.name) for load, turns in timed.items() for turn in turns)

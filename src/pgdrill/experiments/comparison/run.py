@@ -16,6 +16,7 @@ from pgdrill.experiments.comparison.blocks import Blocks
 from pgdrill.experiments.comparison.excerpts import keep_excerpts
 from pgdrill.experiments.comparison.inputs import edits_meanwhile, keep_inputs, refuse_changes
 from pgdrill.experiments.comparison.plan import Plan
+from pgdrill.experiments.comparison.retakes import Retakes
 from pgdrill.host.company import another_run
 from pgdrill.host.machine import describe_host, tool_versions
 from pgdrill.loads.client.program import client_program
@@ -65,6 +66,7 @@ def run_comparison(
         passes=plan.passes,
         settings=redact_settings(plan.settings),
         seed=secrets.randbelow(10**9) if seed is None else seed,
+        allow_busy=plan.allow_busy,
         plan=plan.digest(options),
     )
     if resume:
@@ -89,11 +91,16 @@ def _measure(plan: Plan, bench: Bench, writer: RunWriter, standing: Standing) ->
     each = (timing * plan.seconds + sum(map(plan.window_seconds, plan.windows))) * len(plan.builds)
     names = ", ".join(build.info.name for build in plan.builds)
     with progress.task(f"Measuring {names} into {writer.run.path}", each * len(plan.workloads)) as task:
-        for index, workload in enumerate(plan.workloads):
+        retakes = Retakes(plan.allow_busy)
+        workloads = [Blocks(plan, bench, workload, writer, task, retakes) for workload in plan.workloads]
+        if plan.open_ended:
+            # An interval allows for all of the run's comparisons, and only running a script tells its points.
+            for blocks in workloads:
+                blocks.take(0)
+        for index, blocks in enumerate(workloads):
             task.done = index * each
-            blocks = Blocks(plan, bench, workload, writer, task)
             for number in range(plan.blocks if timing else plan.profiled_blocks):
-                task.note, enough = standing(writer.run, workload.scenario.name, workload.params)
+                task.note, enough = standing(writer.run, blocks.workload.scenario.name, blocks.workload.params)
                 if enough:
                     break
                 _note_company(writer.run.manifest)
@@ -101,6 +108,7 @@ def _measure(plan: Plan, bench: Bench, writer: RunWriter, standing: Standing) ->
 
 
 def _note_company(manifest: Manifest) -> None:
+    """Two runs also compete for the disk, which the host's CPU time does not show."""
     if _COMPANY not in manifest.warnings and another_run():
         manifest.warnings.append(_COMPANY)
         progress.warn(_COMPANY.text)

@@ -63,7 +63,7 @@ def take_in(writer: RunWriter, part: Part, results: Path) -> None:
     ]
     described = {one.name: replace(one, files=_moved(part, one.files)) for one in theirs.scenarios}
     manifest.scenarios = [described.get(one.name, one) for one in manifest.scenarios]
-    manifest.passes, manifest.settings = theirs.passes, theirs.settings
+    manifest.passes, manifest.settings, manifest.allow_busy = theirs.passes, theirs.settings, theirs.allow_busy
     for name, measurement in run.measurements.items():
         writer.add(f"{_prefix(part)}{name}", _of_host(measurement, part))
 

@@ -3,7 +3,7 @@
 import shlex
 
 from pgdrill.analysis.results import Summary
-from pgdrill.render.host_tables import by_host
+from pgdrill.render.host_tables import by_host, cpu_settings
 from pgdrill.render.notices import load_conditions
 from pgdrill.runs.schema import TRACED_PASSES, BuildInfo, Host, Manifest
 
@@ -47,6 +47,7 @@ def _host(host: Host) -> dict[str, str]:
         "kernel": f"{host.kernel} ({host.arch})",
         "CPU": f"{host.cpus} \u00d7 {host.cpu}",
         "memory": f"{host.memory_bytes / 2**30:,.1f} GiB",
+        **cpu_settings(host),
     }
 
 

@@ -15,6 +15,7 @@ _VERDICTS = {
     "better, worse": "the same, for CPU time and latencies",
     "same": "the interval holds zero, and lies within 3% of it",
     "unclear": "the interval holds zero and is wider, so the change may be noise: measure longer",
+    "invalid": "a build loses or duplicates notifications, so its speed means nothing",
 }
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from pgdrill.analysis.results import Comparison, Estimate, Finding, Result, Summary
 from pgdrill.render.chart import build_colour
+from pgdrill.render.notices import withheld_notes
 from pgdrill.render.result_tables import common_unit, per_transaction, unit_costs
 from pgdrill.render.table import MISSING, Column, Table, Value, number
 from pgdrill.runs.names import cell_label, workload_label
@@ -36,7 +37,7 @@ class Span:
 @dataclass(frozen=True)
 class Verdicts:
     table: Table
-    spans: list[Span]
+    spans: list[Span | None]
     doubts: list[list[str]]
     """For each row, the ids of its warnings."""
 
@@ -58,7 +59,7 @@ class Bar:
 
 
 def verdicts(summary: Summary) -> Verdicts | None:
-    comparisons = [one for one in summary.comparisons if not one.throttled]
+    comparisons = [one for one in summary.comparisons if one.is_about_tps]
     if not comparisons:
         return None
     base = comparisons[0].base
@@ -68,7 +69,8 @@ def verdicts(summary: Summary) -> Verdicts | None:
         workload = workload_label(one.scenario, one.params)
         interval = None if one.low is None or one.high is None else f"{one.low - 1:+.1%} to {one.high - 1:+.1%}"
         rates = tps.get((workload, one.base)), tps.get((workload, one.other))
-        rows.append([workload, one.other, *rates, one.ratio - 1, interval, one.verdict])
+        figures = [None, None, None] if one.ratio is None else [*rates, one.ratio - 1]
+        rows.append([workload, one.other, *figures, interval, one.verdict])
     columns = [
         Column("scenario", "scenario"),
         Column("build", "build"),
@@ -79,12 +81,12 @@ def verdicts(summary: Summary) -> Verdicts | None:
         Column("verdict", "verdict"),
     ]
     doubts = dict.fromkeys(warning.text for one in comparisons for warning in one.warnings)
-    notes = [_METHOD, *(f"Warning: {text}" for text in doubts)]
+    notes = [_METHOD, *withheld_notes(comparisons), *(f"Warning: {text}" for text in doubts)]
     ids = [list(dict.fromkeys(warning.id for warning in one.warnings)) for one in comparisons]
     return Verdicts(Table(f"Throughput against {base}", columns, rows, notes), _ratio_spans(comparisons), ids)
 
 
-def _ratio_spans(comparisons: list[Comparison]) -> list[Span]:
+def _ratio_spans(comparisons: list[Comparison]) -> list[Span | None]:
     """On a logarithmic scale with no change in the middle."""
 
     def distance(ratio: float) -> float:
@@ -95,7 +97,9 @@ def _ratio_spans(comparisons: list[Comparison]) -> list[Span]:
     def place(ratio: float) -> float:
         return 50 + 50 * distance(ratio) / reach
 
-    return [Span(place(c.ratio), c.low and place(c.low), c.high and place(c.high)) for c in comparisons]
+    return [
+        Span(place(c.ratio), c.low and place(c.low), c.high and place(c.high)) if c.ratio else None for c in comparisons
+    ]
 
 
 def findings(summary: Summary) -> list[Topic]:
@@ -117,12 +121,14 @@ def _topics(notices: Iterable[tuple[str, Notice | Finding]]) -> list[Topic]:
 def bar_charts(summary: Summary, builds: list[str]) -> dict[str, dict[str, list[Bar]]]:
     """By title, then by workload. A chart needs two numbers to compare. Builds share a scale, and workloads do not."""
     swept = {a.scenario for a, b in pairwise(summary.results) if a.scenario == b.scenario and a.params != b.params}
+    invalid = {comparison.other for comparison in summary.comparisons if comparison.verdict == "invalid"}
     unit, charts = common_unit(summary.results), {}
     for title, read in _BAR_CHARTS.items():
         # A sweep's throughput has a chart of its own.
         measured = [
             (r, read(r))
             for r in summary.results
+            if r.build not in invalid
             if (r.scenario not in swept if title == _THROUGHPUT else per_transaction(r) == (unit != "NOTIFY"))
         ]
         means = [estimate.mean for _, estimate in measured if estimate.mean is not None]

@@ -1,0 +1,42 @@
+"""Decide whether other programs or the hypervisor took enough of the CPUs to change a measurement."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from pgdrill.runs.schema import HostUsage
+
+MOST_TAKEN = 0.1
+"""The share of the CPUs' time that may be taken. On a quiet VM, interrupts and an emulated disk take up to 0.04."""
+
+_SCARCE = 0.5  # While half of the CPUs are idle, each running process can have a whole core, even with SMT.
+
+
+def is_busy(usage: HostUsage | None) -> bool:
+    if not usage:
+        return False
+    wanted = usage.busy + usage.steal
+    crowded_out = usage.other_programs > MOST_TAKEN * usage.capacity and wanted > _SCARCE * usage.capacity
+    # A load that mostly sleeps wants little CPU time, and a few ticks of steal mean nothing to it.
+    stolen = usage.steal > MOST_TAKEN * max(wanted, usage.seconds)
+    return crowded_out or stolen
+
+
+def total_usage(usages: Sequence[HostUsage]) -> HostUsage:
+    """Adds them up. The programs that were named most often come first."""
+    names = Counter(name for usage in usages for name in usage.programs)
+    return HostUsage(
+        seconds=sum(usage.seconds for usage in usages),
+        capacity=sum(usage.capacity for usage in usages),
+        busy=sum(usage.busy for usage in usages),
+        other_programs=sum(usage.other_programs for usage in usages),
+        steal=sum(usage.steal for usage in usages),
+        programs=[name for name, _ in names.most_common(3)],
+    )
+
+
+def describe_usage(usage: HostUsage) -> str:
+    """Such as: other programs (gzip, cc1) took 48% of the CPUs' time."""
+    if usage.steal > usage.other_programs:
+        return f"the hypervisor gave {usage.steal / usage.capacity:.0%} of the CPUs' time to other machines (steal)"
+    names = ", ".join(usage.programs) or "none that pgdrill can see"
+    return f"other programs ({names}) took {usage.other_programs / usage.capacity:.0%} of the CPUs' time"
