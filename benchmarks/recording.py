@@ -16,8 +16,8 @@ from pgdrill.loads.client.listeners import start_listeners
 from pgdrill.loads.client.program import client_program
 from pgdrill.loads.verbs import parse_listeners
 from pgdrill.servers.cluster import start_cluster
+from pgdrill.system.cgroups import cgroup_mount
 from pgdrill.system.process import run, spawn
-from pgdrill.system.scratch import cgroup_mount
 
 _STACK_BYTES = 8192
 _TEXT_SHARE = 0.15  # of perf.data's size, a little less than `perf script --no-inline` prints

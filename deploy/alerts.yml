@@ -21,13 +21,18 @@ groups:
           severity: critical
         annotations:
           summary: "The notification queue on {{ $labels.instance }} is {{ $value | humanizePercentage }} full"
+      # With --listen, a watch that has stopped has no metrics at all, and only its target remains.
       - alert: PgdrillBlind
-        expr: pgdrill_up == 0 or time() - pgdrill_updated_timestamp_seconds > 120
+        expr: >-
+          pgdrill_up == 0
+          or pgdrill_sees_all_sessions == 0
+          or time() - pgdrill_updated_timestamp_seconds > 120
+          or ((last_over_time(pgdrill_up[7d]) unless pgdrill_up) and on (job, instance) up)
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: "pgdrill watch on {{ $labels.instance }} has stopped, or cannot reach its server"
+          summary: "pgdrill watch on {{ $labels.instance }} has stopped, cannot reach its server, or lacks pg_monitor"
       - alert: PgdrillCannotRecord
         expr: increase(pgdrill_record_failures_total[15m]) > 0
         labels:

@@ -54,10 +54,16 @@ def collect(tmp_path, monkeypatch):
     Returns what it printed, and how many blocks each scenario took.
     """
 
-    def run(ratio, *arguments, status=0):
+    def run(ratio, *arguments, status=0, points=None):
+        """`points` gives the number of points of any scenario that has several."""
+
         def take(blocks, number):
             name, rates = blocks.workload.scenario.name, {"a": 10_000, "b": round(10_000 * ratio_in(number, ratio))}
-            blocks.writer.add(f"{name}.block-{number}", block_of(number, name, rates))
+            for point in range((points or {}).get(name, 1)):
+                block = block_of(number, name, rates)
+                for side in block.sides:
+                    side.cell.params = {"point": str(point)} if point else {}
+                blocks.writer.add(f"{name}.{point}.block-{number}", block)
 
         monkeypatch.setattr(Blocks, "take", take)
         with workbench(tmp_path) as bench:
@@ -78,14 +84,14 @@ def interval_after(blocks, ratio, allowance):
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("scenarios", [["1x1"], ["1x1", "100x1", "1x100"]])
-def test_a_gate_allows_for_its_nine_looks_and_for_every_scenario(collect, scenarios):
+@pytest.mark.parametrize("points", [{"1x1": 1}, {"1x1": 1, "100x1": 1, "1x100": 1}, {"1x1": 1, "100x1": 11}])
+def test_a_gate_allows_for_its_nine_looks_and_for_every_point_of_every_scenario(collect, points):
     def blocks_needed(allowance):
         return next(blocks for blocks in itertools.count(3) if interval_after(blocks, 1, allowance)[0] > 1 - LIMIT)
 
-    assert blocks_needed(1) < blocks_needed(3) < blocks_needed(9) < blocks_needed(27)
-    done, blocks = collect(1, *scenarios, "--gate=5")
-    assert blocks == [blocks_needed(9 * len(scenarios))] * len(scenarios)
+    assert blocks_needed(1) < blocks_needed(3) < blocks_needed(9) < blocks_needed(27) < blocks_needed(108)
+    done, blocks = collect(1, *points, "--gate=5", points=points)
+    assert blocks == [blocks_needed(9 * sum(points.values()))] * sum(points.values())
     assert "b on 1x1 passes: it is not 5% slower than a" in done.stderr
 
 

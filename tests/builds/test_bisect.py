@@ -14,6 +14,7 @@ install:
 \tsh -n server && install server $(BIN)/postgres
 """
 SERVER = '#!/bin/sh\n[ "$1" = -D ] && set -- "$@" {}\nexec {}/postgres "$@"\n'
+CRASHING = '#!/bin/sh\n[ "$1" = -D ] && kill -SEGV $$\nexec {}/postgres "$@"\n'
 SLOW = (
     "-c log_statement=all -c log_statement_stats=on -c log_duration=on -c debug_print_parse=on -c debug_print_plan=on"
 )
@@ -50,20 +51,21 @@ def test_the_first_bad_commit_is_found_wherever_it_is(shop):
 
 @pytest.mark.slow
 @pytest.mark.server
-def test_a_bisection_skips_what_does_not_compile_and_leaves_the_checkout_alone(shop):
+def test_a_bisection_skips_what_does_not_compile_or_crashes_and_leaves_the_checkout_alone(shop):
     bindir = system_prefix() / "bin"
     (shop.source / "src/backend/Makefile").write_text(MAKEFILE.format(bin=bindir))
 
     def change(subject):
-        text = "if" if subject == "broken" else SERVER.format(SLOW * (subject in ("slow", "last")), bindir)
+        faults = {"broken": "if", "crashes": CRASHING.format(bindir)}
+        text = faults.get(subject) or SERVER.format(SLOW * (subject in ("slow", "last")), bindir)
         (shop.source / "src/backend/server").write_text(text)
 
-    commits = commit_all(shop, ["first", "second", "third", "broken", "mended", "slow", "last"], change)
+    commits = commit_all(shop, ["first", "second", "third", "crashes", "broken", "mended", "slow", "last"], change)
     (shop.source / "HISTORY").write_text("an edit in progress")
     before = {path: path.read_bytes() for path in shop.source.rglob("*") if path.is_file()}
-    words = ["bisect", "1x1", "--source", shop.source, "--time", 6, "--format", "json"]
+    words = ["bisect", "1x1", "--source", shop.source, "--time", 6, "--allow-busy", "--format", "json"]
     found = json.loads(pgdrill(*words, "--good", commits[0], env=shop.env, cwd=shop.root).stdout)
-    assert found["first_bad"] == commits[5]
-    assert [step["subject"] for step in found["steps"] if step["answer"] == "skipped"] == ["broken"]
+    assert found["first_bad"] == commits[6]
+    assert {step["subject"] for step in found["steps"] if step["answer"] == "skipped"} == {"broken", "crashes"}
     assert {path: path.read_bytes() for path in shop.source.rglob("*") if path.is_file()} == before
     assert "not an ancestor" in pgdrill(*words, "--good", "HEAD", "--bad", "HEAD~1", status=2, cwd=shop.root).stderr

@@ -95,3 +95,9 @@ def test_an_unwritable_home_names_the_cache(shop):
         "build", "stock", "--source", shop.source, launcher=launcher, env=shop.env, cwd="/", status=1
     )
     assert f"cannot make the cache {shop.root}/.cache/pgdrill" in done.stderr and "PGDRILL_CACHE" in done.stderr
+
+
+def test_a_makefile_does_not_get_the_callers_variables(shop):
+    done = with_command(shop, 'mkdir -p "$(BIN)"; env >"$(BIN)/env"', env={**shop.env, "CI_TOKEN": "hunter2"})
+    variables = Path(done.stdout.strip(), "bin/env").read_text()
+    assert "PATH=" in variables and "hunter2" not in variables

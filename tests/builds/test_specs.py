@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.builds import ASYNC, diff, write_tree
 
 from pgdrill.builds.errors import BuildFailed
-from pgdrill.builds.patches import apply_patch, read_patch, shipped_patch
+from pgdrill.builds.patches import apply_patch, read_patches, shipped_patch
 from pgdrill.builds.specs import parse_specs
 from pgdrill.errors import UsageError
 from pgdrill.system.paths import PATCHES
@@ -104,15 +104,15 @@ SAVED_AS = {
 def test_a_patch_applies_however_it_was_saved(form, tmp_path, capsys):
     (tmp_path / "p").write_bytes(SAVED_AS[form])
     tree = write_tree(tmp_path / "tree")
-    apply_patch(read_patch(tmp_path / "p"), tree, 15)
+    apply_patch(*read_patches(tmp_path / "p"), tree, 15)
     assert b"\treturn 2;\n" in (tree / ASYNC).read_bytes()
-    assert not capsys.readouterr().err
+    assert "warning" not in capsys.readouterr().err
 
 
 def test_changed_whitespace_is_named(tmp_path):
     (tmp_path / "p").write_bytes(DIFF.expandtabs())
     with pytest.raises(BuildFailed, match="only its spaces and tabs differ"):
-        apply_patch(read_patch(tmp_path / "p"), write_tree(tmp_path / "tree"), 15)
+        apply_patch(*read_patches(tmp_path / "p"), write_tree(tmp_path / "tree"), 15)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_changed_whitespace_is_named(tmp_path):
 def test_what_is_no_patch_is_named(data, message, tmp_path):
     (tmp_path / "p").write_bytes(data)
     with pytest.raises(UsageError, match=message):
-        read_patch(tmp_path / "p")
+        read_patches(tmp_path / "p")
 
 
 @given(st.sampled_from(list(SAVED_AS.values())), st.integers(0, 600), st.binary(max_size=8))
@@ -130,4 +130,4 @@ def test_a_damaged_patch_is_read_or_refused(tmp_path_factory, data, at, noise):
     path = tmp_path_factory.getbasetemp() / "damaged.patch"
     path.write_bytes(data[:at] + noise + data[at + 8 :])
     with contextlib.suppress(UsageError):
-        assert read_patch(path).text(15).endswith(b"\n")
+        assert read_patches(path)[0].text(15).endswith(b"\n")

@@ -64,3 +64,15 @@ def test_a_mix_that_averages_one_is_not_taken_for_constant():
 )
 def test_only_plain_notifies_are_taken_on_trust(script, shape):
     assert shape_of_text(script) is shape
+
+
+def test_a_commit_that_fails_after_its_notifications_were_queued_sent_none():
+    lines = [
+        *("7 3/1 DEBUG:  Async_Notify(a)", "7 3/1 DEBUG:  PreCommit_Notify", "7 3/2 ERROR:  division by zero"),
+        *(
+            "7 3/3 DEBUG:  Async_Notify(b)",
+            "7 3/3 DEBUG:  PreCommit_Notify",
+            "7 3/3 ERROR:  could not serialize access",
+        ),
+    ]
+    assert read_commits("\n".join(lines)) == [[(("postgres", "a"),)]]

@@ -126,3 +126,21 @@ def test_a_listener_that_stops_is_named_though_the_census_saw_no_fault(faulty):
     assert [group["lost"] > 0 for group in result["delivery"]["groups"]] == [True, False]
     [warning] = [one for one in result["warnings"] if one["id"] == "listener-stalled"]
     assert "of the group stuck" in warning["text"]
+
+
+@pytest.mark.parametrize("options", ["", "-n -d postgres", "-nd postgres", "-n --dbname=postgres", "-n --max-tries=0"])
+def test_pgbench_may_be_called_as_people_call_it(bench, options):
+    [result] = bench.results(bench.scenario(f'listeners 1\nmeasure pgbench {options} -f "$SQL/notify_channel_1.sql"'))
+    assert result["delivery"]["received"] == result["delivery"]["expected"] > 0
+    assert result["conditions"]["method"] == "steady"
+    assert "pgbench -d" not in (bench.out / "commands.log").read_text().replace("-n ", "")
+
+
+def test_commits_that_fail_to_serialize_are_no_loss(bench):
+    sql = """BEGIN ISOLATION LEVEL SERIALIZABLE;
+        UPDATE t SET n = (SELECT sum(n) % 7 FROM t) WHERE id = :client_id;
+        NOTIFY channel_1;
+        COMMIT;"""
+    script = f"psql -qc 'CREATE TABLE t AS SELECT id, 1 AS n FROM generate_series(0, 3) id'\nlisteners 1\n{LOAD} -c 4"
+    [result] = bench.results(bench.scenario(script, load=sql))
+    assert "failed-transactions" in ids(result["warnings"]) and not ACCUSATIONS & set(ids(result["warnings"]))

@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -60,14 +63,50 @@ def test_an_edited_file_is_noticed(bench):
     assert "SELECT 1;" in [path.read_text() for path in first.glob("inputs/*")]
 
 
-def test_secrets_stay_out_of_the_folder_and_the_mail(bench):
-    script = f"word=hunter-four\nexport PGPASSWORD='hunter one'\n{LOAD} -D api_token=$word 'password=hunter-five'"
-    settings = ["--set", "primary_conninfo=host=h password=hunter-two", "--set=a:app.secret=hunter three"]
-    bench.collect(bench.scenario(script, load="NOTIFY channel_1;"), *settings)
-    assert "secrets are left out" in pgdrill("share", bench.out).stderr
-    subprocess.run(["tar", "xf", *bench.out.glob("share/*.tar.gz")], cwd=bench.out, check=True)
+def published(bench):
+    """The mail, and each file of the attachment by its name."""
+    [archive] = bench.out.glob("share/*.tar.gz")
+    with tarfile.open(archive) as tar:
+        files = {Path(entry.name).name: tar.extractfile(entry).read().decode() for entry in tar if entry.isfile()}
+    return (bench.out / "share/mail.txt").read_text(), files
+
+
+def test_only_the_scenario_and_the_sql_that_ran_are_kept_and_shared(bench):
+    (bench.folder / "private.sh").write_text("colour=hunter-one")
+    script = f"""source "$HERE/private.sh"
+        size=small
+        psql -q <"$HERE/schema_$size.sql"
+        if false; then psql -f "$HERE/unused.sql"; fi
+        {LOAD}"""
+    sql = {"schema_small": "SELECT 1;", "schema_large": "SELECT 'hunter-two';", "unused": "SELECT 'hunter-three';"}
+    bench.collect(bench.scenario(script, load="NOTIFY channel_1;", **sql))
     assert not [path for path in bench.out.rglob("*") if path.is_file() and b"hunter" in path.read_bytes()]
-    assert "host=h password=" in (bench.out / "summary.txt").read_text()
+    assert "private.sh is not attached" in pgdrill("share", bench.out).stderr
+    mail, files = published(bench)
+    assert set(files) == {"repeat.sh", "summary.txt", "mine.sh", "schema_small.sql", "load.sql"}
+    assert all(f"{name}\n" in mail.partition("The attachment holds")[2] for name in files)
+
+    shutil.rmtree(bench.out / "share")
+    pgdrill("share", bench.out, "--attach", bench.folder / "private.sh", "--omit", "load.sql")
+    assert set(published(bench)[1]) == {"repeat.sh", "summary.txt", "mine.sh", "schema_small.sql", "private.sh"}
+
+
+def test_only_plain_settings_are_shown(bench):
+    settings = ["archive_command=curl -u bob:hunter1 x", "a:app.colour=hunter2", "app.code=482913", "cluster_name=mine"]
+    plain = ["work_mem=9MB", "a:wal_level=logical", "app.notify=off"]
+    bench.collect("1x1", *(f"--set={setting}" for setting in [*settings, *plain]))
+    assert "hunter1" not in (bench.out / "manifest.json").read_text() + (bench.out / "commands.log").read_text()
+    pgdrill("share", bench.out, "--show=cluster_name")
+    mail, files = published(bench)
+    assert not re.search("hunter|482913", mail + "".join(files.values()))
+    assert all(f"--set={setting}" in mail for setting in [*plain, "cluster_name=mine", "a:app.colour=REDACTED"])
+
+
+def test_a_file_that_looks_as_if_it_holds_a_credential_is_neither_kept_nor_shared(bench):
+    bench.collect(bench.scenario(f"# Password: hunter1\n{LOAD}", load="NOTIFY channel_1;\n-- curl -u bob:hunter2"))
+    said = pgdrill("share", bench.out, status=1).stderr
+    assert "mine.sh: line 1 " in said and "load.sql: line 2 " in said and not (bench.out / "share").exists()
+    assert not [path for path in bench.out.rglob("*") if path.is_file() and b"hunter" in path.read_bytes()]
 
 
 def test_an_attachment_repeats_its_run_in_an_empty_folder(bench, tmp_path_factory):

@@ -134,7 +134,7 @@ def test_a_kill_during_tracing(bench, victim, passes):
 def test_the_next_run_reclaims_what_a_crash_left(bench, monkeypatch):
     """The run makes its cgroups within one of the test's, where no other test's run can tidy up first."""
     with scratch.scratch_cgroup() as parent:
-        monkeypatch.setattr(scratch, "cgroup_mount", lambda: parent)
+        monkeypatch.setattr(scratch, "cgroup_of", lambda pid: parent)
         stale = [bench.scratch / "pgdrill-scratch-stale", parent / "pgdrill-scratch-stale"]
         for path in stale:
             path.mkdir()

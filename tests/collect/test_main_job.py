@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.compiles, pytest.mark.tracing]
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     with workbench(tmp_path_factory.mktemp("main")) as bench:
-        pgdrill_process("collect", "1x100", "100x1", "--quick", "--out", bench.out, env=bench.env)
+        pgdrill_process("collect", "1x100", "100x1", "--quick", "--allow-busy", "--out", bench.out, env=bench.env)
         bench.assert_nothing_is_left()
         yield bench.out.rename(bench.folder / "moved")
 

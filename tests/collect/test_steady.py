@@ -1,7 +1,6 @@
 """Steady turns: which loads get them, where processes run, and that nothing stays paused."""
 
 import contextlib
-import os
 import re
 import signal
 import subprocess
@@ -13,6 +12,7 @@ from support.collect import order_of_turns
 from support.programs import PGDRILL, eventually, pgdrill
 
 from pgdrill.runs.reader import open_run
+from pgdrill.system.cores import allowed_cores
 
 pytestmark = pytest.mark.server
 
@@ -35,10 +35,9 @@ measure pgbench
         (f"pgbench {NOTIFY} -R 500", "", "restarted", "-R"),
         (f"pgbench {NOTIFY} -C", "", "restarted", "-C"),
         ("pingpong", "", "restarted", "pgbench"),
-        ('pgbench -n -f "$HERE/load.sql"', "NOTIFY channel_1;\n\\sleep 1 ms", "restarted", "sleep"),
-        ('pgbench -n -f "$HERE/load.sql"', "SELECT pg_sleep(0.01), pg_notify('channel_1', '');", "restarted", "sleep"),
+        ('pgbench -n -f "$HERE/load.sql"', "NOTIFY channel_1;\n\\shell true", "restarted", "shell"),
     ],
-    ids=["plain", "rate", "connect", "other-command", "client-sleeps", "server-sleeps"],
+    ids=["plain", "rate", "connect", "other-command", "shell"],
 )
 def test_the_method_suits_the_load_and_is_recorded(bench, command, sql, method, reason):
     [result] = bench.results(bench.scenario(f"listeners 1\nmeasure {command}\n", load=sql))
@@ -74,8 +73,8 @@ def test_backends_are_old_before_they_are_timed(bench):
 
 @pytest.mark.parametrize(("pin", "recorded"), [("auto", "fixed"), ("apart", "apart"), ("none", "none")])
 def test_processes_run_where_the_report_says(bench, pin, recorded):
-    if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("needs two CPUs")
+    if len(allowed_cores()) < 2:
+        pytest.skip("needs two cores")
     [result] = bench.results(bench.scenario(WHERE), "--pin", pin)
     first, second, script = (bench.folder / "cpus").read_text().split()
     assert result["conditions"]["pin"] == recorded

@@ -69,7 +69,9 @@ def test_an_attach_with_every_pass(guest, loaded):
 
 def test_a_short_collect(guest):
     guest.run(f"cd /tmp; cat >five.sh <<'END'\n{SCENARIO}END")
-    result = result_of(guest, f"collect ./five.sh {PACKAGED} --time 1 --passes timing,signals,syscalls", "collect")
+    result = result_of(
+        guest, f"collect ./five.sh {PACKAGED} --time 1 --allow-busy --passes timing,signals,syscalls", "collect"
+    )
     assert result["not_measured"].keys() == {f"{name} pass" for name in ("profile", "waits", "locks", "journey")}
     assert_known_counts(result)
     assert result["delivery"]["lost"] == 0 < result["delivery"]["received"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -28,7 +29,18 @@ def hosts():
 
 def start(hosts, names, folder, *words):
     builds = [f"--build={name}={system_prefix()}" for name in ("one", "two")]
-    argv = [*hosts.inside, *PGDRILL, "collect", *words, *builds, "--hosts", hosts.inventory(*names), "--out", "run"]
+    argv = [
+        *hosts.inside,
+        *PGDRILL,
+        "collect",
+        *words,
+        *builds,
+        "--allow-busy",
+        "--hosts",
+        hosts.inventory(*names),
+        "--out",
+        "run",
+    ]
     env = {**os.environ, "ANSIBLE_HOME": str(hosts.folder / "ansible-home")}
     return subprocess.Popen(argv, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
@@ -105,3 +117,12 @@ def test_nothing_is_left_running_there(hosts, tmp_path, stop):
     if stop == signal.SIGINT:  # pgdrill has had the host's word that the job is over
         assert "Stopping alpha" in said and "did not answer" not in said
     eventually(lambda: set(hosts.pids("alpha")) <= set(idle))
+
+
+def test_a_host_without_python_is_quoted(hosts, tmp_path):
+    inventory = hosts.inventory("beta")
+    inventory.write_text(f"{inventory.read_text()}ansible_python_interpreter=/no/python3\n")
+    argv = [*hosts.inside, *PGDRILL, "collect", "1x1", f"--build=a={system_prefix()}", "--hosts", inventory]
+    env = {**os.environ, "ANSIBLE_HOME": str(hosts.folder / "ansible-home")}
+    done = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and re.search("The host said: .*/no/python3: (not found|No such file)", done.stderr)

@@ -54,7 +54,7 @@ def test_the_main_job_runs_from_an_install(wheel, tmp_path):
     check(sys.executable, "-m", "venv", tmp_path / "venv")
     check(programs / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", wheel)
     env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
-    argv = [programs / "pgdrill", "collect", "1x100", "--time", "1", "--out", "run", "--format", "json"]
+    argv = [programs / "pgdrill", "collect", "1x100", "--time", "1", "--allow-busy", "--out", "run", "--format", "json"]
     stock, nolock = json.loads(check(*argv, cwd=tmp_path, env=env))["results"]
     assert 95 <= round(stock["per_notify"]["sigusr1_sent"], 1) <= 100
     assert nolock["per_notify"]["syscalls"] > 100

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.programs import FIXTURES
 
-from pgdrill.collect.collectors.cpu_profile import frequency
+from pgdrill.collect.collectors.cpu_profile import FREQUENCY, buffer_bytes, frequency
 from pgdrill.collect.collectors.probe_output import Maps, check_maps, read_maps
 from pgdrill.collect.collectors.runqlat import add_up, sections_of
 from pgdrill.collect.collectors.signals import count_signals
 from pgdrill.collect.collectors.syscall_names import syscall_names
 from pgdrill.collect.collectors.user_stacks import address
+from pgdrill.experiments.attach.windows import PROFILE_MEMORY
 from pgdrill.runs.schema import ROLES
 
 RUNQLAT = """Tracing run queue latency... Hit Ctrl-C to end.
@@ -129,3 +130,9 @@ def test_syscall_names(machine, known):
 def test_long_windows_bound_perf_data(seconds, cpus):
     assert frequency(1, 2, 997) == 997
     assert 10_000 < frequency(seconds, cpus, 997) * seconds * cpus < 27_000
+
+
+@pytest.mark.parametrize("cpus", [1, 2, 12, 16, 96, 384])
+def test_perfs_buffers_are_bounded_for_all_cpus_together(cpus):
+    size = buffer_bytes(FREQUENCY, 5, cpus, PROFILE_MEMORY)
+    assert size >= 64 << 10 and size * cpus <= 64 << 20 and size.bit_count() == 1

@@ -123,3 +123,12 @@ def test_out_never_overwrites_the_input(tmp_path):
     assert "10.000" in pgdrill("scaling", source, "--out", tmp_path).stdout
     assert source.read_text() == text
     assert "HEAD: 10.000" in svg_text(tmp_path / "charts/latency.svg")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(None, "not UTF-8 text"), ("y\n" * 300_000, "past the limit")], ids=["endless", "long"]
+)
+def test_scaling_refuses_input_past_its_limit(tmp_path, content, message):
+    if content:
+        (tmp_path / "long.csv").write_text(content)
+    assert message in pgdrill("scaling", tmp_path / "long.csv" if content else "/dev/zero", status=1).stderr

@@ -32,7 +32,7 @@ postgres: main.o commands/async.o
 install: postgres
 \tmkdir -p "$(BIN)" && cp postgres "$(BIN)/postgres" && cp postgres "$(BIN)/initdb"
 \ttouch "$$HOME/steps" && cp "$$HOME/steps" "$(BIN)"
-\t@while [ -e "$$FAKE_HOLD" ]; do echo $$$$ > "$$HOME/held"; sleep 0.05; done
+\t@while [ -e "$$HOME/../../../hold" ]; do echo $$$$ > "$$HOME/held"; sleep 0.05; done
 """,
     "src/backend/main.c": """\
 #include <stdio.h>
@@ -76,7 +76,6 @@ class Workshop:
             "PGDRILL_CACHE": str(self.cache),
             "PGDRILL_RELEASES_URL": (root / "no").as_uri(),
             "APT_CONFIG": str(root / "apt.conf"),
-            "FAKE_HOLD": str(self.hold),
             "no_proxy": "127.0.0.1",
         }
 

@@ -41,9 +41,15 @@ class Workbench:
         words += ["--passes", passes, "--time", str(time), "--out", str(self.out)]
         return ["collect", *words, *(["--allow-busy"] if allow_busy else []), *map(str, args)]
 
-    def collect(self, *args, status=0, **options):
-        """The run is shown only this test's processes, so that it does not warn of the runs of other tests."""
-        with mock.patch("psutil.process_iter", lambda: psutil.Process().children(recursive=True)):
+    def collect(self, *args, status=0, check_pauses=False, **options):
+        """The run is shown only this test's processes, so that it does not warn of the runs of other tests.
+
+        Those also make its transactions stall, so it would move to long turns by chance if it checked its pauses.
+        """
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(mock.patch("psutil.process_iter", lambda: psutil.Process().children(recursive=True)))
+            if not check_pauses:
+                stack.enter_context(mock.patch("pgdrill.loads.steady.why_pauses_matter", return_value=""))
             return pgdrill(*self.arguments(*args, **options), status=status, env=self.env)
 
     def results(self, *args, **options):

@@ -37,7 +37,7 @@ def pgdrill(*args, status=0, env=None, cwd="."):
 def _as_a_program(argv, env, cwd):
     """Give pgdrill its arguments, environment and folder, and afterwards undo what it does to its process."""
     # The janitor lives as long as this process. Start it now, so that it does not inherit one test's environment.
-    janitor.forget("stopped", "")
+    janitor.start()
     with contextlib.ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             stack.callback(signal.signal, number, signal.getsignal(number))

@@ -22,3 +22,19 @@ tests:
           - {labels: '{alertname="NotifyQueueFilling"}', value: 1}
           - {labels: '{alertname="PgdrillBlind"}', value: 1}
           - {labels: '{alertname="PgdrillCannotRecord"}', value: 1}
+  - interval: 1m
+    input_series:
+      - {series: 'pgdrill_up{job="watch", instance="stopped"}', values: "1 1 stale"}
+      - {series: 'up{job="watch", instance="stopped"}', values: "1 1 0x10"}
+      - {series: 'pgdrill_up{job="watch", instance="retired"}', values: "1 1 stale"}
+      - {series: 'up{job="watch", instance="retired"}', values: "1 1 stale"}
+      - {series: 'pgdrill_up{job="watch", instance="well"}', values: "1x12"}
+      - {series: 'up{job="watch", instance="well"}', values: "1x12"}
+      - {series: 'pgdrill_sees_all_sessions{job="watch", instance="unprivileged"}', values: "0x12"}
+      - {series: 'up{job="another", instance="unrelated"}', values: "0x12"}
+    promql_expr_test:
+      - expr: 'count by (alertname, instance) (ALERTS{alertstate="firing"})'
+        eval_time: 9m
+        exp_samples:
+          - {labels: '{alertname="PgdrillBlind", instance="stopped"}', value: 1}
+          - {labels: '{alertname="PgdrillBlind", instance="unprivileged"}', value: 1}

@@ -38,13 +38,7 @@ _INSTALLED = (
 SUITES = ("regress", "isolation")
 """An assertion build has these folders of src/test, compiled, in PREFIX/suites."""
 
-_ENVIRONMENT = {
-    # What the caller's shell exports must not make two builds with the same key differ.
-    **dict.fromkeys(("CPPFLAGS", "LDFLAGS", "LDFLAGS_EX", "LDFLAGS_SL", "LIBS", "COPT", "PROFILE", "CUSTOM_COPT"), ""),
-    **dict.fromkeys(("MAKEFLAGS", "CONFIG_SITE"), ""),
-    "MAKELEVEL": "0",  # headers are generated only by an outermost make, and pgdrill may itself run under one
-    "LD_RUN_PATH": "$ORIGIN/../lib",
-}
+_ENVIRONMENT = {"LD_RUN_PATH": "$ORIGIN/../lib"}
 _COMMAND = re.compile(r" -o \S|^make(\[\d+\])?: (Entering|Leaving|Nothing)")
 _COMPLAINT = re.compile(r"\berror\b|undefined reference|\*\*\*", re.IGNORECASE)
 _HOST_TROUBLE = re.compile(

@@ -1,30 +1,27 @@
 """Patches: the shipped experiments and users' files."""
 
-import codecs
-import email
-import email.policy
 import hashlib
-import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from pgdrill.builds.errors import BuildFailed
+from pgdrill.builds.mail import MOST_BYTES, DiffFinder
 from pgdrill.builds.sandbox import Sandbox
+from pgdrill.builds.series import in_series_order, name_of
 from pgdrill.errors import UsageError
 from pgdrill.runs import schema
 from pgdrill.system import process
-from pgdrill.system.compressed import BadArchive, expanded
+from pgdrill.system.compressed import BadArchive
 from pgdrill.system.paths import PATCHES
-from pgdrill.system.progress import warn
+from pgdrill.system.progress import say, warn
+from pgdrill.system.text import printable
 
 NEWEST_PATCHED = 18
 """The last major version that the shipped patches are written for."""
 
-_HUNK = re.compile(rb"^(@@ -\d|\*{15}|diff --git )", re.MULTILINE)
 _COMMIT_LOCK = rb"\s*LockSharedObject\(DatabaseRelationId, InvalidOid, 0,"
 _REJECT_LINES = 60
-_MOST_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -66,29 +63,25 @@ def shipped_patch(name: str) -> Patch:
     return Patch(name, {int(path.stem.removeprefix("from-")): path.read_bytes() for path in files}, shipped=True)
 
 
-def read_patch(path: Path) -> Patch:
-    """A diff, bare or in a mail, compressed or not, with any line ends."""
+def read_patches(path: Path) -> list[Patch]:
+    """The diff in a file, or the series in a saved mail, an mbox or an archive."""
     try:
-        data = b"".join(expanded(io.BytesIO(path.read_bytes()), _MOST_BYTES))
+        with path.open("rb") as file:
+            diffs = DiffFinder().find(file.read(MOST_BYTES + 1))
     except (OSError, BadArchive) as error:
         raise UsageError(
             f"cannot read the patch {path}: {getattr(error, 'strerror', None) or f'it {error}'}"
         ) from error
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise UsageError(f"the patch {path} is in UTF-16: save it as UTF-8")
-    data = re.sub(rb"\r\n?", b"\n", _unpack_mail(data.removeprefix(codecs.BOM_UTF8)))
-    if not _HUNK.search(data):
+    except RecursionError:
+        raise UsageError(f"cannot read the patch {path}: its mail has parts within parts without end") from None
+    if not diffs:
         raise UsageError(f"{path} is not a patch: it has no hunk. Make one with `git diff` or `git format-patch`")
-    return Patch(path.name, {0: data if data.endswith(b"\n") else data + b"\n"}, shipped=False)
-
-
-def _unpack_mail(data: bytes) -> bytes:
-    """The diffs in a mail that has attachments or is encoded. patch reads plain mails by itself."""
-    mail = email.message_from_bytes(data, policy=email.policy.compat32)
-    if not mail.is_multipart() and "Content-Transfer-Encoding" not in mail:
-        return data
-    bodies = (part.get_payload(decode=True) for part in mail.walk())
-    return b"".join(body for body in bodies if isinstance(body, bytes) and _HUNK.search(body))
+    series = in_series_order(diffs, str(path))
+    if len(series) > 1 or series[0].file_name or series[0].mail > 1:
+        say(f"From {path}, applying:" + "".join(f"\n  {printable(name_of(diff))}" for diff in series))
+    if len(series) == 1:
+        return [Patch(path.name, {0: series[0].text}, shipped=False)]
+    return [Patch(printable(name_of(diff)), {0: diff.text}, shipped=False) for diff in series]
 
 
 def apply_patch(patch: Patch, tree: Path, major: int, box: Sandbox | None = None) -> None:

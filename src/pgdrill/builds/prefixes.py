@@ -6,6 +6,7 @@ import re
 import stat
 from pathlib import Path
 
+from pgdrill.builds.sandbox import run_confined
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.runs.schema import BuildInfo
 from pgdrill.stacks.binaries import open_binary
@@ -58,4 +59,4 @@ def describe(bindir: Path, name: str, source: str) -> BuildInfo:
 
 
 def _ask(program: Path, option: str) -> str:
-    return process.run([program, option], user=server_user(), cwd=Path("/")).stdout.strip()
+    return run_confined([program, option]).strip()

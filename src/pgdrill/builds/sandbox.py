@@ -1,4 +1,4 @@
-"""Work on a tree that may be hostile: a patch from a mailing list runs its own makefile."""
+"""Work with a build that may be hostile: a patch from a mailing list runs its own makefile and its own programs."""
 
 import contextlib
 import itertools
@@ -13,8 +13,9 @@ from pathlib import Path
 from pgdrill.builds import cache
 from pgdrill.builds.errors import BuildFailed
 from pgdrill.system import process
+from pgdrill.system.confinement import Confinement
 from pgdrill.system.scratch import cgroup_if_allowed
-from pgdrill.system.users import User
+from pgdrill.system.users import User, server_user
 
 _FIRST_UID = 60800  # neither Debian nor systemd gives these out
 
@@ -32,10 +33,10 @@ class Sandbox:
         return process.spawn(
             argv,
             cwd=cwd,
-            env={**dict.fromkeys(("HOME", "TMPDIR"), str(self.folder)), **(env or {})},
+            env=env,
             user=self.user,
             cgroup=self.cgroup,
-            writable=self.folder,
+            confinement=Confinement([self.folder]),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -53,6 +54,15 @@ def sandbox(folder: Path) -> Iterator[Sandbox]:
         with cgroup_if_allowed() as cgroup:  # which ends whatever a makefile leaves running
             yield Sandbox(folder, user, cgroup)
         _take_back(folder, user)
+
+
+def run_confined(argv: process.Argv, folder: Path | None = None, timeout: float = 60) -> str:
+    """Run one of a build's programs as its server runs, and return its output. It can write only in `folder`."""
+    with cgroup_if_allowed() as cgroup:
+        confinement, cwd = Confinement([folder] if folder else []), folder or Path("/")
+        return process.run(
+            argv, timeout=timeout, cwd=cwd, user=server_user(), cgroup=cgroup, confinement=confinement
+        ).stdout
 
 
 @contextlib.contextmanager

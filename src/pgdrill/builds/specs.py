@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pgdrill.builds.patches import Patch, read_patch, shipped_names, shipped_patch
+from pgdrill.builds.patches import Patch, read_patches, shipped_names, shipped_patch
 from pgdrill.builds.prefixes import OLDEST_MAJOR, find_bindir
 from pgdrill.errors import UsageError
 
@@ -51,14 +51,15 @@ def _parse(text: str) -> Spec:
         raise UsageError(f"the build name '{name}' must be 1 to 40 letters, digits and _.:+-, and start with no sign")
     what = what if named else name
     if what not in ("stock", *shipped_names()) and (path := _existing(what)):
-        return Spec(name, bindir=find_bindir(path)) if path.is_dir() else Spec(name, patches=(read_patch(path),))
+        return Spec(name, bindir=find_bindir(path)) if path.is_dir() else Spec(name, patches=tuple(read_patches(path)))
 
     base, *rest = parts = what.split("+")
     if "" in parts or base == "git:":
         raise UsageError(f"the build {text} is incomplete")
     git_ref = base.removeprefix("git:") if base.startswith("git:") else None
     release = parse_release(base) if base.startswith("release:") else None
-    patches = tuple(_patch(part) for part in (rest if git_ref or release or base == "stock" else parts))
+    names = rest if git_ref or release or base == "stock" else parts
+    patches = tuple(patch for part in names for patch in _patches(part))
     lockless = next((patch.name for patch in patches if patch.drops_commit_lock), None)
     if lockless and any(patch.needs_commit_lock for patch in patches):
         raise UsageError(
@@ -69,9 +70,9 @@ def _parse(text: str) -> Spec:
     return Spec(name, git_ref=git_ref, release=release, patches=patches)
 
 
-def _patch(part: str) -> Patch:
+def _patches(part: str) -> list[Patch]:
     if part in shipped_names():
-        return shipped_patch(part)
+        return [shipped_patch(part)]
     path = _existing(part)
     if not path:
         raise UsageError(
@@ -80,7 +81,7 @@ def _patch(part: str) -> Patch:
         )
     if path.is_dir():
         raise UsageError(f"{part} is a folder. Patches need source, not an install: name it with --source")
-    return read_patch(path)
+    return read_patches(path)
 
 
 def _existing(text: str) -> Path | None:

@@ -9,6 +9,7 @@ import typer
 
 from pgdrill.errors import UsageError
 from pgdrill.render.table import Format
+from pgdrill.system.cores import allowed_cores
 
 if TYPE_CHECKING:
     from pgdrill.analysis.results import Metric
@@ -45,6 +46,11 @@ def require_percentage(option: str, value: float | None) -> None:
         raise UsageError(f"{option} takes a percentage from 0 to under 100")
 
 
+def require_cores(pin: PinChoice) -> None:
+    if pin is PinChoice.APART and len(allowed_cores()) < 2:
+        raise UsageError("--pin apart needs two cores, and the CPUs that pgdrill may use are all on one")
+
+
 FormatOption = Annotated[Format, typer.Option("--format", help="Plain text fits an email.")]
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 SPEC_HELP = "stock, a shipped patch, or NAME=WHAT."
@@ -62,7 +68,7 @@ PinOption = Annotated[
     PinChoice,
     typer.Option(
         help="Where processes run. auto: with one client each has a fixed CPU, and with more they are free. "
-        "apart: the server has half of the CPUs and its clients the rest. none: always free."
+        "apart: the server has half of the cores and its clients the rest. none: always free."
     ),
 ]
 AllowBusyOption = Annotated[

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from pgdrill.errors import PgdrillError
 from pgdrill.runs.schema import Host
+from pgdrill.system import cores
 from pgdrill.system.process import run
-
-_CPU_FOLDER = Path("/sys/devices/system/cpu")
 
 
 def describe_host() -> Host:
@@ -82,6 +81,6 @@ def _flag(name: str) -> bool | None:
 
 def _cpu_setting(name: str) -> str | None:
     try:
-        return (_CPU_FOLDER / name).read_text().strip()
+        return (cores.CPU_FOLDER / name).read_text().strip()
     except OSError:
         return None

@@ -8,6 +8,7 @@ import contextlib
 import os
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,7 @@ class _Process:
     name: str
     parent: int
     in_kernel: bool
+    in_own_cgroup: bool
     seconds: float
     children_seconds: float
     """The CPU time of the children that it has waited for."""
@@ -35,9 +37,11 @@ class _Process:
 class UsageMeter:
     """Measures from when it is made. Make it and read it while no load runs, since it reads every process."""
 
-    def __init__(self) -> None:
+    def __init__(self, own_cgroups: Sequence[Path] = ()) -> None:
+        """A daemon that a scenario starts is no descendant of pgdrill, but it is in one of `own_cgroups`."""
         self._cpus = os.sched_getaffinity(0)
-        self._processes = _list_processes()
+        self._own_cgroups = own_cgroups
+        self._processes = _list_processes(own_cgroups)
         self._started, self._ticks = time.monotonic(), _cpu_ticks(self._cpus)
 
     def read(self) -> HostUsage | None:
@@ -47,7 +51,7 @@ class UsageMeter:
         spent = {state: (ticks[state] - self._ticks[state]) / _TICKS_A_SECOND for state in ticks}
         if spent["all"] < capacity / 2:
             return None
-        own, by_name = _split(self._processes, _list_processes())
+        own, by_name = _split(self._processes, _list_processes(self._own_cgroups))
         busy = max(0, capacity - spent["idle"] - spent["steal"])
         others = max(0, busy - own)
         least = max(_LEAST_NAMED_SHARE * others, _LEAST_NAMED_CORES * seconds)
@@ -86,16 +90,18 @@ def _total(processes: dict[int, _Process], pids: set[int]) -> float:
 
 
 def _family(processes: dict[int, _Process]) -> set[int]:
-    """Returns this process and its descendants."""
-    family, generation = set(), {os.getpid()}
+    """Returns this process, those in its own cgroups, and their descendants."""
+    family: set[int] = set()
+    generation = {os.getpid(), *(pid for pid, process in processes.items() if process.in_own_cgroup)}
     while generation:
         family |= generation
         generation = {pid for pid, process in processes.items() if process.parent in generation} - family
     return family
 
 
-def _list_processes() -> dict[int, _Process]:
+def _list_processes(own_cgroups: Sequence[Path]) -> dict[int, _Process]:
     """psutil gives CPU times in ticks of 10 ms, which is more than most of a thousand backends use in a block."""
+    members = {int(pid) for cgroup in own_cgroups for pid in (cgroup / "cgroup.procs").read_text().split()}
     processes = {}
     for pid in (int(entry.name) for entry in os.scandir("/proc") if entry.name.isdecimal()):
         with contextlib.suppress(OSError, IndexError):  # it has exited
@@ -105,6 +111,7 @@ def _list_processes() -> dict[int, _Process]:
                 name=printable(os.fsdecode(name)),
                 parent=int(fields[1]),
                 in_kernel=bool(int(fields[6]) & _KERNEL_THREAD),
+                in_own_cgroup=pid in members,
                 seconds=own_cpu_seconds(pid),
                 children_seconds=(int(fields[13]) + int(fields[14])) / _TICKS_A_SECOND,
             )

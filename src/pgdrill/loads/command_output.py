@@ -13,7 +13,10 @@ from pgdrill.system.process import tail
 # Before PostgreSQL 14 there are two tps lines, and the second leaves out the time to connect. With -C that time
 # is the point, and the only line says "including reconnection times".
 _TPS = re.compile(r"^tps = (\d+\.\d+) \((?:without initial|excluding conn|including reconn)", re.M)
-_ABORT = re.compile(r"^.*(?:client \d+ .*aborted|Run was aborted|pgbench: (?:error|fatal):).*", re.M)
+_ABORT = re.compile(r"^.*(?:client \d+ (?:script \d+ )?aborted|Run was aborted).*", re.M)
+_ERROR = re.compile(r"^.*pgbench: (?:error|fatal):.*", re.M)
+# Without -n, pgbench first tries to vacuum its own tables, and says this if the scenario has none.
+_IGNORED_ERROR = re.compile(r"^.*ERROR: .*\n(?:.*\n){0,2}?.*\(ignoring this error and continuing anyway\)\n", re.M)
 _SUMMARY = re.compile(r"^(?:pgbench \(|query mode|number of|duration|latency|initial connection|tps = ).*", re.M)
 _PING_PONG = '{"round_trips_ns"'
 
@@ -44,7 +47,8 @@ class CommandResult:
 
 def read_result(name: str, status: int, output: str) -> CommandResult:
     """The command's result. One that failed or aborted never becomes a number, whatever else it printed."""
-    if aborted := _ABORT.search(output):
+    output = _IGNORED_ERROR.sub("", output)
+    if aborted := _ABORT.search(output) or (status and _ERROR.search(output)):
         first_words = "\n".join(output[aborted.start() :].splitlines()[:6])
         raise PgdrillError(f"{name} {'aborted' if 'aborted' in aborted[0] else 'failed'}:\n{tail(first_words)}")
     if status:

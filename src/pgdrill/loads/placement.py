@@ -9,9 +9,11 @@ import contextlib
 import os
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
+from itertools import chain
 
 from pgdrill.loads.side import Side
 from pgdrill.runs.schema import Conditions
+from pgdrill.system.cores import allowed_cores
 
 
 class Pin(StrEnum):
@@ -24,7 +26,7 @@ def place(side: Side, pin: Pin, pgbench: int | None = None, backends: Sequence[i
     """`pgbench` and its `backends` are those of a steady load. A process that starts later takes its parent's CPUs."""
     cpus = sorted(os.sched_getaffinity(0))
     if pin is Pin.APART:
-        server, clients = cpus[: (len(cpus) + 1) // 2], cpus[(len(cpus) + 1) // 2 :]
+        server, clients = split_cores()
         _confine(side.cluster.target.pids(), server)
         _confine([side.shell.pid, *side.shell.commands(), side.listeners.pid], clients)
         return Conditions(pin="apart", placement=f"the server on {_named(server)}, its clients on {_named(clients)}")
@@ -45,6 +47,13 @@ def place(side: Side, pin: Pin, pgbench: int | None = None, backends: Sequence[i
         pin="fixed",
         placement=f"listeners dealt out over {_named(cpus)}, their client on CPU {cpus[1]}, the rest on CPU {cpus[0]}",
     )
+
+
+def split_cores() -> tuple[list[int], list[int]]:
+    """Returns the CPUs of the server and those of its clients. The threads of one core stay together."""
+    cores = allowed_cores()
+    half = (len(cores) + 1) // 2
+    return sorted(chain(*cores[:half])), sorted(chain(*cores[half:]))
 
 
 def allowed_cpus(pid: int) -> set[int]:

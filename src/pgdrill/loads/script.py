@@ -10,11 +10,14 @@ from pathlib import Path
 from pgdrill.errors import UsageError
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.schema import ScenarioInfo
+from pgdrill.system.credentials import credential_in_script
 from pgdrill.system.paths import SCENARIOS
 from pgdrill.system.text import printable
 
 DEFAULT_SCENARIOS = ("1x1", "100x1", "1x100", "100x100", "100x100-own")
 PARAM_NAME = "[a-z][a-z0-9_]*"
+MOST_SCRIPT_BYTES = 1_000_000
+"""A larger file is data, and not a script."""
 
 _DECLARATION = re.compile(rf"""^[^#\n]*\$\(\s*param\s+({PARAM_NAME})\s+(?:"([^"]*)"|'([^']*)'|([^\s)]+))""", re.M)
 _DESCRIPTION = re.compile(r"^#(?!!| *shellcheck) *(\S.*)", re.M)
@@ -30,10 +33,11 @@ class Scenario:
 
     @property
     def info(self) -> ScenarioInfo:
-        description = _DESCRIPTION.search(self.text)
+        found = _DESCRIPTION.search(self.text)
+        first_comment = " ".join(found[1].split()) if found else ""
         return ScenarioInfo(
             name=self.name,
-            description=printable(" ".join(description[1].split())) if description else "",
+            description="" if credential_in_script(first_comment) else printable(first_comment),
             sha256=hashlib.sha256(self.text.encode(errors="surrogateescape")).hexdigest(),
         )
 
@@ -65,6 +69,8 @@ def load_scenario(name: str) -> Scenario:
     path = SCENARIOS / f"{name}.sh" if name in shipped_scenarios() else Path(name).absolute()
     if not path.is_file():
         raise UsageError(f"no scenario {name}: give the path of a script, or one of {', '.join(shipped_scenarios())}")
+    if path.stat().st_size > MOST_SCRIPT_BYTES:
+        raise UsageError(f"{name} is too large for a scenario, whose limit is {MOST_SCRIPT_BYTES:,} bytes")
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     if "\0" in text:
         raise UsageError(f"{name} is not a Bash script: it has NUL bytes. If it is UTF-16, save it as UTF-8")

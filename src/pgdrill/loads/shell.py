@@ -22,12 +22,15 @@ _LOG = "transactions"
 
 
 class Shell:
-    def __init__(self, name: str, process: subprocess.Popen[bytes], channel: socket.socket, folder: Path) -> None:
+    def __init__(
+        self, name: str, process: subprocess.Popen[bytes], channel: socket.socket, folder: Path, logs: Path
+    ) -> None:
         self._name = name
         self._process = process
         self.pid = process.pid
         self._channel = channel
         self._folder = folder
+        self._logs = logs
         self._pending = b""
         channel.settimeout(_POLL_SECONDS)
 
@@ -81,14 +84,14 @@ class Shell:
 
     def logging_arguments(self) -> list[str]:
         """They have pgbench write what `take_log` reads."""
-        return ["--log", f"--log-prefix={self._folder / _LOG}"]
+        return ["--log", f"--log-prefix={self._logs / _LOG}"]
 
     def take_log(self, throttled: bool = False) -> TransactionLog:
-        """pgbench writes a file for each thread."""
+        """pgbench writes a file for each thread. A patched one could leave a link or a pipe there instead."""
 
         def lines() -> Iterator[bytes]:
-            for path in list(self._folder.glob(f"{_LOG}.*")):
-                with path.open("rb") as file:
+            for path in list(self._logs.glob(f"{_LOG}.*")):
+                with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
                     path.unlink()
                     yield from file
 
@@ -122,7 +125,10 @@ class Shell:
 
 
 @contextlib.contextmanager
-def start_shell(scenario: Scenario, env: Mapping[str, str], cgroup: Path | None) -> Iterator[Shell]:
+def start_shell(
+    scenario: Scenario, env: Mapping[str, str], cgroup: Path | None, logs: Path | None = None
+) -> Iterator[Shell]:
+    """`logs` is the folder for pgbench's log, if pgbench cannot write in the script's own."""
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(scratch_folder())
         script = scenario.path
@@ -144,4 +150,4 @@ def start_shell(scenario: Scenario, env: Mapping[str, str], cgroup: Path | None)
             spawn(argv, env=variables, cgroup=cgroup, stdout=log, stderr=log, pass_fds=[theirs.fileno()])
         )
         theirs.close()
-        yield Shell(scenario.name, process, ours, folder)
+        yield Shell(scenario.name, process, ours, folder, logs or folder)

@@ -11,13 +11,14 @@ from pathlib import Path
 from pgdrill.builds.build import Build
 from pgdrill.errors import BuildMisbehaved, PgdrillError, UsageError
 from pgdrill.loads.client.listeners import Listeners, start_listeners
+from pgdrill.loads.client.own_clients import own_clients
 from pgdrill.loads.command_output import CommandResult, NothingDone, read_result
 from pgdrill.loads.script import Workload, drain_seconds
 from pgdrill.loads.shell import Shell, start_shell
 from pgdrill.loads.transaction_log import with_fresh_clock
 from pgdrill.loads.verbs import MeasureCall, parse_listeners, parse_measure, parse_settings
 from pgdrill.runs.schema import Cell
-from pgdrill.servers.cluster import Cluster, start_cluster
+from pgdrill.servers.cluster import Cluster, start_cluster, tcp_port
 from pgdrill.system.process import commands, loggable
 from pgdrill.system.progress import warn
 from pgdrill.system.scratch import cgroup_if_allowed
@@ -40,11 +41,13 @@ class Bench:
 
     client: Path
     tools: Path | None
-    """Where the one pgbench is, unless it is on PATH."""
+    """Where psql and the shared pgbench are, unless they are on PATH."""
     templates: Mapping[str, Path]
     settings: Mapping[str, str]
     timeout: float
     build_settings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    own_clients: bool = False
+    """Whether each build is loaded by its own pgbench and libpq."""
 
     def settings_of(self, build: str) -> dict[str, str]:
         return {**self.settings, **self.build_settings.get(build, {})}
@@ -208,13 +211,16 @@ class Side:
 def start_side(bench: Bench, workload: Workload, needs: Needs, build: Build) -> Iterator[Side]:
     settings = {**needs.settings, **bench.settings_of(build.info.name)}
     connections = int(settings.get("max_connections", needs.connections))
-    path = os.pathsep.join([*([str(bench.tools)] if bench.tools else []), os.environ.get("PATH", os.defpath)])
     defaults = {name: values[0] for name, values in workload.scenario.defaults.items() if name in os.environ}
-    variables = {**defaults, **workload.params, "PATH": path, "PGDRILL_CLIENT": str(bench.client)}
-    with (
-        start_cluster(build, settings, connections, bench.templates[build.info.name]) as cluster,
-        cgroup_if_allowed() as cgroup,  # it also catches what leaves the script's process group
-        start_listeners(bench.client, cluster.env, cgroup) as listeners,
-        start_shell(workload.scenario, {**variables, **cluster.env}, cgroup) as shell,
-    ):
+    with contextlib.ExitStack() as stack:
+        cluster = stack.enter_context(start_cluster(build, settings, connections, bench.templates[build.info.name]))
+        own = stack.enter_context(own_clients(build, bench.client, tcp_port(settings))) if bench.own_clients else None
+        client = own.client if own else bench.client
+        folders = [own.commands if own else None, bench.tools, os.environ.get("PATH", os.defpath)]
+        path = os.pathsep.join(str(folder) for folder in folders if folder)
+        variables = {**defaults, **workload.params, "PATH": path, "PGDRILL_CLIENT": str(client), **cluster.env}
+
+        cgroup = stack.enter_context(cgroup_if_allowed())  # it also catches what leaves the script's process group
+        listeners = stack.enter_context(start_listeners(client, cluster.env, cgroup))
+        shell = stack.enter_context(start_shell(workload.scenario, variables, cgroup, own.writable if own else None))
         yield Side(bench, workload, needs, cluster, listeners, shell, cgroup)

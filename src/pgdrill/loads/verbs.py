@@ -11,6 +11,7 @@ from pgdrill.loads.script import PARAM_NAME
 from pgdrill.servers.cluster import RESERVED_SETTINGS
 
 _MAX_NAME_BYTES = 63
+_MOST_TRIES = 2**31 - 1
 _UNSTEADY_OPTIONS = [
     (["-R", "--rate"], True, "pgbench's -R would catch up after each pause"),
     (["-L", "--latency-limit"], True, "pgbench's -L would count each pause as lateness"),
@@ -113,6 +114,7 @@ def parse_measure(words: list[str]) -> MeasureCall:
     pgbench.add_argument("-T", "--time", "-t", "--transactions", dest="limit")
     for spellings, takes_value, reason in _UNSTEADY_OPTIONS:
         pgbench.add_argument(*spellings, dest=reason, action="store" if takes_value else "store_true")
+    pgbench.add_argument("--max-tries", type=int, default=1)
     pgbench.add_argument("-f", "--file", action="append", default=[])
     pgbench.add_argument("-b", "--builtin", action="append", default=[])
     for letter in "DFhIMpPsU":  # so that a cluster such as -nrc10 is taken apart as pgbench does
@@ -120,7 +122,11 @@ def parse_measure(words: list[str]) -> MeasureCall:
     for letter in "dinNqrSv":
         pgbench.add_argument(f"-{letter}", action="store_true")
     names = [Path(word).name for word in call.command]
-    options, _ = pgbench.parse_known_args(call.command[names.index("pgbench") + 1 :] if "pgbench" in names else [])
+    start = names.index("pgbench") + 1 if "pgbench" in names else len(names)
+    arguments = _with_plain_database(call.command[start:])
+    options, _ = pgbench.parse_known_args(arguments)
+    if options.max_tries == 0:  # pgbench allows no limit only together with -T, and pgdrill also runs it with -t.
+        arguments.append(f"--max-tries={_MOST_TRIES}")
     if options.limit is not None:
         parser.error("leave out pgbench's -T and -t: pgdrill adds one itself, and --time sets the total")
     at = dict(label.split("=", 1) for label in call.at)
@@ -128,7 +134,7 @@ def parse_measure(words: list[str]) -> MeasureCall:
     unsteady = next(iter(reasons), "") if "pgbench" in names else "its command is not pgbench"
     throttled, *_, logs = (bool(getattr(options, reason)) for *_, reason in _UNSTEADY_OPTIONS)
     return MeasureCall(
-        call.command,
+        [*call.command[:start], *arguments],
         at,
         call.of,
         not call.untraced,
@@ -140,6 +146,21 @@ def parse_measure(words: list[str]) -> MeasureCall:
         files=[re.sub(r"@\d+$", "", name) for name in options.file],
         builtins=options.builtin + ["select-only"] * options.S + ["simple-update"] * options.N,
     )
+
+
+def _with_plain_database(arguments: list[str]) -> list[str]:
+    """Turns `-d NAME` into `NAME`, which every pgbench takes. Before 17, -d means --debug, and slows the load."""
+    words, remaining = [], iter(arguments)
+    for word in remaining:
+        found = re.fullmatch(r"(?:-([ClnNqrSv]*)d|--dbname=?)(.*)", word, re.DOTALL)
+        if not found:
+            words.append(word)
+            continue
+        name = found[2] or next(remaining, "")
+        if not name or name.startswith("-"):
+            raise UsageError("measure: pgbench's -d needs the name of a database")
+        words += [f"-{found[1]}", name] if found[1] else [name]
+    return words
 
 
 def parse_build_settings(words: list[str], builds: list[str]) -> tuple[dict[str, str], dict[str, dict[str, str]]]:

@@ -6,16 +6,19 @@ import re
 import shlex
 import tarfile
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import BuildInfo, KeptFile
+from pgdrill.runs.schema import BuildInfo, KeptFile, Manifest
 from pgdrill.system.paths import PATCHES, SCENARIOS
 
 SCRIPT = "repeat.sh"
 
 _FILES = PurePosixPath("files")
+
+Contents = Mapping[KeptFile, bytes]
+"""Of the files that may be attached."""
 
 
 @dataclass
@@ -50,36 +53,41 @@ class Attachment:
         return packed.getvalue()
 
 
-def attachment(run: Run) -> Attachment:
+def attachment(manifest: Manifest, contents: Contents) -> Attachment:
     """A run that kept no files gives its own command line, which names them where they were."""
-    manifest, made = run.manifest, Attachment()
+    made = Attachment()
     if not manifest.options:
         made.command = ["pgdrill", "collect", *manifest.command[2:]]
         return made
-    scenarios = _add_scenarios(made, run)
+    scenarios = _add_scenarios(made, manifest, contents)
     releases = [build.origin for build in manifest.builds if build.origin.startswith("release:")]
     gits = any(build.origin.startswith("git:") for build in manifest.builds)
     source = releases[0] if releases and not gits else ""
-    builds = [f"--build={_add_build(made, run, build, source)}" for build in manifest.builds]
+    builds = [f"--build={_add_build(made, contents, build, source)}" for build in manifest.builds]
     chosen = [*builds, *[f"--source={source}"] * bool(source), *manifest.options, f"--seed={manifest.seed}"]
     made.command = ["pgdrill", "collect", *scenarios, *chosen]
     return made
 
 
-def _add_scenarios(made: Attachment, run: Run) -> list[str]:
+def _add_scenarios(made: Attachment, manifest: Manifest, contents: Contents) -> list[str]:
     """The user's files keep their places towards each other, and towards the folder in which the run was started."""
-    scenarios = [info for info in run.manifest.scenarios if info.files]
-    shipped = [info for info in scenarios if all(_is_shipped(run, file) for file in info.files)]
-    files = [file for info in scenarios for file in info.files]
+    scenarios = [info for info in manifest.scenarios if info.files]
+    used = {info.name: [info.files[0], *(file for file in info.files[1:] if file in contents)] for info in scenarios}
+    shipped = [info for info in scenarios if all(_is_shipped(file, contents) for file in used[info.name])]
+    files = [file for info in scenarios for file in used[info.name]]
     own = [
-        file for info in scenarios if info not in shipped for file in info.files if not file.name.startswith("$SQL/")
+        file
+        for info in scenarios
+        if info not in shipped
+        for file in used[info.name]
+        if not file.name.startswith("$SQL/")
     ]
-    for file in (file for file in files if file not in own):
-        made.files[f"shipped/{_safe(file.name)}"] = run.file(file.copy).read_bytes()
+    for file in (file for file in files if file not in own and file in contents):
+        made.files[f"shipped/{_safe(file.name)}"] = contents[file]
     if not own:
         return [info.name for info in scenarios]
 
-    start = PurePosixPath(run.manifest.folder)
+    start = PurePosixPath(manifest.folder)
     started_above = start != start.parent and any(start in PurePosixPath(file.path).parents for file in own)
     folders = {_absolute(file.path).parent for file in own}
     root = os.path.commonpath([*folders, *[_absolute(start)] * started_above])
@@ -89,8 +97,8 @@ def _add_scenarios(made: Attachment, run: Run) -> list[str]:
         return _FILES / _absolute(path).relative_to(root)
 
     absolute = re.compile(f"(?<![\\w./])({'|'.join(re.escape(str(one)) for one in sorted(folders, reverse=True))})/")
-    for file in own:
-        text = run.file(file.copy).read_text(errors="surrogateescape")
+    for file in (file for file in own if file in contents):
+        text = contents[file].decode(errors="surrogateescape")
         text = absolute.sub(lambda match: f"{os.path.relpath(place(match[1]), made.folder)}/", text)
         made.files[str(place(file.path))] = text.encode(errors="surrogateescape")
     return [
@@ -99,10 +107,10 @@ def _add_scenarios(made: Attachment, run: Run) -> list[str]:
     ]
 
 
-def _add_build(made: Attachment, run: Run, build: BuildInfo, source: str) -> str:
+def _add_build(made: Attachment, contents: Contents, build: BuildInfo, source: str) -> str:
     parts = ["stock" if build.origin == source else build.origin]
     for number, file in enumerate(build.files, 1):
-        content, name = run.file(file.copy).read_bytes(), _safe(file.name)
+        content, name = contents.get(file), _safe(file.name)
         if any(content == path.read_bytes() for path in (PATCHES / name).glob("*.patch")):
             parts.append(name)
             name += ".patch"
@@ -110,14 +118,15 @@ def _add_build(made: Attachment, run: Run, build: BuildInfo, source: str) -> str
             taken = made.files.get(f"patches/{name}", content) != content
             name = f"{_safe(build.name)}-{number}-{name}" if taken else name
             parts.append(os.path.relpath(f"patches/{name}", made.folder))
-        made.files[f"patches/{name}"] = content
+        if content is not None:
+            made.files[f"patches/{name}"] = content
     what = "+".join(parts[1:] if parts[0] == "stock" and parts[1:] else parts)
     return what if what == build.name else f"{build.name}={what}"
 
 
-def _is_shipped(run: Run, file: KeptFile) -> bool:
+def _is_shipped(file: KeptFile, contents: Contents) -> bool:
     twin = SCENARIOS / ("sql" if file.name.startswith("$SQL/") else "") / _safe(file.name)
-    return twin.is_file() and twin.read_bytes() == run.file(file.copy).read_bytes()
+    return twin.is_file() and twin.read_bytes() == contents.get(file)
 
 
 def _absolute(path: str | PurePosixPath) -> PurePosixPath:

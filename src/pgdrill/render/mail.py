@@ -36,6 +36,7 @@ def mail_text(manifest: Manifest, summary: Summary, attached: Attachment, name: 
         as_text(_results(summary) if summary.comparisons else overview(summary)),
         *map(as_text, _diffs(summary)),
         *([Prose("Caveats", doubts).as_text()] if doubts else []),
+        Prose("The attachment holds", [SCRIPT, *attached.files]).as_text(),
         paragraph(f"To repeat this with pgdrill {manifest.pgdrill}, unpack the attachment and run its script:") + "\n",
         f"  tar xf {name}.tar.gz\n  sudo {name}/{SCRIPT}{checkout}\n",
         f"That runs:\n\n{textwrap.indent(attached.command_text(), '  ')}\n",

@@ -135,3 +135,5 @@ def _machine_facts(manifest: Manifest) -> Iterator[str]:
         assertions = ", with assertions" if build.assertions else ""
         settings = "".join(f"; {name} = {value}" for name, value in build.settings.items())
         yield f"{build.name}: PostgreSQL {build.version}{patches}{assertions}, from {build.source}{settings}"
+    if manifest.own_clients:
+        yield "The builds differ in pgbench or libpq, so each was loaded by its own."

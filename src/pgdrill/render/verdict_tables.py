@@ -39,7 +39,7 @@ def verdicts(comparisons: list[Comparison]) -> Table:
             one.high,
             one.blocks,
             one.verdict,
-            " ".join(notice.id for notice in one.warnings),
+            " ".join(dict.fromkeys(notice.id for notice in one.warnings)),
         ]
         for one in free
     ]

@@ -2,16 +2,19 @@
 
 import contextlib
 import errno
+import io
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from pgdrill.errors import PgdrillError
 from pgdrill.system.users import sudo_caller
 
 
-def write_file(path: Path, content: bytes | str, inside: Path | None = None) -> None:
+def write_file(path: Path, content: bytes | str | IO[bytes], inside: Path | None = None) -> None:
     """No link is followed below the folder `inside`, which may have come from anyone."""
     data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     partial = f".partial-{secrets.token_hex(6)}"
@@ -21,7 +24,7 @@ def write_file(path: Path, content: bytes | str, inside: Path | None = None) -> 
                 with os.fdopen(
                     os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb"
                 ) as file:
-                    file.write(data)
+                    shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, file)
                     os.fchmod(file.fileno(), 0o644)
                     if caller := sudo_caller():
                         os.fchown(file.fileno(), *caller)

@@ -82,7 +82,12 @@ class KeptFile(Struct, frozen=True):
     name: str  # as a script would name it: from $HERE, from $SQL, from the working directory, or from the root
     path: str  # where it was
     sha256: str
-    copy: str  # from the run folder; secrets are left out of it
+    copy: str  # from the run folder; empty for a suspicious file, a sourced script, or SQL that did not run
+    suspicion: str = ""  # why it looks as if it holds a credential
+
+    @property
+    def is_shell_script(self) -> bool:
+        return self.name.endswith((".sh", ".bash"))
 
 
 class BuildInfo(Struct, kw_only=True):
@@ -138,7 +143,9 @@ class Manifest(Struct, kw_only=True):
     scenarios: list[ScenarioInfo] = []
     passes: list[str] = []
     settings: dict[str, str] = {}  # of the server
+    plain_settings: list[str] = []  # of those and the builds' own, the ones that are numbers, booleans or enums
     seed: int | None = None
+    own_clients: bool = False  # whether each build was loaded by its own pgbench and libpq
     allow_busy: bool = False  # whether verdicts may rest on blocks in which the host was busy
     usage: HostUsage | None = None  # summed over the timing blocks
     plan: str = ""  # a digest of everything that `--resume` must not change

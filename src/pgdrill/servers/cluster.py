@@ -6,7 +6,7 @@ import re
 import resource
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,10 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 
 from pgdrill.builds.build import Build
+from pgdrill.builds.sandbox import run_confined
 from pgdrill.collect.target import MONITOR_NAME, Target
 from pgdrill.errors import BuildMisbehaved, PgdrillError
+from pgdrill.system.confinement import Confinement
 from pgdrill.system.process import describe_exit, run, spawn, tail, wait_until
 from pgdrill.system.scratch import cgroup_if_allowed, scratch_folder
 from pgdrill.system.users import server_user
@@ -59,6 +61,16 @@ class Cluster:
     def conninfo(self) -> str:
         return _conninfo(self.data)
 
+    def plain_settings(self, names: Iterable[str]) -> list[str]:
+        """Returns those of the named settings that are numbers, booleans or enums."""
+        query = "SELECT lower(name) FROM pg_settings WHERE vartype <> 'string' AND lower(name) = ANY (%s)"
+        try:
+            with self.target.connect() as session:
+                return [name for (name,) in session.execute(query, [list(names)])]
+        except psycopg.Error as error:
+            self.raise_if_failed(grace=1)
+            raise BuildMisbehaved(self.name, f"the {self.name} server did not list its settings: {error}") from error
+
     def log_size(self) -> int:
         return self.log.stat().st_size
 
@@ -77,20 +89,36 @@ class Cluster:
             raise BuildMisbehaved(self.name, f"the {self.name} server {how}" + (f":\n{tail(words)}" if words else ""))
 
 
+def tcp_port(settings: Mapping[str, str]) -> int | None:
+    """The port of a server with these settings, or None if it has only its Unix socket."""
+    return int(FIXED_SETTINGS["port"]) if settings.get("listen_addresses") else None
+
+
 @contextlib.contextmanager
 def data_template(build: Build) -> Iterator[Path]:
     """A fresh data folder. Copying it is several times faster than another initdb."""
     with _data_folder() as data:
         options = ["--username", _SUPERUSER, "--auth", "trust", "--encoding", "UTF8", "--no-locale", "--no-sync"]
-        run([build.bindir / "initdb", "--pgdata", data, *options], user=server_user(), cwd=data, timeout=300)
+        try:
+            # It cannot write in /dev/shm, and so chooses System V's dynamic shared memory.
+            run_confined([build.bindir / "initdb", "--pgdata", data, *options], data, timeout=300)
+        except PgdrillError as error:
+            raise BuildMisbehaved(build.info.name, f"{build.info.name}: {error}") from error
         yield data
 
 
 @contextlib.contextmanager
 def start_cluster(
-    build: Build, settings: Mapping[str, str], connections: int, template: Path | None = None
+    build: Build,
+    settings: Mapping[str, str],
+    connections: int,
+    template: Path | None = None,
+    also_writable: Sequence[Path] = (),
 ) -> Iterator[Cluster]:
-    """Start a server with room for `connections` sessions, unless `settings` has its own max_connections."""
+    """Start a server with room for `connections` sessions, unless `settings` has its own max_connections.
+
+    It can write only in its data folder and in `also_writable`.
+    """
     _allow_descriptors(connections + _SPARE_DESCRIPTORS)
     with contextlib.ExitStack() as stack:
         if template:
@@ -109,6 +137,7 @@ def start_cluster(
                     user=server_user(),
                     cwd=data,
                     cgroup=cgroup,
+                    confinement=Confinement([data, *also_writable], bind_port=tcp_port(chosen)),
                     stdout=output,
                     stderr=output,
                     death_signal=signal.SIGQUIT,  # an immediate shutdown, which takes the backends along

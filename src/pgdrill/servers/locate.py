@@ -15,7 +15,7 @@ import psutil
 from pgdrill.collect.guarded_sql import Session, own_socket
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.servers.pids import namespace_pids
-from pgdrill.system.scratch import cgroup_mount
+from pgdrill.system.cgroups import cgroup_mount, cgroup_of
 
 _FIX = "run pgdrill as root on the server's own host, and connect straight to PostgreSQL's socket or give --pid"
 _NAMESPACE = "pgdrill is in a pid namespace that does not hold the server; run it on the host (for Docker, --pid=host)"
@@ -84,21 +84,19 @@ def find_postmaster_again(session: Session) -> int:
 
 def exclusive_cgroup(postmaster: int) -> Path | None:
     """The server's cgroup v2, if it holds the whole server and nothing else."""
-    mount = cgroup_mount()
     try:
-        lines = Path(f"/proc/{postmaster}/cgroup").read_text(errors="surrogateescape").splitlines()
-        name = next((line.removeprefix("0::/") for line in lines if line.startswith("0::/")), "")
-        if mount is None or not name or any(entry.is_dir() for entry in (mount / name).iterdir()):
+        cgroup = cgroup_of(postmaster)
+        if cgroup is None or cgroup == cgroup_mount() or any(entry.is_dir() for entry in cgroup.iterdir()):
             return None
-        members = {int(pid) for pid in (mount / name / "cgroup.procs").read_text().split()}
+        members = {int(pid) for pid in (cgroup / "cgroup.procs").read_text().split()}
         family = {postmaster, *(child.pid for child in psutil.Process(postmaster).children(recursive=True))}
-        later = {int(pid) for pid in (mount / name / "cgroup.procs").read_text().split()}
+        later = {int(pid) for pid in (cgroup / "cgroup.procs").read_text().split()}
     except (OSError, psutil.Error):
         return None
     # Backends come and go between the three reads, so only those that lasted can tell against the cgroup.
     strangers = (members & later) - family
     outside = filter(_is_alive, family - members - later)
-    return mount / name if postmaster in members and not strangers and not any(outside) else None
+    return cgroup if postmaster in members and not strangers and not any(outside) else None
 
 
 def _by_credentials(ours: socket.socket, backend: int) -> int:

@@ -21,6 +21,11 @@ from typing import IO, Literal
 Kind = Literal["stopped", "group", "cgroup", "folder"]
 
 
+def start() -> None:
+    """Start the janitor now. Otherwise it is started when it is first needed."""
+    _pipe()
+
+
 def watch(kind: Kind, value: object) -> None:
     """Have the process group, cgroup or folder ended if pgdrill dies first, or the list of stopped pids continued."""
     _send("+", kind, value)
@@ -33,6 +38,8 @@ def forget(kind: Kind, value: object) -> None:
 def remove_cgroup(path: Path) -> None:
     """Kill whatever is in a cgroup that pgdrill made, and remove it."""
     deadline = time.monotonic() + 10
+    for inner in path.glob("*/cgroup.procs"):
+        remove_cgroup(inner.parent)
     while path.is_dir() and time.monotonic() < deadline:
         with contextlib.suppress(OSError):
             for pid in (path / "cgroup.procs").read_text().split():

@@ -5,6 +5,7 @@ import os
 
 _SYS_PIDFD_GETFD = 438
 _PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER, _PR_GET_CHILD_SUBREAPER = 36, 37
 
 
 def syscall(*arguments: int) -> int:
@@ -16,6 +17,14 @@ def syscall(*arguments: int) -> int:
 
 def die_with_parent(signum: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signum))
+
+
+def set_subreaper(enabled: bool) -> bool:
+    """Choose whether this process adopts the orphans among its descendants. Returns whether it did before."""
+    libc, before = ctypes.CDLL(None), ctypes.c_int()
+    libc.prctl(_PR_GET_CHILD_SUBREAPER, ctypes.byref(before))
+    libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(enabled))
+    return bool(before.value)
 
 
 def borrow_descriptor(pid: int, descriptor: int) -> int:

@@ -8,7 +8,6 @@ import shlex
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import IO, Any
 
 from pgdrill.errors import PgdrillError
 from pgdrill.system import janitor, priority
+from pgdrill.system.confinement import Confinement
 from pgdrill.system.redaction import redact_word
 from pgdrill.system.users import User
 
@@ -25,17 +25,18 @@ commands = logging.getLogger("pgdrill.commands")
 Argv = Sequence[str | os.PathLike[str]]
 Stream = int | IO[Any] | None
 
-_LANDLOCK = Path(__file__).with_name("landlock.py")
+spawned: set[int] = set()
+"""The pids of the children that `spawn` is still in charge of."""
 
 
 def loggable(words: Sequence[str]) -> str:
     return shlex.join(map(redact_word, words))
 
 
-def child_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+def _inherited_environment() -> dict[str, str]:
     """The caller's environment in the C locale, less libpq's variables: they may hold a password or a host."""
     kept = {key: value for key, value in os.environ.items() if not key.startswith("PG")}
-    return {**kept, "LC_ALL": "C", **(extra or {})}
+    return {**kept, "LC_ALL": "C"}
 
 
 @contextlib.contextmanager
@@ -46,7 +47,7 @@ def spawn(
     cwd: Path | None = None,
     user: User | None = None,
     cgroup: Path | None = None,
-    writable: Path | None = None,
+    confinement: Confinement | None = None,
     stdin: Stream = subprocess.DEVNULL,
     stdout: Stream = subprocess.DEVNULL,
     stderr: Stream = subprocess.DEVNULL,
@@ -55,20 +56,21 @@ def spawn(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a process in a group of its own. When the block ends, or pgdrill does, the group is ended.
 
-    With `writable`, the child can write in no other folder. It gets `death_signal` first, and SIGKILL if it is slow
-    to obey. The kernel ties the parent-death signal to the calling thread, so that must outlive the block.
+    It gets `death_signal` first, and SIGKILL if it is slow to obey. The kernel ties the parent-death signal to the
+    calling thread, so that must outlive the block.
     """
-    words, environment = [os.fspath(word) for word in argv], child_environment(env)
+    words = [os.fspath(word) for word in argv]
+    environment = {**(confinement.environment() if confinement else _inherited_environment()), **(env or {})}
     commands.info("%s", loggable(words))
     if not shutil.which(words[0], path=environment.get("PATH")):
         raise PgdrillError(f"cannot run {words[0]}: it is not installed, or not executable")
-    launchers = _launchers(user, writable, death_signal)
+    prefix = launchers(user, confinement, death_signal)
     gate = os.pipe() if cgroup else ()
     if gate:  # it waits there until it has been moved
-        launchers[:0] = ["/bin/bash", "-pc", f'read -r -u {gate[0]} && exec "$@" {gate[0]}<&-', words[0]]
+        prefix[:0] = ["/bin/bash", "-pc", f'read -r -u {gate[0]} && exec "$@" {gate[0]}<&-', words[0]]
     try:
         process = subprocess.Popen(
-            [*launchers, *words],
+            [*prefix, *words],
             env=environment,
             cwd=cwd,
             stdin=stdin,
@@ -79,8 +81,10 @@ def spawn(
             umask=0o022,
         )
         janitor.watch("group", process.pid)
+        spawned.add(process.pid)
         if cgroup and gate:
             (cgroup / "cgroup.procs").write_text(str(process.pid))
+            os.sched_setaffinity(process.pid, os.sched_getaffinity(0))  # Before Linux 6.2, a move may reset it.
             os.write(gate[1], b"\n")
     except (OSError, subprocess.SubprocessError) as error:
         raise PgdrillError(f"cannot run {words[0]}: {getattr(error, 'strerror', None) or error}") from error
@@ -99,18 +103,19 @@ def spawn(
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
         janitor.forget("group", process.pid)
+        spawned.discard(process.pid)
         for pipe in (process.stdin, process.stdout, process.stderr):
             if pipe:
                 with contextlib.suppress(BrokenPipeError):
                     pipe.close()
 
 
-def _launchers(user: User | None, writable: Path | None, death_signal: int) -> list[str]:
+def launchers(user: User | None, confinement: Confinement | None, death_signal: int) -> list[str]:
     """Programs that each prepare one thing and exec the next: beside threads, no Python may run in a forked child."""
     setpriv = shutil.which("setpriv") or shutil.which("setpriv", path=os.defpath)
     if not setpriv:
         raise PgdrillError("setpriv is not installed; install util-linux")
-    words = [sys.executable, "-I", "-S", str(_LANDLOCK), str(writable)] if writable else []
+    words = confinement.launcher() if confinement else []
     words += [setpriv, f"--pdeathsig={signal.Signals(death_signal).name}"]
     words += [f"--reuid={user.uid}", f"--regid={user.gid}", "--clear-groups", "--no-new-privs"] if user else []
     return [*words, "--"]
@@ -125,11 +130,15 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     user: User | None = None,
+    cgroup: Path | None = None,
+    confinement: Confinement | None = None,
 ) -> subprocess.CompletedProcess[str]:
     """Run a command to its end. With `check`, a failure raises an error that quotes the command's own words."""
     name = Path(argv[0]).name
     pipe = subprocess.PIPE
-    with spawn(argv, env=env, cwd=cwd, user=user, stdin=pipe, stdout=pipe, stderr=pipe) as process:
+    with spawn(
+        argv, env=env, cwd=cwd, user=user, cgroup=cgroup, confinement=confinement, stdin=pipe, stdout=pipe, stderr=pipe
+    ) as process:
         try:
             out, err = (data.decode(errors="replace") for data in process.communicate(feed, timeout))
         except subprocess.TimeoutExpired:

@@ -1,11 +1,13 @@
-"""Keep passwords and tokens out of what is written down. They are known by the names that they go by."""
+"""Keep the passwords and tokens that can be recognized out of a run's commands, settings and logs.
+
+This is a guess, and not enough for publishing. `render/disclosure.py` decides what `share` gives out.
+"""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-HIDDEN = "REDACTED"
+from pgdrill.system.credentials import HIDDEN, credential_shape
 
-_SHORTEST = 6
 _NAME = (
     r"[\w.-]*(?:password|passwd|passphrase|pwd|secret|token|credential|api[_-]?key|[._]key(?![a-z_])|[._]pass\b)[\w.-]*"
 )
@@ -24,7 +26,7 @@ _OTHERS = [
 
 
 def redact(text: str) -> str:
-    """A command line, a script or some SQL. A value that only names a variable stays."""
+    """A command line or a log. A value that only names a variable stays."""
     text = _QUOTED_WORD.sub(
         lambda m: f"{m['before']}{HIDDEN}{m['quote']}" if _is_secret(m["name"], m[0]) else m[0], text
     )
@@ -37,20 +39,15 @@ def redact(text: str) -> str:
 def redact_word(word: str) -> str:
     """One argument, such as NAME=VALUE, whose value is all that follows."""
     match = re.match(rf"(?i)(?:--\w+=)?(?:[\w.+-]+:)*\s*(?P<name>{_NAME})\s*=(?=.)", word)
-    return match[0] + HIDDEN if match and _is_secret(match["name"]) else redact(word)
+    if match and _is_secret(match["name"]):
+        return match[0] + HIDDEN
+    redacted = redact(word)
+    assignment = re.match(r"(?:--set=)?[\w.:+-]+=", redacted)
+    return assignment[0] + HIDDEN if assignment and credential_shape(redacted) else redacted
 
 
 def redact_settings(settings: Mapping[str, str]) -> dict[str, str]:
     return {name: redact_word(f"{name}={value}").partition("=")[2] for name, value in settings.items()}
-
-
-def secrets_in(words: Iterable[str]) -> set[str]:
-    """What `redact_word` hides of these, where that is long enough to look for elsewhere."""
-    found: set[str] = set()
-    for word in words:
-        pattern = "(.*)".join(map(re.escape, redact_word(word).split(HIDDEN)))
-        found.update(match.groups() if (match := re.fullmatch(pattern, word)) else ())
-    return {secret for secret in found if len(secret) >= _SHORTEST and secret != HIDDEN}
 
 
 def _hide_value(match: re.Match[str]) -> str:

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from pgdrill.errors import Unavailable
 from pgdrill.system import janitor
+from pgdrill.system.cgroups import cgroup_of
+from pgdrill.system.orphans import ending_orphans
 
 _PREFIX = "pgdrill-scratch-"
 _GRACE_SECONDS = 2  # between another run's mkdir and its flock
@@ -28,34 +30,34 @@ def scratch_folder() -> Iterator[Path]:
 
 @contextlib.contextmanager
 def scratch_cgroup() -> Iterator[Path]:
-    """An empty cgroup v2. Whatever is left in it at the end is killed."""
-    mount = cgroup_mount()
-    if mount is None:
+    """An empty cgroup v2. Whatever is left in it at the end is killed.
+
+    It is made under pgdrill's own, so the caller's limits and CPU weight hold for it, and systemd's units stay whole.
+    """
+    parent = cgroup_of(os.getpid())
+    if parent is None:
         raise Unavailable("no cgroup v2 is mounted; boot with systemd.unified_cgroup_hierarchy=1")
-    path = mount / f"{_PREFIX}{secrets.token_hex(4)}"
+    path = parent / f"{_PREFIX}{secrets.token_hex(4)}"
     try:
-        _reclaim(mount, janitor.remove_cgroup)
+        os.close(os.open(parent / "cgroup.procs", os.O_WRONLY))  # Moving a process out of it takes this right.
+        _reclaim(parent, janitor.remove_cgroup)
         path.mkdir()
     except OSError as error:
-        raise Unavailable(f"cannot make a cgroup in {mount} ({error.strerror}); run as root") from error
+        raise Unavailable(f"cannot make a cgroup in {parent} ({error.strerror}); run as root") from error
     with _held(path, "cgroup", janitor.remove_cgroup):
         yield path
 
 
 @contextlib.contextmanager
 def cgroup_if_allowed() -> Iterator[Path | None]:
+    """With or without a cgroup, whatever the block's children leave running is killed at its end."""
     with contextlib.ExitStack() as stack:
         try:
             cgroup = stack.enter_context(scratch_cgroup())
         except Unavailable:
             cgroup = None
+            stack.enter_context(ending_orphans())
         yield cgroup
-
-
-def cgroup_mount() -> Path | None:
-    """Where cgroup v2 is mounted, which is not always /sys/fs/cgroup."""
-    mounts = (line.split() for line in Path("/proc/self/mounts").read_text(errors="replace").splitlines())
-    return next((Path(fields[1]) for fields in mounts if fields[2] == "cgroup2"), None)
 
 
 @contextlib.contextmanager

@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator
 
 from pgdrill.builds.build import Build
+from pgdrill.builds.sandbox import run_confined
 from pgdrill.errors import PgdrillError
 from pgdrill.servers.cluster import Cluster
-from pgdrill.system import process
-from pgdrill.system.users import server_user
 
 KEEP_WAL = {"wal_keep_size": "1TB"}
 _COMMIT = re.compile(r"tx: +(\d+), lsn: .* desc: COMMIT ")
@@ -27,5 +26,5 @@ def commit_records(build: Build, cluster: Cluster) -> Iterator[list[int]]:
         [(end,)] = connection.execute("SELECT pg_current_wal_insert_lsn()").fetchall()
         connection.execute("SELECT pg_switch_wal()")  # which flushes
     argv = [str(program), "--path=pg_wal", "--rmgr=Transaction", f"--start={start}", f"--end={end}"]
-    dump = process.run(argv, user=server_user(), cwd=cluster.data, timeout=3600).stdout
+    dump = run_confined(argv, cluster.data, timeout=3600)
     xids += map(int, _COMMIT.findall(dump))

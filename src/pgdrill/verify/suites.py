@@ -1,5 +1,6 @@
 """PostgreSQL's own regression and isolation suites, against a throwaway cluster."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -10,7 +11,8 @@ from pathlib import Path
 from pgdrill.builds.build import Build
 from pgdrill.servers.cluster import start_cluster
 from pgdrill.system import process, progress
-from pgdrill.system.scratch import scratch_folder
+from pgdrill.system.confinement import Confinement
+from pgdrill.system.scratch import cgroup_if_allowed, scratch_folder
 from pgdrill.system.users import server_user
 from pgdrill.verify.result import CheckResult
 
@@ -32,7 +34,7 @@ def run_suite(build: Build, suite: str) -> CheckResult:
     if not (files / driver).exists():
         return CheckResult(suite, None, "an install has no suites; give its source with --source")
     planned = sum(len(line.split()) for line in re.findall(r"(?m)^test:(.*)", (files / schedule).read_text()))
-    with scratch_folder() as folder, start_cluster(build, _SETTINGS, 100) as cluster:
+    with scratch_folder() as folder, contextlib.ExitStack() as stack:
         folder.chmod(0o711)
         work = folder / suite  # the suites write beside their input
         shutil.copytree(files, work)
@@ -40,10 +42,12 @@ def run_suite(build: Build, suite: str) -> CheckResult:
         if user := server_user():
             for path in (work, *work.rglob("*")):
                 os.chown(path, *user)
+        cluster = stack.enter_context(start_cluster(build, _SETTINGS, 100, also_writable=[work]))
         argv = [str(work / driver), f"--bindir={build.bindir}", f"--dlpath={work}", f"--schedule={schedule}"]
-        env = {**cluster.env, "LD_LIBRARY_PATH": str(prefix / "lib"), "HOME": str(work)}
+        # The library path is set last, or the launchers would load the build's libraries as root.
+        argv[:0] = ["env", f"LD_LIBRARY_PATH={prefix / 'lib'}"]
         with progress.task(f"Running the {suite} suite", planned) as task:
-            status, results, output = _drive(argv, env, work, task)
+            status, results, output = _drive(argv, cluster.env, work, task)
         failed = [name for name, passed in results.items() if not passed]
         if status == 0 and results:
             return CheckResult(suite, True, f"{len(results)} tests")
@@ -61,7 +65,17 @@ def _drive(
     log = work.parent / "output"
     with (
         log.open("wb") as sink,
-        process.spawn(argv, env=env, cwd=work, user=server_user(), stdout=sink, stderr=subprocess.STDOUT) as driver,
+        cgroup_if_allowed() as cgroup,
+        process.spawn(
+            argv,
+            env=env,
+            cwd=work,
+            user=server_user(),
+            cgroup=cgroup,
+            confinement=Confinement([work]),
+            stdout=sink,
+            stderr=subprocess.STDOUT,
+        ) as driver,
     ):
         ended = False
         while not ended:

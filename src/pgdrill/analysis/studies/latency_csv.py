@@ -14,7 +14,8 @@ from pgdrill.system.compressed import BadArchive, expanded
 
 COLUMNS = (*(field.name for field in fields(Point)), "version")
 
-_MOST_BYTES = 256 << 20
+MOST_BYTES = 32 << 20
+_MOST_LINES = 250_000
 _HEADER_WITHIN = 50  # lines; a title and notes may come first
 _VERSION = re.compile(
     r"(?P<name>PostgreSQL \S+).*? on (?P<arch>[^-, ]+)[^,]*, compiled by (?P<compiler>.+?)(, \d+-bit)?"
@@ -32,11 +33,13 @@ class _Unreadable(Exception):
 def read_latency_csv(content: bytes, name: str) -> LatencyStudy:
     """`content` may be compressed. `name` is for messages."""
     try:
-        data = b"".join(expanded(io.BytesIO(content), _MOST_BYTES))
+        data = b"".join(expanded(io.BytesIO(content), MOST_BYTES))
     except BadArchive as error:
         raise PgdrillError(f"{name} {error}") from None
     if b"\0" in data:
         raise PgdrillError(f"{name} is not UTF-8 text: if it is a spreadsheet or UTF-16, save it as CSV in UTF-8")
+    if max(len(content), len(data)) > MOST_BYTES or max(data.count(b"\n"), data.count(b"\r")) > _MOST_LINES:
+        raise PgdrillError(f"{name} is past the limit of {MOST_BYTES >> 20} MiB or {_MOST_LINES:,} lines")
     try:
         rows = list(_rows(list(io.StringIO(data.decode("utf-8-sig", "surrogateescape"), newline=None))))
         if not rows:

@@ -15,6 +15,7 @@ from pgdrill.cli.options import (
     PinOption,
     TimeoutOption,
     YesOption,
+    require_cores,
     require_percentage,
     require_positive,
 )
@@ -60,6 +61,7 @@ def bisect(
 
     require_positive({"--time": time, "--timeout": timeout})
     require_percentage("--gate", gate)
+    require_cores(pin)
     workloads = plan_workloads([scenario], parse_params(param or []))
     if len(workloads) > 1:
         raise UsageError(f"{scenario} is a sweep: choose one value of {', '.join(workloads[0].params)} with --param")

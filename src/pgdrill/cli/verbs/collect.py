@@ -1,6 +1,5 @@
 """The main job."""
 
-import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from pgdrill.cli.options import (
     SourceOption,
     TimeoutOption,
     YesOption,
+    require_cores,
     require_percentage,
     require_positive,
 )
@@ -144,8 +144,8 @@ def collect(
     seconds = time or (_QUICK_SECONDS if quick else _OPEN_ENDED_SECONDS if open_ended else _DEFAULT_SECONDS)
     if slice_seconds and seconds < 2 * slice_seconds:
         raise UsageError(f"--slice {slice_seconds:g} needs --time {2 * slice_seconds:g} or more, for two blocks")
-    if pin is PinChoice.APART and len(os.sched_getaffinity(0)) < 2:
-        raise UsageError("--pin apart needs two CPUs, and pgdrill may use only one")
+    if not hosts:
+        require_cores(pin)
     chosen = parse_passes(passes if passes is not None else _USUAL_PASSES if gate is None else "timing")
     function_windows(probe or [])  # to fail before compiling
     workloads = plan_workloads(scenarios or [], parse_params(param or []))

@@ -32,7 +32,7 @@ def scaling(
     ] = None,
 ) -> None:
     """Fit ping-pong latency to the number of connections: what does one more idle listener cost?"""
-    from pgdrill.analysis.studies.latency_csv import read_latency_csv
+    from pgdrill.analysis.studies.latency_csv import MOST_BYTES, read_latency_csv
     from pgdrill.analysis.studies.ping_pong import ping_pong_studies
     from pgdrill.analysis.studies.scaling import fit_study
     from pgdrill.analysis.summary import run_warnings
@@ -41,7 +41,7 @@ def scaling(
     from pgdrill.runs.reader import open_run
 
     if str(source) == "-":
-        studies = [read_latency_csv(sys.stdin.buffer.read(), "standard input")]
+        studies = [read_latency_csv(sys.stdin.buffer.read(MOST_BYTES + 1), "standard input")]
     elif source.is_dir():
         run = open_run(source)
         for notice in run_warnings(run):
@@ -50,7 +50,8 @@ def scaling(
         if not studies:
             raise PgdrillError(f"{source} has no ping-pong timings: `pgdrill collect idle-listeners` measures them")
     else:
-        studies = [read_latency_csv(source.read_bytes(), str(source))]
+        with source.open("rb") as file:
+            studies = [read_latency_csv(file.read(MOST_BYTES + 1), str(source))]
 
     scalings = [fit_study(study, min_connections) for study in studies]
     if out:

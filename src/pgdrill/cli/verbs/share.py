@@ -1,6 +1,7 @@
 """pgdrill share"""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -17,38 +18,54 @@ app = typer.Typer()
 def share(
     path: RunArgument,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the two files go. Default: RUN/share.")] = None,
+    show: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SETTING", help="Show this setting's value, although it is no number, boolean or enum."),
+    ] = None,
+    attach: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="Attach this file of the run as it is now. You vouch that it holds no secret."
+        ),
+    ] = None,
+    omit: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Leave this file of the run out.")] = None,
 ) -> None:
     """Write the text of a mail about a run, and an attachment from which others can repeat it."""
     from pgdrill.analysis.summary import summarize
     from pgdrill.render.attachment import attachment
+    from pgdrill.render.disclosure import choose_files, public_manifest, refuse_secret_labels
     from pgdrill.render.mail import mail_text
     from pgdrill.render.summary import summary_text
     from pgdrill.render.table import Format
     from pgdrill.runs.files import write_file
     from pgdrill.runs.reader import open_run
-    from pgdrill.system.redaction import HIDDEN
+    from pgdrill.system.credentials import HIDDEN
 
     run = open_run(path)
     if run.manifest.kind != "collect":
         raise UsageError(f"{path} is of a live server, which others cannot repeat. Paste `pgdrill summary {path}`")
     if parts := run.manifest.parts:
         raise UsageError(f"{path} is of several hosts. Share one's part, such as {path / parts[0].folder}")
+    refuse_secret_labels(run)
+    files = choose_files(run, attach or [], omit or [])
+    run = replace(run, manifest=public_manifest(run.manifest, show or [], files))
     summary = summarize(run)
     if not summary.results:
         raise PgdrillError(f"{path} holds no finished measurement")
     name = "pgdrill-" + re.sub(r"\D", "", run.manifest.started)[:14]
     inside, out = out or path, out or path / "share"
     mail, archive = out / "mail.txt", out / f"{name}.tar.gz"
-    attached = attachment(run)
+    attached = attachment(run.manifest, files.contents)
+    attached.files["summary.txt"] = summary_text(run, summary, Format.TEXT).encode(errors="replace")
     if not run.manifest.options:
         warn("this run kept no copies of its scripts and patches: attach your own, and check the command's paths")
-    hidden = [file for file, content in attached.files.items() if HIDDEN.encode() in content]
-    if hidden := hidden + ["the command"] * (HIDDEN in attached.command_text()):
-        warn(f"secrets are left out of {', '.join(hidden)}. Whoever repeats the run must replace {HIDDEN} there")
+    for file in files.left_out:
+        warn(f"{file.path} is not attached, and whoever repeats the run may need it. To send it, add --attach")
+    if HIDDEN in attached.command_text():
+        warn(f"whoever repeats the run must replace {HIDDEN} in its settings. To show a value, add --show SETTING")
     text = mail_text(run.manifest, summary, attached, name)
     if mail.exists() and mail.read_text(errors="replace") != text:
         raise PgdrillError(f"{mail} exists and may hold your edits: move it, or choose another --out")
-    attached.files["summary.txt"] = summary_text(run, summary, Format.TEXT).encode(errors="replace")
     write_file(archive, attached.archive(name), inside)
     write_file(mail, text, inside)
     print(text, end="")

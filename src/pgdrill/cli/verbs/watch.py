@@ -70,5 +70,6 @@ def _judge(run: "Run") -> "Verdict":
             "listeners": figures["listeners"],
             "listener_late_seconds": figures["latest listener, seconds"],
             "commits_per_second": figures["commits a second"],
+            "sees_all_sessions": all(notice.id != "hidden-sessions" for notice in summary.warnings),
         },
     )

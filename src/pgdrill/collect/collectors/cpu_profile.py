@@ -18,11 +18,12 @@ from pgdrill.runs.files import hand_over, make_folder
 from pgdrill.runs.schema import CpuProfile, Notice
 from pgdrill.stacks.perf_data import read_by_pid
 from pgdrill.system import process
-from pgdrill.system.scratch import cgroup_mount
+from pgdrill.system.cgroups import cgroup_mount
 
 _STACK_BYTES = 16384  # async.c keeps a whole 8 kB page on the stack, so perf's default would stop short of main
 _MAX_SAMPLES = 24_000  # 400 MB of perf.data, were every CPU busy throughout
 FREQUENCY = 397  # on a VM each tick is dear, whatever is copied: 997 a second cost 6% of the throughput
+_MAX_MEMORY = 256 << 20  # bytes of perf's buffers, for all CPUs together
 _ANSWER_SECONDS = 60
 _PERF_EVENT_IOC = {"enable": 0x2400, "disable": 0x2401}
 _EVERY_CPU = ["--all-cpus", "--event=dummy", "--event=cpu-clock", "--synth=no", "--delay=-1"]
@@ -33,13 +34,25 @@ def frequency(seconds: float, cpus: int, highest: int) -> int:
     return min(highest, int(_MAX_SAMPLES / (max(seconds, 0.1) * cpus)) | 1)
 
 
+def buffer_bytes(samples_a_second: int, seconds: float, cpus: int, max_memory: int) -> int:
+    """The size of each CPU's buffer, which the kernel pins in memory and which must be a power of two.
+
+    It holds up to four seconds of samples, because among hundreds of runnable backends perf waits long for its turn.
+    """
+    held_seconds = min(4, max(1, round(2 * seconds)))
+    wanted = 1 << max(samples_a_second * _STACK_BYTES * held_seconds, 16 * _STACK_BYTES).bit_length()
+    allowed = 1 << ((max_memory // cpus).bit_length() - 1)
+    return min(wanted, allowed)
+
+
 class CpuProfiler(Collector):
     tags = ("cpu-profile",)
     pausable = True
 
-    def __init__(self, recording: Recording, max_frequency: int = FREQUENCY) -> None:
+    def __init__(self, recording: Recording, max_frequency: int = FREQUENCY, max_memory: int = _MAX_MEMORY) -> None:
         super().__init__(recording)
         self._frequency = frequency(recording.seconds, os.cpu_count() or 1, max_frequency)
+        self._buffer_bytes = buffer_bytes(self._frequency, recording.seconds, os.cpu_count() or 1, max_memory)
         self._events: list[int] = []
         self._cpu_seconds: float | None = 0
 
@@ -147,9 +160,7 @@ class CpuProfiler(Collector):
         self._answers, answers = os.pipe()
         for descriptor in (commands, self._commands, self._answers, answers):
             self.resources.callback(os.close, descriptor)
-        # Up to four seconds of samples for each CPU: among hundreds of runnable backends, perf waits long for its turn.
-        held = min(4, max(1, round(2 * self.recording.seconds)))
-        pages = 1 << (self._frequency * _STACK_BYTES * held // os.sysconf("SC_PAGESIZE") | 127).bit_length()
+        pages = self._buffer_bytes // os.sysconf("SC_PAGESIZE")
         argv = [self._program, "record", *scope, f"--freq={self._frequency}", f"--call-graph=dwarf,{_STACK_BYTES}"]
         argv += [f"--mmap-pages={pages}", "--no-buildid-cache", "--no-buildid", "--no-bpf-event", "--output=-"]
         self._perf.start([*argv, f"--control=fd:{commands},{answers}"], pass_fds=(commands, answers))

@@ -20,6 +20,8 @@ HEAVY_PASSES = {
 }
 MOST_CALLS = 20_000
 """A second, of a function that `--probe` names. That many cost about a tenth of a core."""
+PROFILE_MEMORY = 64 << 20
+"""The most bytes that perf's buffers pin, for all CPUs together."""
 UNTRACED = Window("timing", "timing", ())
 SURVEY = Window("survey", "survey", ())
 """The first of a round, in which the taps show what the load is and whether they can be afforded."""
@@ -48,7 +50,7 @@ def traced_windows(
         for window in _windows_of(name):
             seconds = schedule.traced(_PROFILE_SECONDS if name == "profile" else _COUNTING_SECONDS, observer.rate)
             frequency = min(FREQUENCY, int(_PROFILE_SAMPLES / seconds / (os.cpu_count() or 1)) | 1)
-            sparing = partial(CpuProfiler, max_frequency=frequency)
+            sparing = partial(CpuProfiler, max_frequency=frequency, max_memory=PROFILE_MEMORY)
             collectors = tuple(sparing if make is CpuProfiler else make for make in window.collectors)
             yield replace(window, collectors=collectors), seconds
     for window in functions:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pgdrill.builds.build import Build
 from pgdrill.errors import PgdrillError
-from pgdrill.experiments.comparison.inputs import keep_measured
+from pgdrill.experiments.comparison.inputs import Inputs
 from pgdrill.experiments.comparison.plan import Plan
 from pgdrill.experiments.comparison.point import Point, due_windows
 from pgdrill.experiments.comparison.retakes import Retake, Retakes
@@ -35,6 +35,7 @@ class Blocks:
     writer: RunWriter
     progress: Task
     retakes: Retakes
+    inputs: Inputs
     needs: Needs = field(default_factory=Needs)
     paces: dict[str, Pace] = field(default_factory=dict)
     unsteady: str = ""
@@ -75,9 +76,10 @@ class Blocks:
                 stack.enter_context(start_side(self.bench, self.workload, self.needs, build))
                 for build in self._starting_order(number)
             ]
+            self._note_plain_settings(sides)
             try:
                 while self._advance_together(sides):
-                    keep_measured(self.writer, sides[0])
+                    self.inputs.keep_measured(sides[0])
                     measured = True
                     point = Point(self.plan, self.writer, self.progress, self.retakes, _label(sides), number, shuffler)
                     block.sides += self._measure(point, sides, timed)
@@ -87,12 +89,20 @@ class Blocks:
                     raise
                 for side in block.sides[-len(sides) :]:
                     side.warnings.append(Notice("connection-limit", f"The scenario stopped after this point: {limit}."))
+        self.inputs.keep_opened()
         if timed:
             self.writer.save(f"raw/{name}.txt", "\n\n".join(transcript) + "\n")
             manifest = self.writer.run.manifest
             usages = [manifest.usage, *(side.usage for side in block.sides[:: len(self.plan.builds)])]
             manifest.usage = total_usage(known) if (known := list(filter(None, usages))) else None
             self.writer.add(name, block)
+
+    def _note_plain_settings(self, sides: list[Side]) -> None:
+        """`share` shows the values of these settings, and hides the others."""
+        manifest = self.writer.run.manifest
+        for side in sides:
+            if names := self.bench.settings_of(side.cluster.name).keys() - set(manifest.plain_settings):
+                manifest.plain_settings = sorted({*manifest.plain_settings, *side.cluster.plain_settings(names)})
 
     def _measure(self, point: Point, sides: list[Side], timed: bool) -> list[Slices]:
         """`Retakes` asks for only a few, so this ends."""

@@ -1,25 +1,27 @@
-"""Keep copies of what a run was made from: its scripts, the files that they read, and its patches."""
+"""Record what a run was made from: its scripts, the files that they name, and its patches."""
 
 import glob
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from pgdrill.builds.build import Build
 from pgdrill.errors import PgdrillError
-from pgdrill.loads.script import Scenario
+from pgdrill.loads.script import MOST_SCRIPT_BYTES, Scenario
 from pgdrill.loads.side import Side
 from pgdrill.runs.changes import changed_patches, changed_scenario_files
 from pgdrill.runs.names import file_stem
 from pgdrill.runs.schema import KeptFile, Manifest, Notice
 from pgdrill.runs.writer import RunWriter
+from pgdrill.system.credentials import credential_in_script
+from pgdrill.system.opened_files import OpenedFiles
 from pgdrill.system.paths import SCENARIOS
-from pgdrill.system.redaction import HIDDEN, redact, secrets_in
 from pgdrill.system.text import printable
 
-_LARGEST = 1_000_000  # bytes. More is data, and not a script
 _MOST_FILES = 50
 _SCRIPTS = {".sql", ".pgbench", ".psql", ".sh", ".bash"}
 _OWN_FOLDER = re.compile(r"""\$\(dirname\s+"?\$(?:0|\{BASH_SOURCE(?:\[0\])?\})"?\)|\$\{HERE\}|\$\{0%/\*\}""")
@@ -28,42 +30,68 @@ _WRITTEN = re.compile(rf">>?\s*{_WORD.pattern}")
 _VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
 
 
-def keep_inputs(writer: RunWriter, scenarios: Iterable[Scenario], builds: Iterable[Build]) -> None:
-    for scenario in scenarios:
-        keep_files(writer, scenario, files_of(scenario))
-    for build, info in zip(builds, writer.run.manifest.builds, strict=True):
-        info.files = [
-            _keep(writer, file_stem("build", info.name, str(number), name), name, Path(name), text, secrets=False)
-            for number, (name, text) in enumerate(build.patches, 1)
-        ]
-    writer.save_manifest()
+class Inputs:
+    """Every file that a scenario names gets a digest. Only the script and the SQL that runs get a copy."""
+
+    def __init__(self, writer: RunWriter, scenarios: Sequence[Scenario], builds: Iterable[Build]) -> None:
+        self._writer = writer
+        self._sql: dict[Path, list[Scenario]] = {}
+        for scenario in scenarios:
+            self._record(scenario, scenario.path, keep=True)
+            for path in files_of(scenario)[1:]:
+                file = self._record(scenario, path, keep=False)
+                if file and not file.is_shell_script:
+                    self._sql.setdefault(path, []).append(scenario)
+        for build, info in zip(builds, writer.run.manifest.builds, strict=True):
+            info.files = [
+                _described(name, Path(name), text, self._save(file_stem("build", info.name, str(number), name), text))
+                for number, (name, text) in enumerate(build.patches, 1)
+            ]
+        writer.save_manifest()
+        self._opened = OpenedFiles(self._sql)
+
+    def keep_measured(self, side: Side) -> None:
+        """Only a running script tells which files its variables stand for."""
+        scenario = side.workload.scenario
+        homes = {scenario.path.parent, Path.cwd(), SCENARIOS / "sql"} - {Path("/")}  # elsewhere, the script made them
+        for path in side.scripts:
+            if not homes.isdisjoint(path.parents):
+                self._record(scenario, path, keep=True)
+        self.keep_opened()
+
+    def keep_opened(self) -> None:
+        for path in self._opened.take():
+            for scenario in self._sql[path]:
+                self._record(scenario, path, keep=True)
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _record(self, scenario: Scenario, path: Path, *, keep: bool) -> KeptFile | None:
+        """Returns the file's entry in the manifest, or None if it is too large or there are too many."""
+        [files] = [info.files for info in self._writer.run.manifest.scenarios if info.name == scenario.name]
+        name = _name(scenario, path)
+        place = next((place for place, file in enumerate(files) if file.name == name), len(files))
+        if place == len(files):
+            if place >= _MOST_FILES or not _is_text(path):
+                return None
+            files.append(_described(name, path.absolute(), _content(path), copy=""))
+        if keep and not (files[place].copy or files[place].suspicion) and _is_text(path):
+            content = _content(path)
+            if suspicion := credential_in_script(content.decode(errors="replace")):
+                files[place] = replace(files[place], suspicion=suspicion)
+            else:
+                stem = file_stem(scenario.name, str(place), path.name) if place else file_stem(path.name)
+                files[place] = replace(files[place], copy=self._save(stem, content))
+        return files[place]
+
+    def _save(self, stem: str, content: bytes) -> str:
+        return self._writer.save(f"inputs/{stem}", content)
 
 
 def files_of(scenario: Scenario) -> list[Path]:
     """The script, and the scripts and SQL that it names."""
     return [scenario.path, *_named_in(scenario, scenario.text, set())]
-
-
-def keep_files(writer: RunWriter, scenario: Scenario, paths: Iterable[Path]) -> None:
-    """Those that the run does not have yet."""
-    [info] = [info for info in writer.run.manifest.scenarios if info.name == scenario.name]
-    for path in paths:
-        name = _name(scenario, path)
-        if len(info.files) < _MOST_FILES and all(file.name != name for file in info.files) and _is_text(path):
-            stem = file_stem(scenario.name, str(len(info.files)), path.name) if info.files else file_stem(path.name)
-            info.files.append(_keep(writer, stem, name, path.absolute(), _content(path), secrets=True))
-
-
-def keep_measured(writer: RunWriter, side: Side) -> None:
-    """Only a running script tells what its variables stand for: which files, and which secrets."""
-    assert side.call
-    scenario = side.workload.scenario
-    homes = {scenario.path.parent, Path.cwd(), SCENARIOS / "sql"} - {Path("/")}  # elsewhere, the script made them
-    keep_files(writer, scenario, [path for path in side.scripts if not homes.isdisjoint(path.parents)])
-    secrets = secrets_in([*side.call.command, *(f"{name}={value}" for name, value in side.cluster.settings.items())])
-    for file in (file for info in writer.run.manifest.scenarios for file in info.files if secrets):
-        text = writer.run.file(file.copy).read_text(errors="surrogateescape")
-        writer.save(file.copy, re.sub("|".join(map(re.escape, secrets)), HIDDEN, text))
 
 
 def refuse_changes(old: Manifest, new: Manifest, out: Path) -> None:
@@ -72,7 +100,7 @@ def refuse_changes(old: Manifest, new: Manifest, out: Path) -> None:
     changed += [f"{one.name}: {what}" for one in new.scenarios for what in changed_scenario_files(old, new, one.name)]
     if changed:
         raise PgdrillError(
-            f"cannot resume {out}: {changed[0]} has changed since it began. {out / 'inputs'} has the files as they were"
+            f"cannot resume {out}: {changed[0]} has changed since it began. {out / 'inputs'} has the old files"
         )
 
 
@@ -119,13 +147,12 @@ def _name(scenario: Scenario, path: Path) -> str:
 
 
 def _is_text(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size <= _LARGEST and os.access(path, os.R_OK)
+    return path.is_file() and path.stat().st_size <= MOST_SCRIPT_BYTES and os.access(path, os.R_OK)
 
 
 def _content(path: Path) -> bytes:
     return path.read_text(encoding="utf-8-sig", errors="surrogateescape").encode(errors="surrogateescape")
 
 
-def _keep(writer: RunWriter, stem: str, name: str, path: Path, content: bytes, *, secrets: bool) -> KeptFile:
-    copy = writer.save(f"inputs/{stem}", redact(content.decode(errors="surrogateescape")) if secrets else content)
+def _described(name: str, path: Path, content: bytes, copy: str) -> KeptFile:
     return KeptFile(printable(name), printable(str(path)), hashlib.sha256(content).hexdigest(), copy)

@@ -133,7 +133,7 @@ class Point:
 
         with attached([trace.take for trace in pausable]):
             working = [trace for trace in pausable if trace.take.collectors]
-            meter = UsageMeter()
+            meter = UsageMeter([load.side.cgroup for load in loads if load.side.cgroup])
             while True:
                 done = min(sum(turn.seconds for turn in turns) for turns in timed.values()) / untraced
                 behind = [trace for trace in working if _wants_more(trace.turns, min(done, 1) * traced, length, done)]
@@ -149,9 +149,7 @@ class Point:
         for load, turns in timed.items():
             load.finish(turns)
         if budget:
-            self.retakes.check_host(usage)
-        steal = usage.steal / max(usage.seconds, usage.busy + usage.steal) if usage else 0
-        self.retakes.check_pauses(self.label, [load.why_pauses_matter(turns, steal) for load, turns in timed.items()])
+            self.retakes.check(self.label, timed, usage)
 
         for load, turns in timed.items():
             sides[load].slices, sides[load].conditions = load.loads(turns), load.conditions

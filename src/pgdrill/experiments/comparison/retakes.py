@@ -1,10 +1,11 @@
 """Decide whether a point's timing stands, or has to be taken again."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pgdrill.host.usage import UsageMeter
+from pgdrill.loads.turns import Turn, Turns
 from pgdrill.runs.busy_host import MOST_TAKEN, describe_usage, is_busy
 from pgdrill.runs.schema import HostUsage
 from pgdrill.system.progress import say, warn
@@ -27,11 +28,23 @@ class Retakes:
     """Why a point needs long turns, by the point's label."""
     _busy_in_a_row: int = 0
 
-    def check_host(self, usage: HostUsage | None) -> None:
-        """Raises Retake if the host was busy, unless it has stayed so. The block then records that it was."""
-        if self.allow_busy or not (usage and is_busy(usage)):
-            self._busy_in_a_row = 0
+    def check(self, point: str, timed: Mapping[Turns, Sequence[Turn]], usage: HostUsage | None) -> None:
+        """Raises Retake unless these turns stand. `usage` is the host's during them."""
+        if usage and is_busy(usage) and not self.allow_busy:
+            self._retake_unless_it_stays_busy(usage)
             return
+        self._busy_in_a_row = 0
+        if point in self.long_turns:
+            return
+        steal = usage.steal / max(usage.seconds, usage.busy + usage.steal) if usage else 0
+        for load, turns in timed.items():
+            if reason := load.why_pauses_matter(turns, steal):
+                self.long_turns[point] = reason
+                say(f"{point} takes long turns from here on, because {reason}.")
+                raise Retake
+
+    def _retake_unless_it_stays_busy(self, usage: HostUsage) -> None:
+        """A block that is kept records the host's usage, and the analysis leaves it out by that."""
         self._busy_in_a_row += 1
         if self._busy_in_a_row <= _MOST_RETAKES:
             say(f"The host is busy: {describe_usage(usage)}. This block is taken again.")
@@ -39,14 +52,6 @@ class Retakes:
             raise Retake
         if self._busy_in_a_row == _MOST_RETAKES + 1:
             warn(f"the host stays busy: {describe_usage(usage)}. No verdict will rest on the blocks taken meanwhile")
-
-    def check_pauses(self, point: str, reasons: Sequence[str]) -> None:
-        """Raises Retake if any build's load has a reason to take long turns, and the point did not take them."""
-        reason = next(filter(None, reasons), "")
-        if reason and point not in self.long_turns:
-            self.long_turns[point] = reason
-            say(f"{point} takes long turns from here on, because {reason}.")
-            raise Retake
 
 
 def _wait_for_quiet() -> None:

@@ -10,11 +10,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pgdrill import __version__
+from pgdrill.builds.clients import clients_differ
 from pgdrill.builds.errors import BuildFailed
 from pgdrill.errors import PgdrillError
 from pgdrill.experiments.comparison.blocks import Blocks
 from pgdrill.experiments.comparison.excerpts import keep_excerpts
-from pgdrill.experiments.comparison.inputs import edits_meanwhile, keep_inputs, refuse_changes
+from pgdrill.experiments.comparison.inputs import Inputs, edits_meanwhile, refuse_changes
 from pgdrill.experiments.comparison.plan import Plan
 from pgdrill.experiments.comparison.retakes import Retakes
 from pgdrill.host.company import another_run
@@ -66,6 +67,7 @@ def run_comparison(
         passes=plan.passes,
         settings=redact_settings(plan.settings),
         seed=secrets.randbelow(10**9) if seed is None else seed,
+        own_clients=clients_differ(plan.builds),
         allow_busy=plan.allow_busy,
         plan=plan.digest(options),
     )
@@ -74,10 +76,12 @@ def run_comparison(
     with write_run(out, manifest, resume=resume) as writer, contextlib.ExitStack() as stack:
         try:
             scenarios = {workload.scenario.name: workload.scenario for workload in plan.workloads}
-            keep_inputs(writer, scenarios.values(), plan.builds)
+            inputs = stack.enter_context(contextlib.closing(Inputs(writer, list(scenarios.values()), plan.builds)))
             templates = {build.info.name: stack.enter_context(data_template(build)) for build in plan.builds}
-            bench = Bench(client, tools, templates, plan.settings, plan.timeout, plan.build_settings)
-            _measure(plan, bench, writer, standing)
+            bench = Bench(
+                client, tools, templates, plan.settings, plan.timeout, plan.build_settings, manifest.own_clients
+            )
+            _measure(plan, bench, writer, inputs, standing)
             keep_excerpts(writer, plan.builds)
             writer.run.manifest.warnings += edits_meanwhile(writer.run.manifest)
         except BaseException as error:
@@ -86,13 +90,13 @@ def run_comparison(
             raise
 
 
-def _measure(plan: Plan, bench: Bench, writer: RunWriter, standing: Standing) -> None:
+def _measure(plan: Plan, bench: Bench, writer: RunWriter, inputs: Inputs, standing: Standing) -> None:
     timing = "timing" in plan.passes
     each = (timing * plan.seconds + sum(map(plan.window_seconds, plan.windows))) * len(plan.builds)
     names = ", ".join(build.info.name for build in plan.builds)
     with progress.task(f"Measuring {names} into {writer.run.path}", each * len(plan.workloads)) as task:
         retakes = Retakes(plan.allow_busy)
-        workloads = [Blocks(plan, bench, workload, writer, task, retakes) for workload in plan.workloads]
+        workloads = [Blocks(plan, bench, workload, writer, task, retakes, inputs) for workload in plan.workloads]
         if plan.open_ended:
             # An interval allows for all of the run's comparisons, and only running a script tells its points.
             for blocks in workloads:
@@ -115,9 +119,9 @@ def _note_company(manifest: Manifest) -> None:
 
 
 def _tools_folder(plan: Plan) -> Path | None:
-    """Every build is loaded by one pgbench: the newest, since those before 14 time connecting differently.
+    """The folder with the newest pgbench, since those before 14 time connecting differently.
 
-    Scripts run it with pgdrill's own rights, so it is never a patched one.
+    Scripts run its programs with pgdrill's own rights, so it is never that of a patched build.
     """
     for build in sorted(plan.builds, key=lambda build: (-build.info.major, bool(build.unpatched))):
         with contextlib.suppress(BuildFailed):

@@ -29,6 +29,7 @@ _SETTINGS = {
     "ANSIBLE_SSH_USETTY": "1",
 }
 _FAILURE = re.compile(r"^fatal: \[.*?\]: (UNREACHABLE|FAILED)! => (\{.*\})$", re.MULTILINE)
+_FROM_SSH = re.compile(r"(Shared c|C)onnection to .* closed|Warning: Permanently added")
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,13 @@ def failure_of(folder: Path) -> str:
     said = (folder / "ansible.log").read_text(errors="replace")
     if not (found := _FAILURE.search(said)):
         return " ".join(process.tail(said, 4).split())
-    words = " ".join(process.tail(str(json.loads(found[2]).get("msg", "")), 3).split())
+    report = json.loads(found[2])
+    # When Ansible cannot run a module, its own message is only about the JSON that it did not get.
+    from_host = [line for key in ("module_stdout", "module_stderr") for line in str(report.get(key, "")).splitlines()]
+    from_host = [line for line in from_host if line.strip() and not _FROM_SSH.match(line)]
+    if from_host:
+        return f"Ansible could not run Python there. The host said: {' '.join(' '.join(from_host[-3:]).split())}"
+    words = " ".join(process.tail(str(report.get("msg", "")), 3).split())
     return f"it could not be reached, or was lost ({words})" if found[1] == "UNREACHABLE" else words
 
 

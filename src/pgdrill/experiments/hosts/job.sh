@@ -1,6 +1,6 @@
 #!/bin/bash
 # On a host: `run FOLDER` installs pgdrill and runs the job there, and `stop FOLDER` ends it.
-# `run` exits 0 if the job is finished, and 3 if results.zip holds only a part of it. A lost connection hangs up its
+# `run` exits 0 if the job is finished, and 3 if results/ holds only a part of it. A lost connection hangs up its
 # terminal, which ends pgdrill as Ctrl-C would.
 set -euo pipefail
 [[ $1 == run || -d $2 ]] || exit 0
@@ -16,7 +16,7 @@ fi
 read -r _ _ _ _ group _ </proc/$$/stat
 echo "$group" >group
 
-rm -rf code files results.zip
+rm -rf code files results
 tar --no-same-owner -xf job.tar
 mapfile -d '' words <arguments
 
@@ -43,4 +43,8 @@ if [[ -e run/manifest.json ]]; then words+=(--resume); else rm -rf run; fi
     </dev/null >/dev/null 2>host.log || true
 mkdir -p run
 "$venv/bin/python" -I -m zipfile --create results.zip host.log run
+mkdir results
+split --bytes=16M --numeric-suffixes --suffix-length=6 results.zip results/piece.
+rm results.zip
+touch results/the-end
 grep -qs '^  "complete": true' run/manifest.json || exit 3

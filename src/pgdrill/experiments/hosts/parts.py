@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pgdrill.errors import PgdrillError
+from pgdrill.runs.files import write_file
 from pgdrill.runs.names import file_stem
 from pgdrill.runs.reader import MANIFEST, open_run
 from pgdrill.runs.schema import HOST, Block, Cell, CpuProfile, KeptFile, Measurement, Notice, Part, Stacks
@@ -39,7 +40,9 @@ def take_in(writer: RunWriter, part: Part, results: Path) -> None:
     try:
         with zipfile.ZipFile(results) as archive:
             for entry in (entry for entry in archive.infolist() if not entry.is_dir()):
-                writer.save(f"{part.folder}/{entry.filename.removeprefix('run/')}", archive.read(entry))
+                with archive.open(entry) as content:
+                    path = writer.run.path / f"{part.folder}/{entry.filename.removeprefix('run/')}"
+                    write_file(path, content, inside=writer.run.path)
     except zipfile.BadZipFile as error:
         raise PgdrillError(f"its results are damaged: {error}") from error
     folder = writer.run.path / part.folder
@@ -64,6 +67,7 @@ def take_in(writer: RunWriter, part: Part, results: Path) -> None:
     described = {one.name: replace(one, files=_moved(part, one.files)) for one in theirs.scenarios}
     manifest.scenarios = [described.get(one.name, one) for one in manifest.scenarios]
     manifest.passes, manifest.settings, manifest.allow_busy = theirs.passes, theirs.settings, theirs.allow_busy
+    manifest.own_clients = manifest.own_clients or theirs.own_clients
     for name, measurement in run.measurements.items():
         writer.add(f"{_prefix(part)}{name}", _of_host(measurement, part))
 
@@ -91,7 +95,7 @@ def _prefix(part: Part) -> str:
 
 
 def _moved(part: Part, files: list[KeptFile]) -> list[KeptFile]:
-    return [replace(file, copy=f"{part.folder}/{file.copy}") for file in files]
+    return [replace(file, copy=f"{part.folder}/{file.copy}") if file.copy else file for file in files]
 
 
 def _cells(measurement: Measurement) -> list[Cell]:

@@ -11,12 +11,16 @@
       ansible.builtin.script: "job.sh run {{ made.path | quote }}"
       register: ran
       failed_when: false
-    - name: fetch its results
-      ansible.builtin.fetch: {src: "{{ made.path }}/results.zip", dest: "{{ pgdrill_local }}/results.zip", flat: true}
-      when: ran.rc in (0, 3)
-    - name: say why there are none
+    - name: say why there are no results
       ansible.builtin.fail: {msg: "{{ ran.stdout }}"}
       when: ran.rc not in (0, 3)
+    # With `become`, fetch holds a whole file in memory several times over, so the results come in pieces.
+    - name: list the pieces of its results
+      ansible.builtin.find: {paths: "{{ made.path }}/results"}
+      register: pieces
+    - name: fetch them
+      ansible.builtin.fetch: {src: "{{ item }}", dest: "{{ pgdrill_local }}/results/", flat: true}
+      loop: "{{ pieces.files | map(attribute='path') | sort }}"
     - name: remove a finished job
       ansible.builtin.file: {path: "{{ made.path }}", state: absent}
       when: ran.rc == 0

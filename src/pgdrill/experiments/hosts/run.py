@@ -96,13 +96,22 @@ def _play(job: Job, inventory: Inventory, writer: RunWriter, scratch: Path) -> N
 
 def _finish(writer: RunWriter, part: Part, folder: Path) -> None:
     try:
-        if not (folder / "results.zip").exists():
-            raise PgdrillError(failure_of(folder))
-        take_in(writer, part, folder / "results.zip")
+        take_in(writer, part, _joined_results(folder))
     except PgdrillError as error:
         part.complete, part.failure = False, printable(" ".join(str(error).split()))
     settle(writer)
     say(f"{part.name}: {'finished' if part.complete else part.failure}")
+
+
+def _joined_results(folder: Path) -> Path:
+    """The pieces are fetched in the order of their names, and the empty file `the-end` last."""
+    if not (folder / "results/the-end").exists():
+        raise PgdrillError(failure_of(folder))
+    with (folder / "results.zip").open("xb") as whole:
+        for piece in sorted(folder.glob("results/piece.*")):
+            whole.write(piece.read_bytes())
+            piece.unlink()
+    return folder / "results.zip"
 
 
 def _job_name(manifest: Manifest, part: Part) -> str:

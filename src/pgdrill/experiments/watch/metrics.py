@@ -25,6 +25,7 @@ _GAUGES = {
     "listeners": "Sessions that are known to listen.",
     "listener_late_seconds": "The greatest age of a listener's place in the queue.",
     "commits_per_second": "Transactions that wrote or notified.",
+    "sees_all_sessions": "Whether the database role may see what other roles' sessions do.",
 }
 
 

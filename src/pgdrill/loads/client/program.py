@@ -26,10 +26,11 @@ def client_program(fallback: Path | None = None) -> Path:
 
 
 def libpq_flags(fallback: Path | None = None) -> list[str]:
+    """With new dtags, LD_LIBRARY_PATH comes before the program's own path, and can give it a build's libpq."""
     for pg_config in (shutil.which("pg_config"), fallback and shutil.which("pg_config", path=fallback)):
         if pg_config:
             answer = run([pg_config, "--includedir", "--libdir"], check=False)
             include, _, library = answer.stdout.strip().partition("\n")
             if library and Path(include, "libpq-fe.h").exists():
-                return [f"-I{include}", f"-L{library}", f"-Wl,-rpath,{library}", "-lpq"]
+                return [f"-I{include}", f"-L{library}", f"-Wl,--enable-new-dtags,-rpath,{library}", "-lpq"]
     raise PgdrillError("the listening client needs libpq's headers: install libpq-dev (Fedora: libpq-devel)")

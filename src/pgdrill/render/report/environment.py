@@ -27,6 +27,7 @@ def environment(manifest: Manifest, summary: Summary) -> dict[str, dict[str, str
             "started": manifest.started,
             "took": f"{manifest.wall_seconds:,.0f} s",
             "passes": ", ".join(manifest.passes),
+            "clients": "each build's own pgbench and libpq" if manifest.own_clients else "",
             "seed": "" if manifest.seed is None else str(manifest.seed),
             "pgdrill": manifest.pgdrill,
         },

@@ -1,0 +1,129 @@
+"""Find the diffs in a file: a bare diff, a saved mail, an mbox, or an archive. Any of them may be compressed."""
+
+import codecs
+import email
+import email.policy
+import io
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from email.message import EmailMessage
+from pathlib import PurePosixPath
+
+from pgdrill.system.compressed import BadArchive, expanded
+
+MOST_BYTES = 256 << 20
+_DEEPEST = 6  # mails and archives within each other
+
+# Like git's mailsplit, this asks for a date. `mailbox.mbox` would also split at a sentence that starts with "From".
+_NEXT_MAIL = re.compile(rb"^(?=From \S+ .{0,40}\d:\d\d.{0,20} \d{4}.{0,20}\n[\w-]+:)", re.MULTILINE)
+_MAIL_HEADER = re.compile(rb"(?:From \S+ .*\n)?(?:[\w-]+:.*\n|[ \t].*\n)*?(?i:Subject|From|Content-Type):")
+_GIT_COMMIT = re.compile(rb"From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001\n")
+_HUNK = re.compile(rb"^(@@ -\d|\*{15}|diff --git )", re.MULTILINE)
+_WHOLE_DIFF = re.compile(rb"^(\+\+\+ .*\n@@ -\d|--- .*\n\*{15}|rename to |new mode )", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Diff:
+    text: bytes = b""
+    file_name: str = ""
+    """Of the attachment or the archive's member."""
+    subject: str = ""
+    """Of the innermost mail or commit that holds it."""
+    mail: int = 0
+    """The number of the outermost mail that holds it, from 1."""
+    is_commit: bool = False
+    """Whether `git format-patch` wrote it."""
+
+
+class DiffFinder:
+    """Its errors are BadArchive."""
+
+    def __init__(self) -> None:
+        self._bytes_left = MOST_BYTES
+        self._mails = 0
+
+    def find(self, data: bytes, where: Diff = Diff(), depth: int = 0) -> list[Diff]:
+        """Returns the diffs in the order in which they stand. `where` tells what is known of `data` so far."""
+        if depth > _DEEPEST:
+            raise BadArchive(f"holds mails or archives more than {_DEEPEST} deep")
+        data = self._counted(b"".join(expanded(io.BytesIO(data), MOST_BYTES)))
+        if (members := self._members(data)) is not None:
+            return [
+                diff
+                for name, content in members
+                for diff in self.find(content, replace(where, file_name=name), depth + 1)
+            ]
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and (not depth or _is_named_patch(where)):
+            raise BadArchive("is in UTF-16: save it as UTF-8")
+        text = _with_unix_line_ends(data.removeprefix(codecs.BOM_UTF8))
+        if not _MAIL_HEADER.match(text.lstrip(b"\n")):
+            return [replace(where, text=text)] if _HUNK.search(text) else []
+        mails = [mail for mail in _NEXT_MAIL.split(text.lstrip(b"\n")) if mail]
+        return [diff for mail in mails for diff in self._in_mail(mail, where, depth)]
+
+    def _in_mail(self, text: bytes, where: Diff, depth: int) -> list[Diff]:
+        """A mail's body counts only if nothing is attached and the body has a whole diff, not a quoted hunk."""
+        mail = email.message_from_bytes(text, policy=email.policy.default)
+        self._mails += 1
+        where = replace(
+            where,
+            subject=" ".join(str(mail.get("Subject", "")).split()) or where.subject,
+            mail=where.mail or self._mails,
+            is_commit=bool(_GIT_COMMIT.match(text)),
+        )
+        if where.is_commit and not mail.is_multipart() and mail.get("Content-Transfer-Encoding", "8bit") == "8bit":
+            return [replace(where, text=text)] if _HUNK.search(text) else []
+        attached, bodies = [], []
+        for part in _leaves(mail):
+            name, content = PurePosixPath(part.get_filename("")).name, part.get_payload(decode=True)
+            assert isinstance(content, bytes)
+            if name or part.get_content_type() != "text/plain":
+                attached += self.find(content, replace(where, file_name=name), depth + 1)
+            elif _WHOLE_DIFF.search(body := _with_unix_line_ends(content)):
+                bodies.append(replace(where, text=body))
+        return attached or bodies
+
+    def _members(self, data: bytes) -> list[tuple[str, bytes]] | None:
+        """Returns the files of a tar or zip archive, in the order of their names. None if it is neither."""
+        files = []
+        try:
+            if data.startswith(b"PK\3\4"):
+                with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                    for name in archive.namelist():
+                        files.append((name, self._counted(archive.open(name).read(self._bytes_left + 1))))
+            elif data[257:262] == b"ustar":
+                with tarfile.open(fileobj=io.BytesIO(data)) as tar:
+                    for member in tar:
+                        if member.isfile() and (file := tar.extractfile(member)):
+                            files.append((member.name, self._counted(file.read(self._bytes_left + 1))))
+            else:
+                return None
+        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
+            raise BadArchive(f"holds an archive that cannot be read: {error}") from None
+        return [(PurePosixPath(name).name, content) for name, content in sorted(files)]
+
+    def _counted(self, data: bytes) -> bytes:
+        self._bytes_left -= len(data)
+        if self._bytes_left < 0:
+            raise BadArchive(f"expands past the limit of {MOST_BYTES >> 20} MiB")
+        return data
+
+
+def _leaves(mail: EmailMessage) -> Iterator[EmailMessage]:
+    """An HTML part only repeats the plain one."""
+    for part in mail.walk():
+        if not part.is_multipart() and part.get_content_type() != "text/html":
+            yield part
+
+
+def _is_named_patch(where: Diff) -> bool:
+    return bool(re.search(r"\.(patch|diff)\b", where.file_name))
+
+
+def _with_unix_line_ends(data: bytes) -> bytes:
+    text = re.sub(rb"\r\n?", b"\n", data)
+    return text if text.endswith(b"\n") else text + b"\n"

@@ -1,0 +1,119 @@
+"""Decide what `share` may publish of a run. Anything that is not known to be harmless is left out or refused."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
+
+from pgdrill.errors import PgdrillError, UsageError
+from pgdrill.runs.reader import Run
+from pgdrill.runs.schema import KeptFile, Manifest
+from pgdrill.system.credentials import HIDDEN, credential_in_patch, credential_in_script
+
+_BOOLEAN = re.compile(r"on|off|true|false|yes|no|", re.IGNORECASE)
+_NUMBER = re.compile(r"-?[\d.]+ ?(?:[kMGT]?B|[um]?s|min|h|d)?")
+_SET_OPTION = re.compile(r"(--set=)?((?:[^=]*:)?\s*([\w.]+)\s*=)(.*)", re.DOTALL)
+
+
+@dataclass
+class SharedFiles:
+    contents: dict[KeptFile, bytes] = field(default_factory=dict)
+    left_out: list[KeptFile] = field(default_factory=list)
+    """Those without which the run cannot be repeated."""
+
+
+def choose_files(run: Run, attach: Sequence[Path], omit: Sequence[Path]) -> SharedFiles:
+    """The scenarios, the SQL that ran and the patches. The user vouches for those in `attach`."""
+    manifest, chosen, suspects = run.manifest, SharedFiles(), []
+    scripts = [info.files[0] for info in manifest.scenarios if info.files]
+    patches = [file for build in manifest.builds for file in build.files]
+    files = [*(file for info in manifest.scenarios for file in info.files), *patches]
+    attached, omitted = _named(files, attach, "--attach"), _named(files, omit, "--omit")
+    for file in dict.fromkeys(files):
+        if file in omitted or (file.is_shell_script and file not in scripts and file not in attached):
+            chosen.left_out.append(file)
+        elif file in attached:
+            given = attached[file]
+            chosen.contents[file] = (given if given.is_file() or not file.copy else run.file(file.copy)).read_bytes()
+        elif file.suspicion:
+            suspects.append(f"{file.path}: {file.suspicion}")
+        elif file.copy:
+            content = chosen.contents[file] = run.file(file.copy).read_bytes()
+            scan = credential_in_patch if file in patches else credential_in_script
+            if suspicion := scan(content.decode(errors="replace")):
+                suspects.append(f"{file.path}: {suspicion}")
+    if suspects:
+        raise PgdrillError(
+            "nothing is shared, because these files look as if they hold a credential:"
+            + "".join(f"\n  {suspect}" for suspect in suspects)
+            + "\nLeave a file out with --omit FILE. Or see that it holds none, and name it with --attach FILE."
+        )
+    return chosen
+
+
+def refuse_secret_labels(run: Run) -> None:
+    """Parameters label the results, so they cannot be hidden."""
+    for key, value in {item for cell in run.cells() for item in cell.params.items()}:
+        if credential_in_script(f"{key}={value}"):
+            raise PgdrillError(
+                f"nothing is shared, because the parameter {key} looks like a credential and would label the results. "
+                "Give it to the scenario as an environment variable, and measure again"
+            )
+
+
+def public_manifest(manifest: Manifest, shown: Sequence[str], files: SharedFiles) -> Manifest:
+    """Settings keep their values only if those are numbers, booleans or enums, or if the user named them in `shown`."""
+    shown = [name.lower() for name in shown]
+    known = {*manifest.settings, *(name for build in manifest.builds for name in build.settings)}
+    if unknown := [name for name in shown if name not in known]:
+        raise UsageError(
+            f"--show {unknown[0]}: the run did not set that. It set: {', '.join(sorted(known)) or 'nothing'}"
+        )
+
+    def public_value(name: str, value: str) -> str:
+        return value if name in shown or _is_plain(name, value, manifest) else HIDDEN
+
+    def public_settings(settings: Mapping[str, str]) -> dict[str, str]:
+        return {name: public_value(name, value) for name, value in settings.items()}
+
+    def public_words(words: Sequence[str]) -> list[str]:
+        result = []
+        for previous, word in zip(["", *words], words, strict=False):
+            found = _SET_OPTION.fullmatch(word) if previous == "--set" or word.startswith("--set=") else None
+            result.append(f"{found[1] or ''}{found[2]}{public_value(found[3].lower(), found[4])}" if found else word)
+        return result
+
+    return replace(
+        manifest,
+        command=public_words(manifest.command),
+        options=public_words(manifest.options),
+        settings=public_settings(manifest.settings),
+        builds=[replace(build, settings=public_settings(build.settings)) for build in manifest.builds],
+        # A description is the script's first comment, and so goes out only if the script does.
+        scenarios=[
+            replace(info, description="") if info.files and info.files[0] not in files.contents else info
+            for info in manifest.scenarios
+        ],
+    )
+
+
+def _is_plain(name: str, value: str, manifest: Manifest) -> bool:
+    """A run that did not record the settings' types is judged by their values. A name with a dot may be anybody's."""
+    if name in manifest.plain_settings or _BOOLEAN.fullmatch(value):
+        return True
+    return not manifest.plain_settings and "." not in name and bool(_NUMBER.fullmatch(value))
+
+
+def _named(files: Sequence[KeptFile], paths: Sequence[Path], option: str) -> dict[KeptFile, Path]:
+    """A file is named by its path, or else by the last part of that."""
+    found: dict[KeptFile, Path] = {}
+    for path in paths:
+        exact = [file for file in files if Path(file.path).resolve() == path.resolve()]
+        alike = [file for file in files if PurePosixPath(file.path).name == path.name]
+        if not exact and len({file.path for file in alike}) != 1:
+            listing = ", ".join(dict.fromkeys(file.path for file in files)) or "none"
+            raise UsageError(f"{option} {path}: that is not one of the run's files. They are: {listing}")
+        found |= dict.fromkeys(exact or alike, path)
+    return found

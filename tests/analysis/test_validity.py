@@ -1,0 +1,39 @@
+"""Where transactions vary in what they send, a build's deliveries are held against the baseline's."""
+
+import json
+
+import pytest
+from support.made_up_runs import add_blocks, made_up_run
+from support.programs import pgdrill
+
+from pgdrill.runs.schema import Delivery, Load
+
+
+def loads(tps, deliveries):
+    """Four blocks of a second each, which differ a little."""
+    found = []
+    for received in (round(deliveries * share) for share in (1, 1.01, 0.99, 1.005)):
+        delivery = Delivery(
+            expected=None, received=received, received_at_end=received, drain_seconds=0, transactions=tps
+        )
+        found.append(Load(seconds=1, transactions=tps, notifications=received, delivery=delivery))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("tps", "deliveries", "settings", "verdict"),
+    [
+        (1400, 700, {}, "faster"),
+        (1400, 350, {}, "invalid"),
+        (1400, 0, {}, "invalid"),
+        (1400, 500, {}, "faster"),
+        (1400, 0, {"app.notify": "off"}, "faster"),
+    ],
+    ids=["as-many-each", "half", "none", "as-many-a-second", "turned-off-by-a-setting"],
+)
+def test_fewer_deliveries_than_the_baseline(tmp_path, tps, deliveries, settings, verdict):
+    with made_up_run(tmp_path / "run") as writer:
+        writer.run.manifest.builds[1].settings = settings
+        add_blocks(writer, "s", {}, {"stock": loads(1000, 500), "nolock": loads(tps, deliveries)})
+    [comparison] = json.loads(pgdrill("compare", tmp_path / "run", "--format=json").stdout)["comparisons"]
+    assert comparison["verdict"] == verdict
