@@ -11,7 +11,7 @@ from support.programs import eventually, pgdrill, system_prefix
 
 from pgdrill.collect.collectors.cpu_profile import FREQUENCY
 from pgdrill.runs.reader import open_run
-from pgdrill.runs.schema import Capture, CpuProfile, StuckSessions
+from pgdrill.runs.schema import Capture, CommitLock, CpuProfile, Sessions, StuckSessions, WaitEvents
 
 pytestmark = pytest.mark.tracing
 
@@ -136,3 +136,7 @@ def test_heavy_passes_are_taken_when_asked_for(target, tmp_path, capfd):
     assert "can halve" in capfd.readouterr().err
     assert result["per_notify"]["syscalls"] > 5
     assert result["waits"]["lock_hold"]["count"] > 0
+    captures = open_run(tmp_path).measurements.values()
+    [timed] = [capture for capture in captures if CommitLock in map(type, capture.readings)]
+    probed = set(map(type, timed.readings)) - {Sessions, StuckSessions, WaitEvents}
+    assert probed == {CommitLock}, "any other probe's cost would be part of the hold"

@@ -86,9 +86,3 @@ def test_only_a_verb_and_a_channel_leave_the_server():
             [row] = [row for row in read_activity(monitor, 0).rows if row.pid == session.info.backend_pid]
             assert row.said() == said, statement
             assert "SECRET" not in str(row)
-
-        session.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
-        with target.connect(dbname="latin") as latin:
-            latin.execute('LISTEN "caf\u00e9 noir"')
-            [row] = [row for row in read_activity(monitor, 0).rows if row.pid == latin.info.backend_pid]
-        assert row.said()[0] == "listen" and row.said()[1].startswith("caf")

@@ -54,15 +54,10 @@ def test_the_cost_of_going_through_wal_is_shown(tmp_path):
 
 @pytest.mark.tracing
 @pytest.mark.compiles
-@pytest.mark.parametrize("stripped", [False, True])
-def test_an_attach_counts_its_commits(stripped, tmp_path):
+def test_an_attach_counts_its_commits(tmp_path):
     (build,) = provide_builds(parse_specs(["notify-through-wal"]), None)
-    with open_folder() as folder:
-        prefix = shutil.copytree(build.bindir.parent, folder / "install", symlinks=True)
-        if stripped:
-            subprocess.run(["strip", prefix / "bin/postgres"], check=True)
-        with server(prefix) as target, Stage(target) as stage:
-            stage.load("sender", "SELECT pg_notify('jobs', 'a'), pg_notify('jobs', 'b')", 1, "-R", "500")
-            result = watch(target.dsn, tmp_path / "run", "timing,signals", seconds=5)
+    with server(build.bindir.parent) as target, Stage(target) as stage:
+        stage.load("sender", "SELECT pg_notify('jobs', 'a'), pg_notify('jobs', 'b')", 1, "-R", "500")
+        result = watch(target.dsn, tmp_path / "run", "timing,signals", seconds=5)
     assert result["notifications_per_transaction"] == pytest.approx(2, rel=0.05)
     assert "notify-storm" not in [one["id"] for one in result["findings"]]

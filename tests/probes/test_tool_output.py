@@ -136,3 +136,9 @@ def test_long_windows_bound_perf_data(seconds, cpus):
 def test_perfs_buffers_are_bounded_for_all_cpus_together(cpus):
     size = buffer_bytes(FREQUENCY, 5, cpus, PROFILE_MEMORY)
     assert size >= 64 << 10 and size * cpus <= 64 << 20 and size.bit_count() == 1
+
+
+def test_a_clock_that_is_written_as_a_string_is_a_number():
+    """bpftrace does that from 0.24, beyond 2**53."""
+    maps = read_maps('{"type": "map", "data": {"@since": {"7": "9007199254740993"}, "@names": {"1": "0042"}}}')
+    assert (maps.entries("@since"), maps.entries("@names")) == ({"7": 2**53 + 1}, {"1": "0042"})

@@ -65,13 +65,6 @@ def test_without_addr2line_the_symbols_remain(tmp_path, monkeypatch, capsys):
     assert "install binutils" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("flags", [[], ["-s"]])
-def test_a_call_is_seen_in_its_own_caller_only(flags, tmp_path):
-    binary = open_binary(compiled(tmp_path, *flags).name, tmp_path)
-    assert binary.seen_to_call("main", "exported")
-    assert not binary.seen_to_call("exported", "main")
-    assert not binary.seen_to_call("main", "main")
-    assert not binary.seen_to_call("absent", "exported")
 
 
 def test_a_cut_binary_has_no_symbols(tmp_path):

@@ -21,6 +21,7 @@ from pgdrill.loads.verbs import parse_listeners
 from pgdrill.runs.schema import Cell, Load, Manifest
 from pgdrill.runs.writer import write_run
 from pgdrill.servers.cluster import Cluster, start_cluster
+from pgdrill.system.cgroups import cgroup_mount
 from pgdrill.system.process import run, spawn, wait_until
 from support.programs import system_prefix
 
@@ -129,7 +130,7 @@ def reading(result, kind):
 @contextlib.contextmanager
 def perf_stat(cgroup, event):
     """Count a tracepoint in a cgroup, with no part of pgdrill's probes. The count is in the list afterwards."""
-    argv = ["perf", "stat", "-x", ",", "-a", "-e", event, "-G", cgroup.name, "--", "sh", "-c", "echo; cat"]
+    argv = ["perf", "stat", "-x", ",", "-a", "-e", event, "-G", cgroup.relative_to(cgroup_mount()), "--", "sh", "-c", "echo; cat"]
     pipe, counts = subprocess.PIPE, []
     with spawn(with_tracefs(argv), stdin=pipe, stdout=pipe, stderr=pipe) as perf:
         assert perf.stdout.readline(), perf.stderr.read()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pgdrill.analysis.live.view import Observed
 from pgdrill.analysis.results import SEVERITIES, Answer, Result
 from pgdrill.analysis.wording import some
+from pgdrill.runs.blind_time import blind_spell
 from pgdrill.runs.schema import Notice
 
 _FEWEST_WAITING = 0.25  # sessions, on average
@@ -24,18 +25,26 @@ _MEANINGS = {
 
 
 def answer(result: Result, live: Observed, warnings: Sequence[Notice]) -> Answer:
+    blind = _why_blind(live, warnings)
     if harmful := [one for one in result.findings if one.severity != "info"]:
         worst = max((one.severity for one in harmful), key=SEVERITIES.index)
         text = f"NOTIFY is hurting this server: {', '.join(one.id for one in harmful)}."
-        return Answer(severity=worst, text=text, checked=[], instead=[])
-    if not live.samples:
-        text = "The server was not looked at for long enough to tell whether NOTIFY is its problem."
-    elif any(notice.id == "hidden-sessions" for notice in warnings):
-        text = "This role sees only its own sessions, so it cannot tell whether NOTIFY is this server's problem."
-    else:
-        limit = ", as far as SQL alone can show" if result.notifications_per_second is None else ""
-        text = f"NOTIFY is not this server's problem{limit}. It was watched for {max(live.seconds, 1):,.0f} s."
+        return Answer(severity=worst, text=text, checked=[], instead=[], blind=blind)
+    if blind:
+        text = f"pgdrill cannot tell whether NOTIFY is this server's problem, because {blind}."
+        return Answer(severity="info", text=text, checked=[], instead=[], blind=blind)
+    limit = ", as far as SQL alone can show" if result.notifications_per_second is None else ""
+    text = f"NOTIFY is not this server's problem{limit}. It was watched for {max(live.seconds, 1):,.0f} s."
     return Answer(severity="info", text=text, checked=list(_checked(result, live)), instead=list(_instead(live)))
+
+
+def _why_blind(live: Observed, warnings: Sequence[Notice]) -> str | None:
+    ids = {notice.id for notice in warnings}
+    if "hidden-sessions" in ids:
+        return "this role sees only its own sessions. Grant it pg_monitor"
+    if "standby" in ids:
+        return "it is a standby, which runs no LISTEN or NOTIFY. Attach to the primary"
+    return blind_spell(live.captures) or (None if live.samples else "it was not sampled even once")
 
 
 def _checked(result: Result, live: Observed) -> Iterator[str]:

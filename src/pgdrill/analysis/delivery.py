@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from pgdrill.analysis.evidence import Evidence
+from pgdrill.analysis.evidence import Evidence, quotient
 from pgdrill.analysis.results import DeliveryResult, GroupResult, Spread
 from pgdrill.analysis.spreads import spread
-from pgdrill.runs.schema import GroupDelivery, Histogram, Load
+from pgdrill.runs.schema import Deliveries, GroupDelivery, Histogram, Load
 
 
 def delivery(evidence: Evidence) -> DeliveryResult:
@@ -20,6 +20,19 @@ def delivery(evidence: Evidence) -> DeliveryResult:
     names = dict.fromkeys(group.name for group in groups)
     result.groups = [_group([group for group in groups if group.name == name]) for name in names]
     return result
+
+
+def deliveries_per_notify(evidence: Evidence) -> float | None:
+    """Both counts are of the same time. A steady load's receipts are not those of its turns alone, but its NOTIFYs are."""
+    if evidence.live:
+        return quotient((sum(found.by_channel.values()), load.notifications) for found, load in evidence.readings(Deliveries))
+    restarted = evidence.blocks and all(block.conditions.method == "restarted" for block in evidence.blocks.values())
+    pairs = []
+    for load in evidence.loads:
+        if load.delivery and load.notifications and load.transactions:
+            transactions = load.delivery.transactions or (load.transactions if restarted else None)
+            pairs.append((load.delivery.received, transactions and transactions * load.notifications / load.transactions))
+    return quotient(pairs)
 
 
 def latency_of(load: Load) -> Histogram | None:

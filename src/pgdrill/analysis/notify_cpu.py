@@ -43,7 +43,7 @@ def _shares(profile: Profile, sending: set[str]) -> dict[Role, float]:
     weights: defaultdict[tuple[str, str], float] = defaultdict(float)
     for stack, weight in profile.stacks.items():
         names = set(map(tidy_name, stack))
-        if _READING in names or (stack[0] == "notifier" and names & sending):
+        if _READING in names or (stack[0] != "other" and names & sending):
             weights[stack[0], "notify"] += weight
         else:
             weights[stack[0], "waiting" if names & _WAITING or "PostgresMain" not in names else "work"] += weight

@@ -3,15 +3,15 @@
 from pgdrill.analysis.evidence import Evidence, quotient, tps
 from pgdrill.analysis.intervals import estimate, paired_ratio, stray
 from pgdrill.analysis.results import PassCost
-from pgdrill.runs.schema import FUNCTIONS_PASS, TRACED_PASSES, Capture, CommitLock, Load
+from pgdrill.analysis.waits import times_the_lock_alone
+from pgdrill.runs.schema import FUNCTIONS_PASS, TRACED_PASSES, Capture, Load
 
 
 def pass_costs(evidence: Evidence) -> dict[str, PassCost]:
-    """By pass. The window in which `locks` times the commit lock alone costs far less than its other, and is apart."""
+    """By pass. The window that times the commit lock alone costs far less than its pass's others, and is apart."""
     captures: dict[str, list[Capture]] = {name: [] for name in (*TRACED_PASSES, "commit-lock", FUNCTIONS_PASS)}
     for one in evidence.billed:
-        alone = one.pass_name == "locks" and any(isinstance(reading, CommitLock) for reading in one.readings)
-        captures.get("commit-lock" if alone else one.pass_name, []).append(one)
+        captures.get("commit-lock" if times_the_lock_alone(one) else one.pass_name, []).append(one)
     costs = {name: _cost(its, evidence) for name, its in captures.items()}
     return {name: cost for name, cost in costs.items() if cost}
 

@@ -43,6 +43,7 @@ class Answer(Struct, kw_only=True):
     text: str
     checked: list[str]  # where nothing is wrong
     instead: list[str]  # what sessions wait for then
+    blind: str | None = None  # why it cannot vouch for the server, whatever it found
 
 
 class Estimate(Struct):
@@ -149,6 +150,7 @@ class Waits(Struct, kw_only=True):
     run_queue: Spread | None = None
     lock_handoff: Spread | None = None
     lock_time: LockTime | None = None
+    lock_handoff_kills: float | None = None  # per NOTIFY, to hand on the commit lock and no other
     lock_pass: str = "waits"  # the key in `Result.passes` of the window that timed the commit lock
 
 

@@ -8,7 +8,7 @@ from pgdrill.analysis.evidence import Evidence
 from pgdrill.analysis.load_checks import blocks_left_out, throughput_doubts, young_backends
 from pgdrill.analysis.results import Result
 from pgdrill.analysis.stack_checks import check_stacks
-from pgdrill.runs.schema import CpuProfile, Notice, Signals
+from pgdrill.runs.schema import CpuProfile, Notice
 from pgdrill.stacks.profile import Profile
 
 _LOW_COVERAGE = 0.9
@@ -28,7 +28,6 @@ def self_checks(result: Result, evidence: Evidence, profile: Profile | None) -> 
     ]
     derived = [
         *_coverage(result, evidence),
-        *_silent(evidence),
         *throughput_doubts(evidence),
         *_order(result),
         *_estimated(evidence),
@@ -63,15 +62,6 @@ def _coverage(result: Result, evidence: Evidence) -> Iterator[Notice]:
         )
 
 
-def _silent(evidence: Evidence) -> Iterator[Notice]:
-    for signals, load in evidence.readings(Signals):
-        heard = load.delivery.received if load.delivery else load.notifications and load.listeners
-        if heard and not signals.kills:
-            yield Notice(
-                "lost-events",
-                "Notifications had listeners, yet no signal was counted. Unless this build need not signal them, "
-                "the probe saw nothing and its zeros are wrong.",
-            )
 
 
 def _order(result: Result) -> Iterator[Notice]:

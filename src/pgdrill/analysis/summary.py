@@ -29,7 +29,7 @@ from pgdrill.analysis.waits import waits
 from pgdrill.errors import Unavailable
 from pgdrill.runs.busy_host import total_usage
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import PASSES, ROLES, CpuProfile, Notice, Role, SyscallCheck
+from pgdrill.runs.schema import PASSES, ROLES, UNNAMED_LOCK, CpuProfile, Notice, Role, SyscallCheck
 from pgdrill.stacks.profile import Profile
 
 
@@ -169,6 +169,8 @@ def _gaps(result: Result, evidence: Evidence) -> Iterator[tuple[str, str]]:
         elif name not in taken:
             whole = manifest.complete and not evidence.run.damage
             yield f"{name} pass", "the scenario leaves this point untraced" if whole else "the run is incomplete"
+    if result.locks and all(lock.name.startswith(UNNAMED_LOCK) for lock in result.locks):
+        yield "LWLock names", "they could not be found in this server's program, so its locks go by their numbers"
     if not evidence.handoffs_seen:
         yield (
             "lock hand-offs",

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from msgspec.structs import astuple
 
-from pgdrill.analysis.evidence import Evidence
+from pgdrill.analysis.evidence import Evidence, quotient
 from pgdrill.analysis.results import Waits, WaitShare
 from pgdrill.analysis.spreads import spread
-from pgdrill.runs.schema import CommitLock, Load, LockTime, Role, RunQueue, WaitEvents, WaitSample
+from pgdrill.runs.schema import Capture, CommitLock, Load, LockTime, OffCpuProfile, Role, RunQueue, Signals, WaitEvents, WaitSample
 
 
 def waits(evidence: Evidence) -> Waits:
@@ -22,6 +22,11 @@ def waits(evidence: Evidence) -> Waits:
         lock_handoff=spread([lock.handoff for lock in locks if lock.handoff]),
         lock_time=LockTime(*map(sum, zip(*times, strict=True))) if times else None,
         lock_pass=lock_pass,
+        lock_handoff_kills=quotient(
+            (signals.commit_lock_handoffs, load.notifications)
+            for signals, load in evidence.readings(Signals)
+            if signals.handoffs_seen
+        ),
         run_queue=spread([queue.delay for queue, _ in evidence.readings(RunQueue)]),
     )
     if samples := wait_samples(evidence):
@@ -37,10 +42,15 @@ def waits(evidence: Evidence) -> Waits:
 
 
 def commit_lock_readings(evidence: Evidence) -> tuple[str, list[tuple[CommitLock, Load]]]:
-    """With their key in `Result.passes`. `locks` times it alone, and so disturbs it less than `waits` does."""
-    alone = replace(evidence, captures=[one for one in evidence.captures if one.pass_name == "locks"])
+    """With their key in `Result.passes`. Older runs timed it beside other probes, whose cost is then in the times."""
+    alone = replace(evidence, captures=list(filter(times_the_lock_alone, evidence.captures)))
     found = alone.readings(CommitLock)
     return ("commit-lock", found) if found else ("waits", evidence.readings(CommitLock))
+
+
+def times_the_lock_alone(capture: Capture) -> bool:
+    kinds = set(map(type, capture.readings))
+    return CommitLock in kinds and kinds.isdisjoint({OffCpuProfile, RunQueue})
 
 
 def wait_samples(evidence: Evidence) -> list[WaitSample]:

@@ -13,6 +13,7 @@ from pgdrill.collect.collectors.base import Collector, Receipt, Recording
 from pgdrill.collect.collectors.tracer import Died, NotAttached
 from pgdrill.collect.target import Roles, Target
 from pgdrill.errors import Unavailable
+from pgdrill.runs.bounds import drop_impossible
 from pgdrill.runs.schema import Capture, Cell, Counts, Load, Notice
 from pgdrill.runs.writer import RunWriter
 
@@ -30,6 +31,8 @@ class Window:
     counts_only: bool = False
     """It times nothing, so the load may stand still during part of it."""
     needs_receipts: bool = False
+    alone: bool = False
+    """No other probe may be attached meanwhile, because its cost would be part of the times."""
 
     @property
     def tags(self) -> list[str]:
@@ -55,6 +58,7 @@ class Take:
         keep_perf_data: bool = False,
     ) -> None:
         self.name = name
+        self._manifest = writer.run.manifest
         self.capture = Capture(cell=cell, pass_name=window.pass_name, load=None)
         self.collectors: list[Collector] = []
         """Those that are still at work."""
@@ -108,6 +112,7 @@ class Take:
 
         self.last_step(read_one)
         self.close()
+        drop_impossible(capture, self._manifest)
         return capture
 
     def _warn(self, warning_id: str, error: Exception) -> None:

@@ -52,6 +52,7 @@ class Look:
     lock_holder_event: str | None = None
     queue_usage: float | None = None
     next_xid: int | None = None
+    aborted_xids: float | None = None
     queue_reads: int | None = None
 
 
@@ -110,6 +111,7 @@ def _to_sample(found: Look, role_of: Callable[[int], Role]) -> WaitSample:
         lock_holder_event=found.lock_holder_event,
         queue_usage=found.queue_usage,
         next_xid=found.next_xid,
+        aborted_xids=found.aborted_xids,
         queue_reads=found.queue_reads,
     )
 

@@ -4,6 +4,7 @@ import contextlib
 import pkgutil
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from pgdrill.collect.collectors.base import Collector
@@ -22,7 +23,8 @@ def _of(*names: str) -> tuple[type[Collector], ...]:
 
 
 _OFF_CPU = _of("off_cpu:OffCpuProfiler")
-_WAITS = _of("commit_lock:CommitLockTimer", "run_queue:RunQueueTimer", "wait_events:WaitSampler", "runqlat:Runqlat")
+_WAITS = _of("run_queue:RunQueueTimer", "wait_events:WaitSampler", "runqlat:Runqlat")
+_COMMIT_LOCK = Window("waits", "commit-lock", _of("commit_lock:CommitLockTimer"), alone=True)
 
 WINDOWS: dict[str, list[Window]] = {
     "profile": [Window("profile", "profile", _of("cpu_profile:CpuProfiler"))],
@@ -35,12 +37,12 @@ WINDOWS: dict[str, list[Window]] = {
         ),
     ],
     "waits": (
-        [Window("waits", "waits", _WAITS), Window("waits", "off-cpu", _OFF_CPU)]
+        [_COMMIT_LOCK, Window("waits", "waits", _WAITS), Window("waits", "off-cpu", _OFF_CPU)]
         if uretprobes_spoil_stacks()
-        else [Window("waits", "waits", (*_OFF_CPU, *_WAITS))]
+        else [_COMMIT_LOCK, Window("waits", "waits", (*_OFF_CPU, *_WAITS))]
     ),
-    "locks": [  # apart, since the probes on LWLocks would lengthen every hold of the commit lock
-        Window("locks", "commit-lock", _of("commit_lock:CommitLockTimer")),
+    "locks": [
+        replace(_COMMIT_LOCK, pass_name="locks"),
         Window("locks", "lwlocks", _of("lwlocks:LWLockTimer")),
     ],
     "journey": [Window("journey", "journey", _of("journey:JourneyTracer"), needs_receipts=True)],
@@ -53,6 +55,11 @@ def parse_passes(text: str) -> list[str]:
     if unknown := names - {*PASSES, "all"}:
         raise UsageError(f"--passes: there is no pass {min(unknown)!r}. Choose from {','.join(PASSES)}, or say all")
     return [name for name in PASSES if names & {name, "all"}]
+
+
+def windows_of(passes: Sequence[str]) -> list[Window]:
+    """A window that two of the passes share is taken once."""
+    return list({window.name: window for name in passes for window in WINDOWS.get(name, [])}.values())
 
 
 def function_windows(names: Sequence[str], most_calls: int = 0) -> list[Window]:

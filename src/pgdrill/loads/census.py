@@ -39,6 +39,8 @@ class Census:
     by_group: Mapping[str, int] = field(default_factory=dict)
     """Deliveries to each group of listeners, where those never varied."""
     shape: Shape = Shape.UNKNOWN
+    clients_listen: bool = False
+    """Whether the command's own sessions run LISTEN."""
     at_fault: frozenset[str] = frozenset()
     """Builds that delivered wrongly while the server's log counted what was sent."""
 
@@ -81,6 +83,10 @@ def read_commits(log: str) -> list[Commits]:
             sessions[pid].append(tuple(channels))
             last_commit[pid] = transaction
     return [commits for commits in sessions.values() if commits]
+
+
+def any_listen(log: str) -> bool:
+    return bool(re.search(r"^\d+ \S* DEBUG:  Async_Listen\(", log, re.M))
 
 
 def owed(sessions: Sequence[Commits], listening: Mapping[Channel, int]) -> int:

@@ -4,9 +4,12 @@ import contextlib
 import os
 import re
 import shlex
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import psycopg
 
 from pgdrill.builds.build import Build
 from pgdrill.errors import BuildMisbehaved, PgdrillError, UsageError
@@ -19,6 +22,7 @@ from pgdrill.loads.transaction_log import with_fresh_clock
 from pgdrill.loads.verbs import MeasureCall, parse_listeners, parse_measure, parse_settings
 from pgdrill.runs.schema import Cell
 from pgdrill.servers.cluster import Cluster, start_cluster, tcp_port
+from pgdrill.servers.queue_places import QueuePlaces
 from pgdrill.system.process import commands, loggable
 from pgdrill.system.progress import warn
 from pgdrill.system.scratch import cgroup_if_allowed
@@ -128,6 +132,14 @@ class Side:
             raise
         except PgdrillError as error:
             raise BuildMisbehaved(self.cluster.name, str(error)) from error
+
+    def listening_pids(self) -> list[int]:
+        """From the server's own list, so with any session that the script started. Empty if that cannot be read."""
+        target = self.cluster.target
+        with contextlib.suppress(psycopg.Error), target.connect() as session:
+            places = QueuePlaces.find(session, target.postmaster, target.major)
+            return list(places.look(time.time()) or ()) if places else []
+        return []
 
     def raise_if_failed(self) -> None:
         self.cluster.raise_if_failed()

@@ -33,7 +33,8 @@ def counted_trial(side: Side, each: int, seconds: float) -> Trial:
     offset, listeners = side.cluster.log_size(), side.listeners
     run = CommandRun(side, None, ["-t", each], counting.OPTIONS)
     run.finish(seconds)
-    commits, audience = counting.read_commits(side.cluster.log_since(offset)), listeners.audience()
+    log = side.cluster.log_since(offset)
+    commits, audience = counting.read_commits(log), listeners.audience()
     due, received = counting.owed(commits, audience), sum(run.counts)
     if received < due and not counting.may_drop(commits):
         received += _receive_more(side, due - received)
@@ -51,6 +52,7 @@ def counted_trial(side: Side, each: int, seconds: float) -> Trial:
         constant=census.constant and not (dropped and lost),  # with both, neither can be counted
         by_group={name: round(part.deliveries) for name, part in parts.items() if part.constant},
         shape=shape_of(side.scripts, side.call.builtins),
+        clients_listen=counting.any_listen(log),
         at_fault=frozenset([side.cluster.name] if lost else []),
     )
     return Trial(run, census, lost)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pgdrill.analysis.results import Calls, Journey, Result
 from pgdrill.render.result_tables import WHO, common_unit, role_name, who
 from pgdrill.render.table import WIDTH, Column, Table, Value, as_text, number
-from pgdrill.runs.schema import FUNCTIONS_PASS
+from pgdrill.runs.schema import FUNCTIONS_PASS, UNNAMED_LOCK
 
 _SMALL_SHARE = 0.02  # of all the time in LWLocks
 _RARE = 0.05  # acquisitions for one NOTIFY
@@ -94,8 +94,14 @@ def _by_build(label: str, results: Sequence[Result]) -> Table:
     builds = {result.build: {lock.name: lock for lock in result.locks} for result in results}
     locks = sorted((lock for one in results for lock in one.locks), key=lambda lock: -lock.wait_us - lock.hold_us)
     shown = (lock.name for lock in locks if lock.acquires_per_notify >= _RARE or lock.wait_us + lock.hold_us >= 1)
+    # A build that lacks a lock by one name may have taken it under a number, and numbers differ between builds.
+    unnamed = {build for build, its in builds.items() if any(name.startswith(UNNAMED_LOCK) for name in its)}
+
+    def absent(name: str, build: str) -> float | None:
+        return None if build in unnamed or name.startswith(UNNAMED_LOCK) else 0
+
     rows: list[list[Value]] = [
-        [name, build, *(getattr(its[name], key) if name in its else 0 for key in figures)]
+        [name, build, *(getattr(its[name], key) if name in its else absent(name, build) for key in figures)]
         for name in dict.fromkeys(shown)
         for build, its in builds.items()
     ]
@@ -146,7 +152,7 @@ def _lwlocks(result: Result) -> Table:
             for one in lock.callers
             if one.wait_us + one.hold_us >= least / 2
         ]
-    notes = ["Each hold includes a microsecond or two of the probe. Small ones are left out here, and are in the JSON."]
+    notes = ["The probes' own cost is taken off each hold. Small ones are left out here, and are in the JSON."]
     title = f"LWLocks, per {common_unit([result])}: {' on '.join(who(result))}"
     return Table(title, columns, rows, [*notes, *_slowed([result], "locks")])
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from pgdrill.errors import PgdrillError
+from pgdrill.runs.bounds import drop_impossible, folded_seconds
 from pgdrill.runs.files import write_file
 from pgdrill.runs.schema import (
     FORMAT,
@@ -19,6 +20,7 @@ from pgdrill.runs.schema import (
     Manifest,
     Measurement,
     Notice,
+    OffCpuProfile,
     Part,
     Slices,
     Stacks,
@@ -115,6 +117,9 @@ def _read_measurement(run: Run, name: str) -> Measurement:
     for reading in item.readings if isinstance(item, Capture) else []:
         if isinstance(reading, Stacks):
             run.file(reading.path).stat()
+        if isinstance(reading, OffCpuProfile) and reading.asleep_seconds is None:
+            reading.asleep_seconds = folded_seconds(run.file(reading.path).read_bytes())
+    drop_impossible(item, run.manifest)
     return item
 
 

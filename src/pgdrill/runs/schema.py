@@ -23,6 +23,9 @@ FUNCTIONS_PASS = "functions"
 
 HOST = "host"
 
+UNNAMED_LOCK = "tranche "
+"""With its number, the name of an LWLock whose own name could not be read."""
+
 STAGES = (
     "reaching the commit",
     "waiting for the commit lock",
@@ -220,6 +223,7 @@ class Load(Struct, kw_only=True):
     estimated: bool = False  # whether `notifications` is an estimate
     clients: int | None = None
     listeners: int | None = None
+    clients_listen: bool = False  # whether the measured command's own sessions run LISTEN
     drain_interval: float = 0  # the longest that a listener went without reading, by design
     latency_ms: float | None = None  # the mean
     round_trips: Histogram | None = None  # from the ping-pong client
@@ -279,6 +283,7 @@ class Signals(Struct, kw_only=True, tag_field="reading", tag="signals"):
     delivered: list[SignalCount]  # by the receiver's role
     coalesced: list[SignalCount]  # the same signal was already pending; by the receiver's role
     handoffs_seen: bool = True  # otherwise those to hand a lock over are among the `other` kills
+    commit_lock_handoffs: int | None = None  # those of the `lock_handoff` kills that were for the commit lock
 
 
 class Syscalls(Struct, kw_only=True, tag_field="reading", tag="syscalls"):
@@ -389,6 +394,7 @@ class WaitSample(Struct, kw_only=True):
     lock_holder_event: str | None = None
     queue_usage: float | None = None  # a fraction
     next_xid: int | None = None
+    aborted_xids: float | None = None  # since the first look, estimated from a sample of each look's new ones
     queue_reads: int | None = None  # of its pages, ever: every commit that notifies makes one
 
 
@@ -434,6 +440,7 @@ class SessionRecord(Struct, kw_only=True, omit_defaults=True):
     statements: int = 0
     listens: int = 0
     unlistens: int = 0
+    stopped: int = 0  # times that it had left the server's list of listeners
     renames: int = 0  # of its application, while it listened
     pooler: str = ""  # the local program at the other end of its socket
     longest_transaction: float = 0  # seconds, while it listened
@@ -449,6 +456,7 @@ class Sessions(Struct, kw_only=True, tag_field="reading", tag="sessions"):
     sessions: list[SessionRecord]
     looks: int
     all_listeners_known: bool = False
+    most_listeners: list[int] | None = None  # their pids, at the last look that saw the most at once
     queued_bytes: int | None = None  # how far the queue's head moved
 
 
@@ -466,6 +474,8 @@ class Traffic(Struct, kw_only=True, tag_field="reading", tag="traffic"):
     commits: dict[int, int]  # that notified
     largest: dict[int, int]  # calls in one transaction
     listens: dict[int, int]
+    relistens: dict[int, int] | None = None  # those that were the first after an UNLISTEN
+    cleared: list[int] = []  # ran UNLISTEN *
 
 
 class Deliveries(Struct, kw_only=True, tag_field="reading", tag="deliveries"):

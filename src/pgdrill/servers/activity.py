@@ -1,21 +1,28 @@
 """The one query of a live server's sessions. No query text leaves the server: only a verb, and a channel's name."""
 
-import json
-from typing import NamedTuple, cast
-
-from psycopg.types.json import set_json_loads
+import re
+from typing import NamedTuple
 
 from pgdrill.collect.guarded_sql import Session
 from pgdrill.collect.target import MONITOR_NAME
 
 IDLE = "Client/ClientRead"
 
-_NAME = r"""(?:\s*"((?:[^"]|"")+)"|\s+([[:alpha:]_][[:alnum:]_$]*))"""
+_SAMPLED_XIDS = 64
+
+# A byte that is not ASCII stands as a backslash and three digits here, and a backslash as two.
+_NAME = r"""(?:\s*"((?:[^"]|"")+)"|\s+([[:alpha:]_\\][[:alnum:]_$\\]*))"""
 _PATTERNS = {
     # Before any string, so that no literal is taken for a statement.
     "statement": rf"^(?:[^'$]*;)?(?:\s|--[^\n]*\n|/\*[^*]*\*/)*(listen|unlisten|notify)\M{_NAME}?",
     "call": r"^(?:[^'$]|\$\d)*\mpg_notify\s*\(\s*(?:'((?:[^']|'')+)'\s*(?:::\w+\s*)?,)?",
 }
+
+
+def _escaped(expression: str) -> str:
+    """SQL for a text's bytes in ASCII. It is in its own database's encoding, which may be invalid in this session's."""
+    return f"encode(replace({expression}, chr(92), repeat(chr(92), 2))::bytea, 'escape')"
+
 
 # Sessions that have stayed idle come as one row of pids, which makes a look at hundreds of them cheap.
 # An idle listener's xact_start is left over from its last statement.
@@ -25,19 +32,28 @@ WITH sessions AS MATERIALIZED (
            extract(epoch FROM state_change)::float8 > %(since)s AS changed
     FROM pg_stat_get_activity(NULL)
     WHERE backend_type IS NOT NULL AND pid <> pg_backend_pid() AND application_name IS DISTINCT FROM '{MONITOR_NAME}'
-), judged AS (
-    SELECT *, coalesce(state = 'idle' AND event = '{IDLE}' AND NOT changed, false) AS quiet FROM sessions
+), judged AS MATERIALIZED (
+    SELECT *, coalesce(state = 'idle' AND event = '{IDLE}' AND NOT changed, false) AS quiet,
+           CASE WHEN changed THEN {_escaped("query")} END AS text
+    FROM sessions
+), xids AS (
+    SELECT next_xid, next_xid - coalesce(%(last_xid)s::int8, next_xid) AS new
+    FROM (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::int8) AS snapshot (next_xid)
+), outcomes AS MATERIALIZED (
+    SELECT pg_xact_status((next_xid - 1 - floor((number + random()) * new / least(new, {_SAMPLED_XIDS}))::int8)::text::xid8)
+    FROM xids, generate_series(0, least(new, {_SAMPLED_XIDS}) - 1) AS number
 )
-SELECT extract(epoch FROM statement_timestamp())::float8, pg_snapshot_xmax(pg_current_snapshot())::text::int8,
+SELECT extract(epoch FROM statement_timestamp())::float8, (SELECT next_xid FROM xids),
+    (SELECT avg((status = 'aborted')::int)::float8 FROM outcomes AS found (status) WHERE status <> 'in progress'),
     (SELECT coalesce(json_agg(pid), '[]') FROM judged WHERE quiet),
     (SELECT coalesce(json_agg(json_build_array(
         pid, event, backend_type = 'client backend', state,
         extract(epoch FROM backend_start)::float8, extract(epoch FROM query_start)::float8,
         CASE WHEN state <> 'idle' THEN extract(epoch FROM coalesce(xact_start, state_change))::float8 END,
-        backend_xmin::text, application_name, (SELECT rolname FROM pg_roles WHERE oid = usesysid),
-        (SELECT datname FROM pg_database WHERE oid = datid), coalesce(host(client_addr), 'local'),
-        CASE WHEN changed THEN regexp_match(left(query, 256), %(statement)s, 'i') END,
-        CASE WHEN changed AND query ILIKE '%%pg\\_notify%%' THEN regexp_match(query, %(call)s, 'i') END
+        backend_xmin::text, application_name, (SELECT {_escaped("rolname")} FROM pg_roles WHERE oid = usesysid),
+        (SELECT {_escaped("datname")} FROM pg_database WHERE oid = datid), coalesce(host(client_addr), 'local'),
+        regexp_match(left(text, 512), %(statement)s, 'i'),
+        CASE WHEN text ILIKE '%%pg\\_notify%%' THEN regexp_match(text, %(call)s, 'i') END
     )), '[]') FROM judged WHERE NOT quiet)
 """
 
@@ -73,14 +89,31 @@ class Activity(NamedTuple):
     now: float
     """By the server's clock, as are the rows' times."""
     next_xid: int
+    aborted_share: float | None
+    """Of the transactions that have ended since the last look. None if none has."""
     quiet: list[int]
     rows: list[Row]
 
 
-def read_activity(session: Session, since: float) -> Activity:
-    cursor = session.cursor()
-    set_json_loads(
-        lambda data: json.loads(cast(bytes, data).decode(errors="replace")), cursor
-    )  # databases differ in encoding
-    [(now, next_xid, quiet, rows)] = cursor.execute(_QUERY, {"since": since, **_PATTERNS}).fetchall()
-    return Activity(now, next_xid, quiet, [Row(*row) for row in rows])
+def read_activity(session: Session, since: float, last_xid: int | None = None) -> Activity:
+    """`since` and `last_xid` are the time and the `next_xid` of the last look."""
+    parameters = {"since": since, "last_xid": last_xid, **_PATTERNS}
+    [(now, next_xid, aborted_share, quiet, rows)] = session.execute(_QUERY, parameters).fetchall()
+    return Activity(now, next_xid, aborted_share, quiet, [_unescaped_row(Row(*row)) for row in rows])
+
+
+def _unescaped_row(row: Row) -> Row:
+    return row._replace(
+        user=_unescaped(row.user),
+        database=_unescaped(row.database),
+        statement=row.statement and list(map(_unescaped, row.statement)),
+        call=row.call and list(map(_unescaped, row.call)),
+    )
+
+
+def _unescaped(text: str | None) -> str | None:
+    """Names are taken to be UTF-8, and any other byte is spelled out. The probes read channels' names in the same way."""
+    if not text:
+        return text
+    data = re.sub(rb"\\([0-3][0-7]{2})|\\\\", lambda found: bytes([int(found[1] or b"134", 8)]), text.encode())
+    return data.decode(errors="backslashreplace")

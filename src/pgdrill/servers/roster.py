@@ -36,6 +36,9 @@ class Roster(Looker):
         self._tracked: dict[int, Tracked] = {}
         self._departed: list[SessionRecord] = []
         self._now = 0.0
+        self._next_xid: int | None = None
+        self._aborted_xids = 0.0
+        self._most_listeners: list[int] = []
         self._looks = self._queued = 0
 
     @property
@@ -68,15 +71,17 @@ class Roster(Looker):
         for one in [one for one in working if one.pooler is None][:_POOLER_LOOKUPS]:
             one.pooler = pooler_of(self.pids.of_host(one.row.pid)) if self._target.postmaster else ""
         with self._guard:
+            self._count_listeners()
             records = self._departed + [one.take() for one in self._tracked.values() if one.active or one.listening]
             queued = self._places.queued_bytes if self._places else 0
             sessions = Sessions(
                 sessions=records,
                 looks=self._looks,
                 all_listeners_known=self.knows_all_listeners,
+                most_listeners=self._most_listeners,
                 queued_bytes=queued - self._queued if self._places else None,
             )
-            self._departed, self._looks, self._queued = [], 0, queued
+            self._departed, self._most_listeners, self._looks, self._queued = [], [], 0, queued
             return sessions, StuckSessions(sessions=self._stuck(stuck_from))
 
     def _stuck(self, at_least: float) -> list[StuckSession]:
@@ -94,13 +99,15 @@ class Roster(Looker):
         return sorted(found, key=lambda session: (not session.listening, -session.seconds))[:_MOST_STUCK]
 
     def _activity(self) -> Look:
-        activity = read_activity(self._session, self._now - _OVERLAP_SECONDS)
+        activity = read_activity(self._session, self._now - _OVERLAP_SECONDS, self._next_xid)
         if not self._tracked.keys() >= set(activity.quiet):  # the server's clock was set back
-            activity = read_activity(self._session, 0)
+            activity = read_activity(self._session, 0, self._next_xid)
         with self._guard:
             self._follow(activity)
         events = dict.fromkeys(activity.quiet, IDLE) | {row.pid: row.event for row in activity.rows}
-        return Look(time.time(), events, next_xid=activity.next_xid)
+        self._aborted_xids += (activity.aborted_share or 0) * (activity.next_xid - (self._next_xid or 0))
+        self._next_xid = activity.next_xid
+        return Look(time.time(), events, next_xid=activity.next_xid, aborted_xids=self._aborted_xids)
 
     def _queue(self, found: Look) -> None:
         if self._target.major < _SLRU_FROM:
@@ -129,7 +136,12 @@ class Roster(Looker):
         if self._places and (places := self._places.look(activity.now)) is not None:
             for pid, one in self._tracked.items():
                 one.place(places.get(pid))
+        self._count_listeners()
         self._now, self._looks = activity.now, self._looks + 1
+
+    def _count_listeners(self) -> None:
+        listening = [pid for pid, session in self._tracked.items() if session.listening]
+        self._most_listeners = max(listening, self._most_listeners, key=len)
 
 
 def roles_of(sessions: Sessions) -> dict[int, Role]:

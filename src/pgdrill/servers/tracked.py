@@ -30,6 +30,7 @@ class Tracked:
     blocked_since: float | None = None
     active: bool = False
     """Whether `record` holds anything that happened."""
+    _in_list: bool = False
     _age: float = 0
     _position: int | None = None
     _read: int | None = None
@@ -68,7 +69,10 @@ class Tracked:
 
     def place(self, place: Place | None) -> None:
         """Where the server's own list has it. None if it is not in that list."""
-        self.listening = place is not None
+        if self._in_list and place is None:
+            self.record.stopped += 1
+            self.active = True
+        self.listening = self._in_list = place is not None
         if place is None:
             self.listens_to, self._position = [], None
             return

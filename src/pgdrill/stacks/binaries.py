@@ -35,15 +35,6 @@ class Binary(Elf):
         """The same, with a line's frame after the symbol and after each inlined function."""
         return {at: tuple(filter(None, [*itertools.chain(*its)][1:])) for at, its in self._levels(addresses).items()}
 
-    def seen_to_call(self, caller: str, callee: str) -> bool:
-        """Whether objdump finds that call in the caller's own code."""
-        code = next((one for one in self.functions if one.name == caller), None)
-        if not (code and shutil.which("objdump")):
-            return False
-        span = [f"--start-address={code.start}", f"--stop-address={code.start + code.size}"]
-        listing = process.run(["objdump", "--disassemble", *span, self._file], check=False, env=_OFFLINE).stdout
-        return bool(re.search(rf"<{re.escape(callee)}(@+\w+)?>\n", listing))
-
     def _levels(self, addresses: Iterable[int]) -> dict[int, _Levels]:
         wanted = set(addresses)
         if (dwarf := self.dwarf) and (new := sorted(wanted - self._inlined.keys())):

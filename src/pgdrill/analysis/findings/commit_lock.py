@@ -20,7 +20,7 @@ _BATCH = "More sessions only lengthen the queue. Send many notifications in one 
 def find(result: Result, evidence: Evidence) -> Finding | None:
     if evidence.live:
         return _on_a_live_server(result, evidence.live)
-    waiters, handoffs = result.waits.lock_waiters, result.kill_by_cause.lock_handoff
+    waiters, handoffs = result.waits.lock_waiters, result.waits.lock_handoff_kills
     if not (waiters >= _WAITERS if waiters is not None else (handoffs or 0) >= _HANDOFFS):
         return None
     facts = [] if waiters is None else [f"{waiters:.0f} sessions were waiting for it on average"]

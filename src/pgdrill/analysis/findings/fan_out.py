@@ -1,6 +1,7 @@
 """Each NOTIFY has many listeners to wake."""
 
-from pgdrill.analysis.evidence import Evidence, quotient
+from pgdrill.analysis.delivery import deliveries_per_notify
+from pgdrill.analysis.evidence import Evidence
 from pgdrill.analysis.live.sessions import by_party
 from pgdrill.analysis.results import Finding, Result
 from pgdrill.analysis.wakeup_harm import TARGETED_FROM, likely_cores
@@ -14,11 +15,9 @@ _HARMFUL_CORES = 0.25
 
 def find(result: Result, evidence: Evidence) -> Finding | None:
     live, signals, rate = evidence.live, result.kill_by_cause.notify, result.notifications_per_second or 0
-    deliveries = quotient((load.delivery.received, load.notifications) for load in evidence.loads if load.delivery)
-    if live:
-        deliveries = quotient([(live.view.rates.deliveries_per_second, rate)])
-        if deliveries is not None and deliveries < _MANY:
-            return None  # they are woken for nothing, which is another finding
+    deliveries = deliveries_per_notify(evidence)
+    if live and deliveries is not None and deliveries < _MANY:
+        return None  # they are woken for nothing, which is another finding
     if signals is not None and signals >= _MANY:
         woken, fact = signals, f"Each NOTIFY signals {signals:,.0f} listeners, one kill() after another"
     elif deliveries is not None and deliveries >= _MANY:
@@ -27,7 +26,7 @@ def find(result: Result, evidence: Evidence) -> Finding | None:
         return None
     costs = result.per_notify
     cost = f", and costs the server {costs.cpu_us:,.0f} us of CPU" if costs.cpu_us else ""
-    listeners = [one for one in live.sessions.values() if one.listening] if live else []
+    listeners = [one for one in live.sessions.values() if one.among_most_listeners] if live else []
     guilty = max(by_party(listeners).values(), key=len, default=[])
     needed = costs.wakeups and costs.wasted_wakeups is not None and 1 - costs.wasted_wakeups / costs.wakeups >= _NEEDED
     fix = "Use fewer listening sessions, and fan out in the application."

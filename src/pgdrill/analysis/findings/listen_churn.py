@@ -1,4 +1,7 @@
-"""Sessions LISTEN and UNLISTEN over and over."""
+"""Sessions start and stop listening over and over."""
+
+from collections import Counter
+from collections.abc import Sequence
 
 from pgdrill.analysis.evidence import Evidence
 from pgdrill.analysis.live.sessions import Seen, by_party
@@ -9,8 +12,7 @@ from pgdrill.analysis.wording import finding, heard_channels, parties
 from pgdrill.runs.schema import Traffic
 
 RANK = 45
-_NOTED, _HARMFUL = 5, 50  # LISTEN a second
-_REPEATS = 3  # windows in which one session ran it
+_NOTED, _HARMFUL = 5, 50  # sessions that start to listen, a second
 _FEWEST_SEEN = 6
 
 
@@ -28,21 +30,18 @@ def find(result: Result, evidence: Evidence) -> Finding | None:
             seen >= live.view.looks / 2,
         )
     else:
-        # Sessions that start to listen and stay are a pool that is filling. One that connects just to listen is churn.
-        staying = {pid for pid, one in live.sessions.items() if _stays(one, live)}
-        guilty = [one for one in sessions if one.listen_calls and one.who.pid not in staying]
-        traffic = counted(live.captures, Traffic)
-        calls = (count for one in traffic.readings for pid, count in one.listens.items() if pid not in staying)
-        rate = traffic.rate(sum(calls)) or 0
+        starts = _starts(live)
+        guilty = [one for one in sessions if starts[one.who.pid]]
+        rate = counted(live.captures, Traffic).rate(starts.total()) or 0
         if rate < _NOTED:
             return None
-        fact, harm = f"LISTEN runs {rate:,.0f} times a second", rate >= _HARMFUL
+        fact, harm = f"Sessions start to listen {rate:,.0f} times a second", rate >= _HARMFUL
     guilty = [one for group in sorted(by_party(guilty).values(), key=len, reverse=True) for one in group]
     return finding(
         "listen-churn",
         "warning" if harm else "info",
-        f"{fact}{f', from {parties(guilty)}' if guilty else ''}. Each LISTEN and UNLISTEN takes the queue's lock, "
-        "which every NOTIFY needs, and whatever is sent between them is missed.",
+        f"{fact}{f', from {parties(guilty)}' if guilty else ''}. A session's first LISTEN and last UNLISTEN each "
+        "take the queue's lock, which every NOTIFY needs, and whatever is sent between them is missed.",
         "LISTEN once, on one connection that stays, and pass the messages on within the application.",
         when=(live.view.start, live.view.end),
         sessions=guilty,
@@ -50,7 +49,36 @@ def find(result: Result, evidence: Evidence) -> Finding | None:
     )
 
 
-def _stays(one: Seen, live: Observed) -> bool:
-    """It may take many channels, but does so in one go."""
-    at_the_end = one.last >= max(capture.end or 0 for capture in live.captures[-2:])
-    return at_the_end and not one.tallies["unlistens"] and one.listen_windows < _REPEATS
+def _starts(live: Observed) -> Counter[int]:
+    """By pid, how often a session went from no channel to some. Those that do so once and stay are a pool filling."""
+    starts: Counter[int] = Counter()
+    once = set()
+    for traffic in counted(live.captures, Traffic).readings:
+        for pid, calls in traffic.listens.items():
+            session = live.sessions.get(pid)
+            if not pid:  # This stands for every session that had gone from a container before it could be looked at.
+                starts[pid] += calls
+            elif not (session and _is_there_at_the_end(session, live)):
+                once.add(pid)
+            if traffic.relistens is not None:
+                starts[pid] += traffic.relistens.get(pid, 0)
+            elif session and session.tallies["unlistens"]:  # an older run, which did not count them
+                starts[pid] += calls
+    for party in by_party(live.sessions.values()).values():
+        if _keeps_a_channel(party, live):
+            for session in party:
+                del starts[session.who.pid]
+    starts.update(pid for pid in once if not starts[pid])
+    return starts
+
+
+def _is_there_at_the_end(session: Seen, live: Observed) -> bool:
+    return session.last >= max(capture.end or 0 for capture in live.captures[-2:])
+
+
+def _keeps_a_channel(party: Sequence[Seen], live: Observed) -> bool:
+    """Whether its sessions stay in the server's list of listeners, whatever other channels they take and drop."""
+    recorded = all(traffic.relistens is not None for traffic in counted(live.captures, Traffic).readings)
+    left = any(session.tallies["stopped"] or session.unlistened_all for session in party)
+    changing = [session for session in party if session.listen_calls]
+    return recorded and live.view.all_listeners_known and not left and all(session.listening for session in changing)

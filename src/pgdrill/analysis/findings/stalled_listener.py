@@ -8,6 +8,8 @@ from pgdrill.analysis.wording import application, backlog, finding, heard_channe
 
 RANK = 10
 _CRITICAL_SECONDS = 300
+_FEW_STATEMENTS = 2  # A session that has run more while it was watched keeps working within its transaction.
+_TRANSACTION_TIMEOUT_FROM = 17
 
 
 def find(result: Result, evidence: Evidence) -> Finding | None:
@@ -28,17 +30,29 @@ def find(result: Result, evidence: Evidence) -> Finding | None:
         return None
     seconds = max(one.stuck.seconds for one in guilty if one.stuck)
     severity: Severity = "info" if not harm else "critical" if seconds >= _CRITICAL_SECONDS else "warning"
-    fixes = ["have its client read from the connection"] * any(map(_blocked, guilty))
-    fixes += ["end its transaction, and set idle_in_transaction_session_timeout"] * (not all(map(_blocked, guilty)))
+    fixes = ", or ".join(dict.fromkeys(_fix(session, evidence.build.major) for session in guilty))
     return finding(
         "stalled-listener",
         severity,
         f"{problem} Such a listener gets no notification, and the queue keeps all that it has not read.",
-        f"{', or '.join(fixes).capitalize()}. As a last resort, use pg_terminate_backend().",
+        f"{fixes[0].upper()}{fixes[1:]}. As a last resort, use pg_terminate_backend().",
         when=(live.view.end and live.view.end - seconds, live.view.end),
         sessions=guilty,
         channels=heard_channels(guilty),
     )
+
+
+def _fix(session: Seen, major: int) -> str:
+    """Each timeout ends only one kind of long transaction."""
+    assert session.stuck
+    if _blocked(session):
+        return "have its client read from the connection"
+    if session.tallies["statements"] > _FEW_STATEMENTS:
+        timeout = ", and set transaction_timeout" if major >= _TRANSACTION_TIMEOUT_FROM else ""
+        return f"give LISTEN a connection of its own, or have its transaction commit more often{timeout}"
+    if session.stuck.state.startswith("idle"):
+        return "end its transaction, and set idle_in_transaction_session_timeout"
+    return "cancel its statement with pg_cancel_backend(), set statement_timeout, and give LISTEN a connection of its own"
 
 
 def _blocked(one: Seen) -> bool:

@@ -51,7 +51,7 @@ def _inferred(result: Result, live: Observed) -> Finding | None:
     """Every NOTIFY wakes each listener of its database, so the sessions and their channels tell the waste."""
     senders = [one for one in live.sessions.values() if one.notifies is not None]
     sent, databases = main_channels(senders), {one.who.database for one in senders}
-    listeners = [one for one in in_state(live, "prompt") if not databases or one.who.database in databases]
+    listeners = [one for one in _prompt(live) if not databases or one.who.database in databases]
     if sent:
         idle = [
             one for one in listeners if set(sent).isdisjoint(one.listens_to) and (one.listens_to or one.deliveries == 0)
@@ -86,7 +86,11 @@ def _inferred(result: Result, live: Observed) -> Finding | None:
 
 def _idlest(live: Observed) -> list[Seen]:
     """The largest group among the listeners that are sent least."""
-    listeners = in_state(live, "prompt")
+    listeners = _prompt(live)
     most = max((one.deliveries or 0 for one in listeners), default=0)
     idle = [one for one in listeners if 2 * (one.deliveries or 0) < most] or listeners
     return max(by_party(idle).values(), key=len, default=[])
+
+
+def _prompt(live: Observed) -> list[Seen]:
+    return [session for session in in_state(live, "prompt") if session.among_most_listeners]

@@ -10,7 +10,7 @@ from pgdrill.runs.schema import Capture, Deliveries, Sessions, Traffic, WaitSamp
 @dataclass(frozen=True)
 class Rates:
     commits_per_second: float | None
-    """By transaction ids, which a transaction takes if it writes or notifies. So does a savepoint that writes."""
+    """By the ids of transactions that did not abort. One takes an id if it writes or notifies, as does a savepoint."""
     notifying_commits_per_second: float | None
     notifies_per_commit: float | None
     most_notifying_commits_per_second: float | None
@@ -25,7 +25,7 @@ class Rates:
 def rates(captures: Sequence[Capture], samples: Sequence[WaitSample]) -> Rates:
     traffic, deliveries = counted(captures, Traffic), counted(captures, Deliveries)
     commits = sum(sum(reading.commits.values()) for reading in traffic.readings)
-    calls = sum(one.count for reading in traffic.readings for one in reading.sent)
+    calls = sum(c.load.notifications or 0 for c in captures if c.load and Traffic in map(type, c.readings))
     untraced = [c.load for c in captures if c.pass_name == "timing" and c.load and c.load.cpu_seconds is not None]
     queued = [r.queued_bytes for c in captures for r in c.readings if isinstance(r, Sessions)]
     xids, reads = xid_rate(samples), _slope([(one.at, one.queue_reads) for one in samples])
@@ -44,10 +44,11 @@ def rates(captures: Sequence[Capture], samples: Sequence[WaitSample]) -> Rates:
 
 
 def xid_rate(samples: Sequence[WaitSample]) -> float | None:
-    return _slope([(one.at, one.next_xid) for one in samples])
+    """Less the ids of transactions that aborted."""
+    return _slope([(one.at, one.next_xid and one.next_xid - (one.aborted_xids or 0)) for one in samples])
 
 
-def _slope(points: Sequence[tuple[float, int | None]]) -> float | None:
+def _slope(points: Sequence[tuple[float, float | None]]) -> float | None:
     known = [(at, count) for at, count in points if count is not None]
     if len(known) < 2 or known[-1][0] <= known[0][0] or known[-1][1] < known[0][1]:
         return None

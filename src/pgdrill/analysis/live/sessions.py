@@ -1,5 +1,6 @@
 """Each session of a live server, over the whole run."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ class Seen:
     """Unix times of the windows in which it showed."""
     listening: bool | None = None
     """At any time."""
+    among_most_listeners: bool = False
+    """Whether it listened at the time when most sessions did. A client that reconnects then counts once."""
     applications: list[str] = field(default_factory=list)
     listens_to: list[str] = field(default_factory=list)
     notifies: Counter[str] | None = None
@@ -39,8 +42,7 @@ class Seen:
     storm_times: list[float] = field(default_factory=list)
     """The edges of the windows in which it made its largest transactions."""
     listen_calls: int = 0
-    listen_windows: int = 0
-    """In how many windows it made those."""
+    unlistened_all: bool = False
     deliveries: int | None = None
     stuck: StuckSession | None = None
     """At the end."""
@@ -51,7 +53,7 @@ class Seen:
         return replace(self.who, pid=0)
 
 
-_TALLIES = ("lock_waits", "lock_holds", "statements", "listens", "unlistens", "renames", "transactions_ended")
+_TALLIES = ("lock_waits", "lock_holds", "statements", "listens", "unlistens", "stopped", "renames", "transactions_ended")
 STORM = 1000
 """Calls of NOTIFY in one transaction."""
 
@@ -74,10 +76,24 @@ def follow_sessions(captures: Sequence[Capture], stuck: Iterable[StuckSession]) 
             elif isinstance(reading, Deliveries):
                 _add_deliveries(seen, reading, blocked, end)
         blocked = {record.who.pid for record in records if BLOCKED in record.events} if records else blocked
+    for pid in _most_listeners(captures, seen):
+        seen[pid].among_most_listeners = True
     for session in stuck:
         one = seen.setdefault(session.pid, Seen(Who(pid=session.pid)))
         one.stuck, one.listening = session, session.listening or one.listening
+        one.among_most_listeners |= bool(session.listening)
     return seen
+
+
+def _most_listeners(captures: Sequence[Capture], seen: dict[int, Seen]) -> set[int]:
+    """Where a run did not record that, it is the most that listened in two windows in a row."""
+    rosters = [reading for capture in captures for reading in capture.readings if isinstance(reading, Sessions)]
+    if any(roster.most_listeners is None for roster in rosters):
+        windows = [{record.who.pid for record in roster.sessions if record.listening} for roster in rosters]
+        moments = [earlier & later for earlier, later in itertools.pairwise(windows)] or windows
+    else:
+        moments = [set(roster.most_listeners or ()) for roster in rosters]
+    return max(reversed(moments), key=len, default=set()) & seen.keys()
 
 
 def _add(one: Seen, record: SessionRecord, start: float, end: float) -> None:
@@ -91,7 +107,7 @@ def _add(one: Seen, record: SessionRecord, start: float, end: float) -> None:
     if record.notifies is not None:
         one.notifies = one.notifies if one.notifies is not None else Counter()
         one.notifies.update(dict.fromkeys(record.notifies, 0))
-    if not (record.events or record.statements or record.lock_waits or record.lock_holds):
+    if not (record.events or record.statements or record.lock_waits or record.lock_holds or record.stopped):
         return
     one.events.update(record.events)
     one.tallies.update({name: getattr(record, name) for name in _TALLIES})
@@ -109,11 +125,11 @@ def _add_traffic(seen: dict[int, Seen], traffic: Traffic, start: float, end: flo
         if one := seen.get(sent.pid):
             one.notifies = one.notifies if one.notifies is not None else Counter()
             one.notifies[sent.channel] += sent.count
-    for pid in seen.keys() & {*traffic.largest, *traffic.commits, *traffic.listens}:
+    for pid in seen.keys() & {*traffic.largest, *traffic.commits, *traffic.listens, *traffic.cleared}:
         one, largest = seen[pid], traffic.largest.get(pid, 0)
         one.commits += traffic.commits.get(pid, 0)
         one.listen_calls += traffic.listens.get(pid, 0)
-        one.listen_windows += pid in traffic.listens
+        one.unlistened_all |= pid in traffic.cleared
         one.largest = max(one.largest, largest)
         one.storm_times += [start, end] * (largest >= STORM)
 

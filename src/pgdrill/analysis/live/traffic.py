@@ -1,12 +1,12 @@
 """Who sends what to whom on a live server: channels, listeners and applications."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from pgdrill.analysis.live.sessions import Seen, by_party
-from pgdrill.runs.schema import Capture, Deliveries, Traffic, Who
+from pgdrill.runs.schema import Capture, Deliveries, Load, Traffic, Who
 
 _MOST_CHANNELS = 200
 _MOST_SENDERS = 20
@@ -70,8 +70,19 @@ class Counted(Generic[Tapped]):
 
 
 def counted(captures: Sequence[Capture], kind: type[Tapped]) -> Counted[Tapped]:
-    found = [(one, c.load.seconds) for c in captures for one in c.readings if c.load and isinstance(one, kind)]
-    return Counted([reading for reading, _ in found], sum(seconds for _, seconds in found))
+    """Deliveries may be counted in only a few windows, in which NOTIFY ran faster or slower than it did overall.
+
+    Their time is stretched by that much, so that a rate of deliveries can be held against a rate of NOTIFY.
+    """
+    found = [(one, c.load) for c in captures for one in c.readings if c.load and isinstance(one, kind)]
+    seconds = sum(load.seconds for _, load in found)
+    then, overall = _notify_rate(load for _, load in found), _notify_rate(c.load for c in captures if c.load)
+    return Counted([reading for reading, _ in found], seconds * then / overall if then and overall else seconds)
+
+
+def _notify_rate(loads: Iterable[Load]) -> float | None:
+    known = [(load.notifications, load.seconds) for load in loads if load.notifications is not None and load.seconds]
+    return sum(count for count, _ in known) / sum(seconds for _, seconds in known) if known else None
 
 
 def channels(captures: Sequence[Capture], seen: dict[int, Seen]) -> list[Channel]:
@@ -87,13 +98,13 @@ def channels(captures: Sequence[Capture], seen: dict[int, Seen]) -> list[Channel
                 sized[one.channel] += one.count
                 size[one.channel] += one.count * reading.payload_bytes[one.channel]
     delivered = sum((Counter(reading.by_channel) for reading in deliveries.readings), Counter[str]())
-    listening = Counter(channel for one in seen.values() for channel in one.listens_to)
+    listening = Counter(channel for one in seen.values() if one.among_most_listeners for channel in one.listens_to)
     senders: defaultdict[str, Counter[Who]] = defaultdict(Counter)
     for session in seen.values():
         for channel, count in (session.notifies or {}).items():
             senders[channel][session.who] += count
     names = sorted(
-        {*sent, *delivered, *listening, *senders},
+        {*sent, *delivered, *senders, *(channel for one in seen.values() for channel in one.listens_to)},
         key=lambda name: (-sent[name], -delivered[name], name not in senders, -listening[name], name),
     )
     return [
@@ -110,9 +121,9 @@ def channels(captures: Sequence[Capture], seen: dict[int, Seen]) -> list[Channel
 
 
 def listeners(captures: Sequence[Capture], seen: dict[int, Seen]) -> list[Listener]:
-    """The latest first."""
+    """Those that listened at one time, when there were most. The latest come first."""
     deliveries = counted(captures, Deliveries)
-    listening = [one for one in seen.values() if one.listening]
+    listening = [one for one in seen.values() if one.among_most_listeners]
     listening.sort(
         key=lambda one: (-(one.late_seconds or one.longest_transaction), -(one.deliveries or 0), one.who.pid)
     )
@@ -138,7 +149,7 @@ def applications(captures: Sequence[Capture], seen: dict[int, Seen], looks: int)
             Application(
                 *_names(party),
                 len(sessions),
-                sum(bool(one.listening) for one in sessions),
+                sum(one.among_most_listeners for one in sessions),
                 traffic.rate(sum(one.notifies.total() for one in sessions if one.notifies)),
                 max(one.largest for one in sessions) if traffic.seconds else None,
                 traffic.rate(sum(one.listen_calls for one in sessions)),

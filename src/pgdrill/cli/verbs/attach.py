@@ -38,7 +38,7 @@ def attach(
     pid: PidOption = None,
     redact: RedactOption = False,
     fail_on: Annotated[
-        FailOn | None, typer.Option(help="Exit with status 1 if a finding is at least this severe.")
+        FailOn | None, typer.Option(help="Exit with status 1 if a finding is at least this severe, or if it cannot tell.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Default: under results/.")] = None,
     form: FormatOption = Format.TEXT,
@@ -47,7 +47,7 @@ def attach(
     claim_share()  # before these imports, which take long on a swamped host
 
     from pgdrill.cli.finish import finish_run
-    from pgdrill.experiments.attach.run import run_attach
+    from pgdrill.experiments.attach.run import ServerSilent, run_attach
     from pgdrill.experiments.attach.schedule import choose_passes
     from pgdrill.runs.writer import default_folder
     from pgdrill.servers.login import Login
@@ -57,10 +57,13 @@ def attach(
     out = out or default_folder("attach")
     try:
         run_attach(Login(dsn, os_user), time, choose_passes(passes), out, pid=pid, redact=redact, probes=probe or ())
-    except Interrupted:
+    except (Interrupted, ServerSilent):
         if any(out.glob("measurements/*.json")):
             finish_run(out, form)
         raise
-    found = [finding for result in finish_run(out, form).results for finding in result.findings]
+    summary = finish_run(out, form)
+    found = [finding for result in summary.results for finding in result.findings]
     if fail_on and (severe := [one.id for one in found if one.severity in (fail_on, FailOn.CRITICAL)]):
         raise PgdrillError(f"--fail-on {fail_on}: found {', '.join(severe)}")
+    if fail_on and summary.answer and summary.answer.blind:
+        raise PgdrillError(f"--fail-on {fail_on}: cannot tell, because {summary.answer.blind}")

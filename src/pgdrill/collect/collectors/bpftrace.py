@@ -101,7 +101,9 @@ class ProbeCollector(Collector):
             raise Died(f"{self._tracer.name} wrote results that are cut short; is the disk full?")
         if self.gated and maps.scalar("@gate") != 2:
             raise Unavailable(f"{self._tracer.name} did not see the window open and close, so it counted nothing sure")
-        self.recording.capture.warnings += check_maps(maps, self._path.name, self._keys, self.totals)
+        if problems := check_maps(maps, self._path.name, self._keys, self.totals):
+            self.recording.capture.warnings += problems
+            raise Unavailable(f"its counts would be too low. {problems[0].text}")
         return self.interpret(maps)
 
     def _output(self) -> str:

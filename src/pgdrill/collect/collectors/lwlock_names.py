@@ -17,7 +17,9 @@ def tranche_names(postmaster: int) -> dict[int, str]:
         memory = _Image(postmaster)
     except OSError:
         return {}
-    names = dict(enumerate(memory.array(rb"ShmemIndex", rb"OidGen"), 1))
+    # These locks keep their numbers from release to release. From PostgreSQL 20 on, number 1 is unused.
+    names = dict(enumerate(memory.array(rb"OidGen", rb"XidGen"), 2))
+    names |= dict(enumerate(memory.array(rb"ShmemIndex", rb"OidGen")[:1], 1))
     if first := open_binary(f"/proc/{postmaster}/exe", Path("/")).variables.get("IndividualLWLockNames"):
         names = {number: name for number, name in names.items() if number < first.size // 8}
         names |= dict(enumerate(memory.array(rb"XactBuffer", rb"CommitT[sS]Buffer"), first.size // 8))

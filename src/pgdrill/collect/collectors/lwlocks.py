@@ -8,10 +8,10 @@ from pgdrill.collect.collectors.lwlock_names import tranche_names
 from pgdrill.collect.collectors.prerequisites import postmaster_of
 from pgdrill.collect.collectors.probe_output import Maps
 from pgdrill.collect.collectors.user_stacks import UNNAMED, UserStacks
-from pgdrill.runs.schema import LockUse, LWLocks, Role
+from pgdrill.runs.schema import UNNAMED_LOCK, LockUse, LWLocks, Role
 from pgdrill.stacks.profile import UNKNOWN
 
-_FIGURES = ("acquires", "waits", "wait_ns", "hold_ns")
+_FIGURES = ("acquires", "waits", "wait_ns", "hold_ns", "hold_traps")
 
 
 class LWLockTimer(ProbeCollector):
@@ -30,6 +30,18 @@ class LWLockTimer(ProbeCollector):
         callers = self._stacks.named((key[2] for _, key, _ in found), on_return=True)
         sums: defaultdict[tuple[str, Role, str], Counter[str]] = defaultdict(Counter)
         for what, (pid, tranche, text), amount in found:
-            name = self._names.get(int(tranche), f"tranche {tranche}")
+            name = self._names.get(int(tranche), f"{UNNAMED_LOCK}{tranche}")
             sums[name, self.recording.role(int(pid)), (callers[text] or (UNKNOWN,))[-1]][what] += amount
-        return [LWLocks(uses=[LockUse(*key, *(its[what] for what in _FIGURES)) for key, its in sums.items()])]
+        trap_ns, uses = _trap_ns(maps), []
+        for key, figures in sums.items():
+            hold_ns = max(0, figures["hold_ns"] - round(trap_ns * figures["hold_traps"]))
+            uses.append(LockUse(*key, figures["acquires"], figures["waits"], figures["wait_ns"], hold_ns))
+        return [LWLocks(uses=uses)]
+
+
+def _trap_ns(maps: Maps) -> float:
+    """The mean cost of one trap into the probe. Acquiring a free lock takes one, and next to nothing else."""
+    buckets = [bucket for bucket in maps.values.get("@trap_ns") or [] if "min" in bucket and "max" in bucket]
+    count = sum(bucket["count"] for bucket in buckets)
+    total: float = sum((bucket["min"] + bucket["max"]) / 2 * bucket["count"] for bucket in buckets)
+    return total / count if count else 0

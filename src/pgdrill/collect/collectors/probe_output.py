@@ -48,7 +48,7 @@ def read_maps(text: str) -> Maps:
         try:
             message = json.loads(line)
             if message["type"] in ("map", "hist"):
-                maps.values.update(message["data"])
+                maps.values.update(_with_integers(message["data"]))
             elif message["type"] == "attached_probes":
                 maps.attached = int(message["data"]["probes"])
             elif message["type"] == "lost_events":
@@ -56,6 +56,15 @@ def read_maps(text: str) -> Maps:
         except (ValueError, KeyError, TypeError):
             maps.unreadable_lines += 1
     return maps
+
+
+def _with_integers(value: Any) -> Any:
+    """From 0.24, an integer beyond 2**53 is written as a string. A clock gets there after 104 days of uptime."""
+    if isinstance(value, dict):
+        return {key: _with_integers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_integers, value))
+    return int(value) if isinstance(value, str) and re.fullmatch(r"-?[1-9][0-9]{15,19}", value) else value
 
 
 def check_maps(maps: Maps, probe: str, max_keys: int, totals: dict[str, str]) -> list[Notice]:
@@ -68,10 +77,10 @@ def check_maps(maps: Maps, probe: str, max_keys: int, totals: dict[str, str]) ->
         missing = total - sum(entries.values()) if total else 0
         share = f"{missing:,} of {total:,} events ({missing / total:.0%})" if missing > 0 else "some events"
         if len(entries) >= max_keys:
-            text = f"{probe}: {name} filled up at {len(entries):,} keys and dropped {share}, so its counts are too low."
+            text = f"{probe}: {name} filled up at {len(entries):,} keys and dropped {share}."
             warnings.append(Notice("map-full", f"{text} Record a shorter window, or fewer connections."))
         elif missing > 0:
-            warnings.append(Notice("lost-events", f"{probe}: {name} lacks {share}, so its counts are too low."))
+            warnings.append(Notice("lost-events", f"{probe}: {name} lacks {share}."))
     if maps.lost_events:
         warnings.append(Notice("lost-events", f"{probe}: bpftrace lost {maps.lost_events:,} events."))
     return warnings

@@ -9,7 +9,8 @@ from pgdrill.collect.collectors.bpftrace import ProbeCollector
 from pgdrill.collect.collectors.probe_output import Maps
 from pgdrill.runs.schema import ROLES, Cause, Role, SignalCount, Signals
 
-_TO_PEER, _HANDING_OVER = 0, 1  # why, as signals.bt numbers it
+_TO_PEER, _COMMIT_LOCK, _OTHER_LOCK = 0, 1, 3  # why, as signals.bt numbers it
+_HANDING_OVER = (_COMMIT_LOCK, _OTHER_LOCK)
 _DELIVERED, _COALESCED = 0, 2  # the kernel's TRACE_SIGNAL_*
 _FEW = 5
 _NAMES = {int(number): number.name for number in signal.Signals}
@@ -22,9 +23,9 @@ class SignalCounter(ProbeCollector):
     totals = {"@sent": "@all_sent", "@received": "@all_sent"}  # noqa: RUF012
 
     def interpret(self, maps: Maps) -> Found:
-        capture = self.recording.capture
-        ping_pong = capture.load is not None and capture.load.round_trips is not None
-        return [count_signals(maps, self.recording.role, notifiers_listen=ping_pong)]
+        load = self.recording.capture.load
+        notifiers_listen = load is not None and (load.clients_listen or load.round_trips is not None)
+        return [count_signals(maps, self.recording.role, notifiers_listen=notifiers_listen)]
 
 
 def count_signals(maps: Maps, role_of: Callable[[int], Role], *, notifiers_listen: bool = False) -> Signals:
@@ -37,7 +38,7 @@ def count_signals(maps: Maps, role_of: Callable[[int], Role], *, notifiers_liste
         kills[role_of(pid), number, "self"] += count
         outcomes[result, role_of(pid), number] += count
     for (pid, number, why), count in maps.counts("@sent").items():
-        kills[role_of(pid), number, "lock_handoff" if why == _HANDING_OVER else "other"] += count
+        kills[role_of(pid), number, "lock_handoff" if why in _HANDING_OVER else "other"] += count
         if (number, why) == (signal.SIGUSR1, _TO_PEER):
             to_peers[role_of(pid)] += count
     for (pid, number, why, result), count in maps.counts("@received").items():
@@ -68,6 +69,7 @@ def count_signals(maps: Maps, role_of: Callable[[int], Role], *, notifiers_liste
         delivered=ending(_DELIVERED),
         coalesced=ending(_COALESCED),
         handoffs_seen=_handoffs_seen(maps, role_of, notifiers_listen),
+        commit_lock_handoffs=sum(count for (_, _, why), count in maps.counts("@sent").items() if why == _COMMIT_LOCK),
     )
 
 
@@ -78,7 +80,7 @@ def _handoffs_seen(maps: Maps, role_of: Callable[[int], Role], notifiers_listen:
     """
     latches = {signal.SIGURG} if notifiers_listen else {signal.SIGURG, signal.SIGUSR1}
     sent, received = maps.counts("@sent"), maps.counts("@received")
-    handoffs = sum(count for (_, _, why), count in sent.items() if why == _HANDING_OVER)
+    handoffs = sum(count for (_, _, why), count in sent.items() if why in _HANDING_OVER)
     unexplained = sum(
         count * (role_of(pid) == "notifier")
         for (pid, number, why, _), count in received.items()

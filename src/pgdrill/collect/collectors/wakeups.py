@@ -3,6 +3,7 @@
 from pgdrill.collect.collectors.base import Found
 from pgdrill.collect.collectors.bpftrace import ProbeCollector
 from pgdrill.collect.collectors.probe_output import Maps
+from pgdrill.errors import Unavailable
 from pgdrill.runs.schema import Wakeups
 
 
@@ -12,6 +13,9 @@ class WakeupCounter(ProbeCollector):
     keys_per_process = 2
 
     def interpret(self, maps: Maps) -> Found:
+        load = self.recording.capture.load
+        if load and load.clients_listen and not load.round_trips:
+            raise Unavailable("pgbench's own sessions listen, and a wasted wake-up does not show among their queries")
         useful, wasted = (
             sum(count for (pid,), count in maps.counts(name).items() if self.recording.role(pid) == "listener")
             for name in ("@useful", "@wasted")

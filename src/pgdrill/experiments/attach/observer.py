@@ -62,6 +62,13 @@ class Observer:
                     self._gaps[kind.tags[0]] = str(error)
                     self._remove(kind)
 
+    @contextlib.contextmanager
+    def untapped(self, writer: RunWriter) -> Iterator[None]:
+        """No tap is attached within the block. Afterwards they are attached again."""
+        self._remove(*self._taps)
+        yield
+        self.add_taps(writer)
+
     def remove_dear_taps(self, *, but_the_count: bool = False) -> None:
         self._remove(*(kind for kind in self._taps if kind in self._dear and not (but_the_count and kind is NotifyTap)))
 
@@ -123,7 +130,7 @@ class Observer:
             return having("@listeners", "listener")
         if kind is DeliveryTap:
             capture.readings.append(read_deliveries(maps, to_sql, name))
-            return having("@delivered", "listener")
+            return having("@delivered_on", "listener")
         capture.readings.append(traffic := read_traffic(maps, to_sql, name))
         load.notifications = maps.scalar("@all_notifies")
         load.estimated = max(traffic.largest.values(), default=0) > 1

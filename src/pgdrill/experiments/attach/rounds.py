@@ -61,7 +61,8 @@ class Rounds:
             observer.add_taps(self.writer)
             for window, seconds in traced_windows(self.passes, observer, schedule, list(self.functions)):
                 if not window.collectors or time.monotonic() - started < schedule.limit(self.passes):
-                    self._take(window, seconds)
+                    with observer.untapped(self.writer) if window.alone else contextlib.nullcontext():
+                        self._take(window, seconds)
                 elif window.pass_name in TRACED_PASSES:
                     self._leave_out(
                         window.pass_name, "the host was too busy to get to it in time; give a longer --time"

@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pgdrill.collect.passes import function_windows
+from pgdrill.errors import PgdrillError
 from pgdrill.experiments.attach.rounds import Rounds
 from pgdrill.experiments.attach.schedule import Schedule
 from pgdrill.experiments.attach.visit import visit
 from pgdrill.experiments.attach.windows import HEAVY_PASSES, MOST_CALLS
+from pgdrill.runs.blind_time import blind_spell
 from pgdrill.runs.writer import refuse_existing, write_run
 from pgdrill.servers.login import Login
 from pgdrill.servers.names import namer
 from pgdrill.system import progress
+
+
+class ServerSilent(PgdrillError):
+    """The attach ran to its end, but has no samples of too much of its time."""
 
 
 def run_attach(
@@ -41,6 +47,8 @@ def run_attach(
             try:
                 with progress.task(f"Watching the server for {seconds:g} s", seconds) as task:
                     Rounds(found.observer, schedule, passes, writer, task, functions).take_all()
+                if spell := blind_spell(writer.run.measurements.values()):
+                    raise ServerSilent(spell)
             except Exception as error:
                 if writer.run.measurements:
                     error.add_note(f"What was finished is kept: see `pgdrill summary {out}`.")

@@ -11,7 +11,6 @@ from pgdrill.collect.collectors.probe_output import Maps, check_maps, read_maps,
 from pgdrill.collect.collectors.tracer import Died
 from pgdrill.runs.schema import ChannelCount, Deliveries, Notice, Traffic
 from pgdrill.servers.names import Namer
-from pgdrill.stacks.binaries import open_binary
 from pgdrill.system.process import wait_until
 
 OTHER_CHANNELS = "(other channels)"
@@ -19,7 +18,6 @@ OTHER_CHANNELS = "(other channels)"
 _REPORT_SECONDS = 30
 _END = b'\n{"type": "printf", "data": "End of window.'  # at a line's start, where no channel's name can put it
 _MOST_CHANNELS, _MOST_EACH = 200, 8
-_ON_COMMIT_LOCK = re.compile(r"(?m)^uprobe:\$2:LockSharedObject\n/.*/$")
 
 ToSql = Callable[[int], int]
 
@@ -46,7 +44,7 @@ class Tap(ProbeCollector):
             raise Died(f"{self._tracer.name} wrote nothing within {_REPORT_SECONDS} s; is the disk full?")
         text = news().partition(_END)[0]
         self._taken += len(text) + len(_END)
-        maps = read_maps(restore_bytes(text).decode(errors="replace"))
+        maps = read_maps(restore_bytes(text).decode(errors="surrogateescape"))
         return maps, check_maps(maps, self._path.name, self._keys, {})
 
 
@@ -55,19 +53,9 @@ class NotifyTap(Tap):
     probe = "notifies.bt"
     affordable = 20_000
 
-    def _adapted(self, text: str) -> str:
-        """A server that may take no commit lock gets a probe that does without, and fires on every commit that writes.
-
-        One with its own debug information is no package, and a patch may have put the lock behind a setting.
-        """
-        program = Path(f"/proc/{self.target.postmaster}/exe")
-        binary = open_binary(str(program), Path("/"))
-        if binary.dwarf == program or not binary.seen_to_call("PreCommit_Notify", "LockSharedObject"):
-            text = _ON_COMMIT_LOCK.sub("uprobe:$2:XactLogCommitRecord\n/@pending[pid]/", text)
-        return super()._adapted(text)
-
     def events(self, maps: Maps) -> int:
-        return maps.scalar("@all_notifies") + sum(sum(maps.entries(name).values()) for name in ("@commits", "@listens"))
+        calls = sum(sum(maps.entries(name).values()) for name in ("@listens", "@relistens", "@cleared"))
+        return maps.scalar("@all_notifies") + maps.scalar("@all_writes") + calls
 
 
 class DeliveryTap(Tap):
@@ -99,23 +87,29 @@ def read_traffic(maps: Maps, to_sql: ToSql, name: Namer) -> Traffic:
         return {pid: merge(counts) for pid, counts in found.items()}
 
     sent: Counter[tuple[int, str]] = Counter()
-    for pid, channel, count in _by_channel(maps, "@sent", name):
+    for pid, channel, count in _by_channel(maps, "@sent_on", name):
         sent[to_sql(pid), channel] += count
-    kept, lengths = {channel for _, channel in sent}, maps.entries("@bytes")
-    sizes = {name(channel): lengths.get(channel, 0) / count for channel, count in maps.entries("@sized").items()}
+    kept, lengths, channels = {channel for _, channel in sent}, maps.counts("@bytes_on"), _channel_names(maps)
+    sizes = {
+        name(channels[number]): lengths.get((number,), 0) / count
+        for (number,), count in maps.counts("@sized_on").items()
+        if number in channels
+    }
     return Traffic(
         sent=[ChannelCount(pid, channel, count) for (pid, channel), count in sent.items()],
         payload_bytes={channel: size for channel, size in sizes.items() if channel in kept},
         commits=by_pid("@commits"),
         largest=by_pid("@largest", max),
         listens=by_pid("@listens"),
+        relistens=by_pid("@relistens"),
+        cleared=list(by_pid("@cleared")),
     )
 
 
 def read_deliveries(maps: Maps, to_sql: ToSql, name: Namer) -> Deliveries:
     by_channel: Counter[str] = Counter()
     by_listener: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    for pid, channel, count in _by_channel(maps, "@delivered", name):
+    for pid, channel, count in _by_channel(maps, "@delivered_on", name):
         by_channel[channel] += count
         by_listener[to_sql(pid)][channel] += count
     return Deliveries(
@@ -128,11 +122,20 @@ def read_deliveries(maps: Maps, to_sql: ToSql, name: Namer) -> Deliveries:
 
 
 def _by_channel(maps: Maps, map_name: str, name: Namer) -> Iterator[tuple[int, str, int]]:
-    """A map's keys are a pid, a comma and a channel, which may hold commas too."""
-    parts = ((key.partition(","), count) for key, count in maps.entries(map_name).items())
-    entries = [(pid, channel, int(count)) for (pid, _, channel), count in parts]
+    """Yields a pid, a channel and a count. A map's keys are a pid and the channel's number."""
+    channels = _channel_names(maps)
+    entries = [(pid, channels.get(number), count) for (pid, number), count in maps.counts(map_name).items()]
     totals: Counter[str] = Counter()
     for _, channel, count in entries:
-        totals[channel] += count
-    names = {channel: name(channel) for channel, _ in totals.most_common(_MOST_CHANNELS)}
-    return ((int(pid), names.get(channel, OTHER_CHANNELS), count) for pid, channel, count in entries)
+        if channel is not None:
+            totals[channel] += count
+    names: dict[str | None, str] = {channel: name(channel) for channel, _ in totals.most_common(_MOST_CHANNELS)}
+    return ((pid, names.get(channel, OTHER_CHANNELS), count) for pid, channel, count in entries)
+
+
+def _channel_names(maps: Maps) -> dict[int, str]:
+    """By number. A byte that is not UTF-8 is spelled out."""
+    return {
+        int(number): str(channel).encode(errors="surrogateescape").decode(errors="backslashreplace")
+        for number, channel in maps.entries("@names").items()
+    }

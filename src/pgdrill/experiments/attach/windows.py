@@ -8,7 +8,7 @@ from functools import partial
 from pgdrill.collect.collectors.cpu_profile import FREQUENCY, CpuProfiler
 from pgdrill.collect.collectors.wait_events import WaitSampler
 from pgdrill.collect.collectors.wakeups import WakeupCounter
-from pgdrill.collect.passes import WINDOWS, Window
+from pgdrill.collect.passes import Window, windows_of
 from pgdrill.experiments.attach.observer import Observer
 from pgdrill.experiments.attach.schedule import Schedule
 
@@ -35,7 +35,7 @@ _PROFILE_SAMPLES = 6000  # 100 MB of perf.data, were every CPU busy throughout
 
 def tags_of(pass_name: str) -> list[str]:
     """What a pass reads, for saying what was left out."""
-    tags = [tag for window in _windows_of(pass_name) if not window.brief for tag in window.tags]
+    tags = [tag for window in _without_those_taken_otherwise([pass_name]) if not window.brief for tag in window.tags]
     return tags + list(WakeupCounter.tags) * (pass_name == "signals")
 
 
@@ -46,18 +46,19 @@ def traced_windows(
     yield SURVEY, _SURVEY_SECONDS
     if {"signals", "syscalls"}.intersection(passes):
         yield Window("wakeups", "wakeups", (WakeupCounter,)), schedule.traced(_SURVEY_SECONDS, observer.rate)
-    for name in sorted(passes, key=lambda name: name != "signals"):
-        for window in _windows_of(name):
-            seconds = schedule.traced(_PROFILE_SECONDS if name == "profile" else _COUNTING_SECONDS, observer.rate)
-            frequency = min(FREQUENCY, int(_PROFILE_SAMPLES / seconds / (os.cpu_count() or 1)) | 1)
-            sparing = partial(CpuProfiler, max_frequency=frequency, max_memory=PROFILE_MEMORY)
-            collectors = tuple(sparing if make is CpuProfiler else make for make in window.collectors)
-            yield replace(window, collectors=collectors), seconds
+    windows = _without_those_taken_otherwise(passes)
+    for window in sorted(windows, key=lambda window: window.pass_name != "signals"):
+        usual = _PROFILE_SECONDS if window.pass_name == "profile" else _COUNTING_SECONDS
+        seconds = schedule.traced(usual, observer.rate)
+        frequency = min(FREQUENCY, int(_PROFILE_SAMPLES / seconds / (os.cpu_count() or 1)) | 1)
+        sparing = partial(CpuProfiler, max_frequency=frequency, max_memory=PROFILE_MEMORY)
+        collectors = tuple(sparing if make is CpuProfiler else make for make in window.collectors)
+        yield replace(window, collectors=collectors), seconds
     for window in functions:
         yield window, schedule.traced(_COUNTING_SECONDS, observer.rate)
 
 
-def _windows_of(pass_name: str) -> Iterator[Window]:
-    for window in WINDOWS.get(pass_name, []):
+def _without_those_taken_otherwise(passes: Sequence[str]) -> Iterator[Window]:
+    for window in windows_of(passes):
         if wanted := tuple(make for make in window.collectors if make not in _TAKEN_OTHERWISE):
             yield replace(window, collectors=wanted)

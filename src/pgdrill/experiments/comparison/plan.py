@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from pgdrill.builds.build import Build
-from pgdrill.collect.passes import WINDOWS, Window, function_windows
+from pgdrill.collect.passes import Window, function_windows, windows_of
 from pgdrill.loads.placement import Pin
 from pgdrill.loads.script import Workload
 
@@ -51,7 +51,7 @@ class Plan:
 
     @property
     def windows(self) -> list[Window]:
-        return [*(window for name in self.passes for window in WINDOWS.get(name, [])), *function_windows(self.probes)]
+        return [*windows_of(self.passes), *function_windows(self.probes)]
 
     @property
     def profiled_blocks(self) -> int:

@@ -20,7 +20,7 @@ from pgdrill.loads.turns import Turn, Turns
 from pgdrill.runs.loads import combined
 from pgdrill.runs.names import cell_stem, file_stem
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import Capture, Cell, Overhead, Slices
+from pgdrill.runs.schema import Capture, Cell, Overhead, Role, Slices
 from pgdrill.runs.writer import RunWriter
 from pgdrill.system.progress import Task
 from pgdrill.system.redaction import redact_settings
@@ -193,7 +193,8 @@ def _read(trace: _Traced) -> Capture:
     load = trace.load
     with load.side.blaming_the_server():
         receipts = load.receipts(trace.turns[0]) if trace.turns and trace.window.needs_receipts else None
-        return trace.take.read(combined(load.loads(trace.turns)) if trace.turns else None, load.roles(), receipts)
+        roles: dict[int, Role] = {**dict.fromkeys(load.side.listening_pids(), "listener"), **load.roles()}
+        return trace.take.read(combined(load.loads(trace.turns)) if trace.turns else None, roles, receipts)
 
 
 def _wants_more(turns: Sequence[Turn], seconds: float, length: float, done: float) -> bool:
