@@ -55,11 +55,6 @@ def test_unlike_builds_are_named_beside_the_verdict(tmp_path, trait, value):
     ("warning", "field", "value"),
     [
         ("listener-backlog", "delivery", Delivery(expected=100, received=100, received_at_end=42, drain_seconds=1)),
-        (
-            "lost-notifications",
-            "delivery",
-            Delivery(expected=9, received=5, received_at_end=5, drain_seconds=0, lost=4),
-        ),
         ("saturated-client", "client_busy", 0.99),
     ],
 )

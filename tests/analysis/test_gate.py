@@ -84,12 +84,12 @@ def interval_after(blocks, ratio, allowance):
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("points", [{"1x1": 1}, {"1x1": 1, "100x1": 1, "1x100": 1}, {"1x1": 1, "100x1": 11}])
+@pytest.mark.parametrize("points", [{"1x1": 1}, {"1x1": 1, "100x1": 1, "1x100": 1}, {"1x1": 1, "100x1": 19}])
 def test_a_gate_allows_for_its_nine_looks_and_for_every_point_of_every_scenario(collect, points):
     def blocks_needed(allowance):
         return next(blocks for blocks in itertools.count(3) if interval_after(blocks, 1, allowance)[0] > 1 - LIMIT)
 
-    assert blocks_needed(1) < blocks_needed(3) < blocks_needed(9) < blocks_needed(27) < blocks_needed(108)
+    assert blocks_needed(1) < blocks_needed(3) < blocks_needed(9) < blocks_needed(27) < blocks_needed(180)
     done, blocks = collect(1, *points, "--gate=5", points=points)
     assert blocks == [blocks_needed(9 * sum(points.values()))] * sum(points.values())
     assert "b on 1x1 passes: it is not 5% slower than a" in done.stderr

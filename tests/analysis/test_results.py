@@ -131,12 +131,6 @@ def faulting(count):
     return block(load(page_faults=60_000 + count), connect_only=load(100, page_faults=60_000))
 
 
-def overheard(listeners):
-    """A window of an attach, which knows of no deliveries."""
-    signals = Signals(kills=[], delivered=[], coalesced=[])
-    return Capture(cell=CELL, pass_name="signals", load=load(listeners=listeners), readings=[signals])
-
-
 def traced(transactions):
     return Capture(cell=CELL, pass_name="signals", load=load(transactions))
 
@@ -149,8 +143,7 @@ def traced(transactions):
         ("listener-backlog", delivered(995), delivered(420)),
         ("saturated-client", block(load(client_busy=0.4)), block(load(client_busy=0.98))),
         ("failed-transactions", block(load()), block(load(failed_transactions=3))),
-        ("lost-events", signalled(SignalCount(role="notifier", signal="SIGUSR1", count=1000)), signalled()),
-        ("lost-events", overheard(0), overheard(3)),
+        ("impossible-reading", signalled(SignalCount(role="notifier", signal="SIGUSR1", count=1000)), signalled()),
         ("young-backends", faulting(20), faulting(9000)),
         ("tracing-slowdown", traced(970), traced(600)),
     ],

@@ -37,3 +37,17 @@ def test_fewer_deliveries_than_the_baseline(tmp_path, tps, deliveries, settings,
         add_blocks(writer, "s", {}, {"stock": loads(1000, 500), "nolock": loads(tps, deliveries)})
     [comparison] = json.loads(pgdrill("compare", tmp_path / "run", "--format=json").stdout)["comparisons"]
     assert comparison["verdict"] == verdict
+
+
+@pytest.mark.parametrize("build", ["stock", "nolock"])
+@pytest.mark.parametrize(("fault", "verb"), [("lost", "loses"), ("duplicated", "duplicates")])
+def test_a_fault_on_either_side_fails_the_gate(tmp_path, build, fault, verb):
+    sides = {"stock": loads(1000, 500), "nolock": loads(1400, 700)}
+    setattr(sides[build][0].delivery, fault, 1)
+    for load in [*sides["stock"], *sides["nolock"]]:
+        load.delivery.duplicated = load.delivery.duplicated or 0
+    with made_up_run(tmp_path) as writer:
+        add_blocks(writer, "s", {}, sides)
+    assert (
+        f"invalid: {build} {verb} notifications" in pgdrill("compare", tmp_path, "--fail-if-slower=5", status=1).stderr
+    )

@@ -1,4 +1,4 @@
-"""A build's programs may be a stranger's: they get no token, no folder but their own, no TCP, and no afterlife."""
+"""A build's programs may be a stranger's. They get no token, no other folder and no TCP, and end with the run."""
 
 import contextlib
 import os
@@ -62,6 +62,7 @@ def test_initdb_the_server_and_its_own_pgbench_are_confined(bench, launcher):
     assert "each was loaded by its own" in " ".join(done.stdout.split())
     assert not any(open_folder.iterdir()) and not os.path.exists(f"/dev/shm/{mark}")  # noqa: PTH110
     assert named(mark) == []
+    subprocess.run(["rm", "-r", *bench.scratch.iterdir()], check=True)
 
 
 @pytest.mark.tracing

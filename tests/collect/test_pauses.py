@@ -7,6 +7,7 @@ import pytest
 from support.collect import order_of_turns
 
 from pgdrill.loads.pause_check import PausedLoad, why_pauses_matter
+from pgdrill.runs.reader import open_run
 
 LEAD, TURN, TURNS = 0.002, 0.025, 60
 
@@ -26,14 +27,15 @@ def paused_load(clients, work, wait, seed):
     def after_waiting(start, seconds):
         return np.interp(np.interp(start, running_edges, clock_edges) + seconds, clock_edges, running_edges)
 
-    starts, ends, due = [], [], [0.0] * clients
+    starts, ends, due, worked = [], [], [0.0] * clients, []
     while (start := heapq.heappop(due)) < running[-1]:
-        end = after_waiting(start + work(chance), wait(chance)) + 1e-5
+        worked.append(work(chance))
+        end = after_waiting(start + worked[-1], wait(chance)) + 1e-5
         starts.append(start)
         ends.append(end)
         heapq.heappush(due, end)
     turns = np.column_stack([running[:-1] + leads, running[1:]])
-    return PausedLoad(np.array(starts), np.array(ends), turns, clients)
+    return PausedLoad(np.array(starts), np.array(ends), turns, clients, cores=sum(worked) / running[-1])
 
 
 def about(seconds):
@@ -80,3 +82,12 @@ def test_a_load_that_sleeps_moves_to_long_turns(bench, sql):
         assert 0 < result["tps"]["mean"] <= 4 * (1 / 0.03 + 2), "each turn of 0.5 s may cut one transaction"
     assert sorted(order_of_turns(bench.out, "mine.block-0")) == ["a", "b"]
     assert "long steady turns, because" in " ".join((bench.out / "summary.txt").read_text().split())
+
+
+@pytest.mark.server
+def test_blocks_from_before_a_stall_was_seen_are_taken_again(bench, monkeypatch):
+    reasons = iter(["", "it stalled"])
+    monkeypatch.setattr("pgdrill.loads.steady.why_pauses_matter", lambda load, steal: next(reasons))
+    bench.collect("1x1", check_pauses=True)
+    blocks = open_run(bench.out).measurements.values()
+    assert [side.conditions.reason for block in blocks for side in block.sides] == ["it stalled"] * 2

@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 from support.attach import readings
 from support.programs import pgdrill
-from support.recordings import RECORDINGS, results_of
+from support.recordings import RECORDINGS, edit_readings, results_of, unpack
 
 from pgdrill.analysis import findings
 from pgdrill.runs.schema import Sessions
@@ -178,3 +178,33 @@ def test_before_and_after_a_fix(recorded):
     [waiters] = [quantity for quantity in change["quantities"] if quantity["name"] == "commit-lock waiters, mean"]
     assert waiters["before"] > 10 and waiters["after"] == 0
     assert "gone" in pgdrill("compare", before, after).stdout
+
+
+def test_a_listener_in_one_long_statement_is_not_advised_a_timeout_for_idle_ones(tmp_path):
+    def keep_running(reading):
+        for session in reading["sessions"]:
+            session.update(state="active", event="Timeout/PgSleep", seconds=90)
+
+    edit_readings(run := unpack("forgotten-transaction", tmp_path), "stuck-sessions", keep_running)
+    fix = harmful(*results_of(run))["stalled-listener"]["fix"]
+    assert "statement_timeout" in fix and "idle_in_transaction" not in fix
+
+
+def test_deliveries_are_held_against_the_notifications_of_the_same_windows(tmp_path):
+    """Where deliveries were not counted, NOTIFY is made to run at half its rate."""
+    run = unpack("fan-out", tmp_path)
+    [before] = results_of(run)
+    for path in run.glob("measurements/*.json"):
+        capture = json.loads(path.read_text())
+        kinds = {reading["reading"]: reading for reading in capture["readings"]}
+        if "traffic" in kinds and "deliveries" not in kinds:
+            capture["load"]["notifications"] /= 2
+            for sent in kinds["traffic"]["sent"]:
+                sent[2] //= 2
+            path.write_text(json.dumps(capture))
+    [after] = results_of(run)
+    assert after["notifications_per_second"] < 0.7 * before["notifications_per_second"]
+    [channel] = after["channels"]
+    assert channel["deliveries_per_second"] / channel["notifies_per_second"] == pytest.approx(
+        channel["listeners"], rel=0.1
+    )

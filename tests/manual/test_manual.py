@@ -8,7 +8,7 @@ import pytest
 from support.attach import server
 from support.programs import PGDRILL, ROOT, system_prefix
 
-PAGES = [ROOT / "README.md", ROOT / "flamegraphs" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*ROOT.glob("*.md"), ROOT / "flamegraphs" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def follow(tutorial, folder, shortened, **variables):
@@ -44,7 +44,7 @@ def test_the_tutorial_on_a_slow_server(tmp_path):
 @pytest.mark.compiles
 def test_the_tutorial_on_a_patch(tmp_path):
     """So brief a run may have any verdict. That nolock is faster is tested on the recording `100x1`."""
-    said = follow("tutorial-patch.md", tmp_path, {"--yes": "--yes --time 1"})
+    said = follow("tutorial-patch.md", tmp_path, {"--yes": "--yes --time 1 --allow-busy"})
     assert re.search(r"^100x1 +stock +mine +\d.* (faster|slower|same|unclear)", said, re.M)
     assert "--build=mine=patches/from-15.patch" in said
 

@@ -1,11 +1,9 @@
 """What the passes show of a build that takes no commit lock."""
 
 import json
-import shutil
-import subprocess
 
 import pytest
-from support.attach import open_folder, server, watch
+from support.attach import server, watch
 from support.collect import workbench
 from support.incidents import Stage
 

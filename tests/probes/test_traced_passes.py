@@ -36,8 +36,8 @@ def single():
 
 
 def collectors(pass_name):
-    [window] = WINDOWS[pass_name]
-    return window.collectors
+    """Those of all its windows, to run together."""
+    return [collector for window in WINDOWS[pass_name] for collector in window.collectors]
 
 
 def kills_by_cause(signals):

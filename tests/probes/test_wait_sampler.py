@@ -34,7 +34,7 @@ def test_names_the_holder_of_the_commit_lock_and_counts_its_waiters(server, tmp_
     roles |= {listener.pid: "listener" for listener in server.listeners.all}
     with stuck_commit(server.cluster, holder) as queue:
         queue(*waiters)
-        result = record(tmp_path, target, WINDOWS["waits"][0].collectors, lambda: (NO_LOAD, roles))
+        result = record(tmp_path, target, WINDOWS["waits"][1].collectors, lambda: (NO_LOAD, roles))
 
     sample = reading(result, WaitEvents).samples[0]
     assert (sample.lock_waiters, sample.lock_holder_event) == (2, "IPC/SyncRep")
@@ -47,7 +47,7 @@ def test_names_the_holder_of_the_commit_lock_and_counts_its_waiters(server, tmp_
     }
     assert "Client/ClientRead" not in [item.event for item in sample.events if item.role == "other"]
     assert "secret" not in repr(result)
-    assert result.not_measured["commit-lock"] == "remote"
+    assert result.not_measured["run-queue"] == "remote"
     for session in (holder, *waiters):
         session.close()
 

@@ -1,27 +1,16 @@
 """A stored reading that physics rules out is missing with a reason, and no real one is."""
 
-import json
 import shutil
 
 import pytest
 from support.collect import ids
 from support.programs import FIXTURES
-from support.recordings import RECORDINGS, results_of, unpack
+from support.recordings import RECORDINGS, edit_readings, results_of, unpack
 
 from pgdrill.runs.reader import open_run
 
 WRAPPED_NS = 2**64 - 4058
 """A difference of -4,058 ns, read as unsigned."""
-
-
-def edit(run, tag, change):
-    """Changes each stored reading of one kind, and its capture."""
-    for path in run.glob("measurements/*.json"):
-        capture = json.loads(path.read_text())
-        for reading in capture.get("readings", []):
-            if reading["reading"] == tag:
-                change(reading)
-        path.write_text(json.dumps(capture))
 
 
 @pytest.mark.parametrize("name", RECORDINGS)
@@ -44,7 +33,7 @@ def test_no_recorded_reading_breaks_its_bounds(tmp_path, name):
     ],
 )
 def test_an_impossible_reading_is_missing_with_its_reason(tmp_path, tag, change):
-    edit(run := unpack("1x1", tmp_path), tag, change)
+    edit_readings(run := unpack("1x1", tmp_path), tag, change)
     [result] = results_of(run)
     assert "impossible" in result["not_measured"][tag] and "impossible-reading" in ids(result["warnings"])
     assert result["tps"]["mean"] > 0

@@ -6,7 +6,6 @@ from collections import Counter
 import pytest
 from support.profiles import STACKS
 
-from pgdrill.stacks.binaries import open_binary
 from pgdrill.stacks.elf import Elf
 from pgdrill.stacks.inputs import read_profile
 from pgdrill.stacks.perf_data import read_by_pid
@@ -63,8 +62,6 @@ def test_without_addr2line_the_symbols_remain(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert named(program) == ("main", "exported", "innermost")
     assert "install binutils" in capsys.readouterr().err
-
-
 
 
 def test_a_cut_binary_has_no_symbols(tmp_path):

@@ -130,7 +130,21 @@ def reading(result, kind):
 @contextlib.contextmanager
 def perf_stat(cgroup, event):
     """Count a tracepoint in a cgroup, with no part of pgdrill's probes. The count is in the list afterwards."""
-    argv = ["perf", "stat", "-x", ",", "-a", "-e", event, "-G", cgroup.relative_to(cgroup_mount()), "--", "sh", "-c", "echo; cat"]
+    argv = [
+        "perf",
+        "stat",
+        "-x",
+        ",",
+        "-a",
+        "-e",
+        event,
+        "-G",
+        cgroup.relative_to(cgroup_mount()),
+        "--",
+        "sh",
+        "-c",
+        "echo; cat",
+    ]
     pipe, counts = subprocess.PIPE, []
     with spawn(with_tracefs(argv), stdin=pipe, stdout=pipe, stderr=pipe) as perf:
         assert perf.stdout.readline(), perf.stderr.read()

@@ -121,3 +121,13 @@ def unpack(name, folder):
 def results_of(run):
     """The results of a run's summary, as `pgdrill summary` gives them."""
     return json.loads(pgdrill("summary", run, "--format", "json").stdout)["results"]
+
+
+def edit_readings(run, tag, change):
+    """Call `change` on the JSON of each stored reading of one kind."""
+    for path in run.glob("measurements/*.json"):
+        capture = json.loads(path.read_text())
+        for reading in capture.get("readings", []):
+            if reading["reading"] == tag:
+                change(reading)
+        path.write_text(json.dumps(capture))

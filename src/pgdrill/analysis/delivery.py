@@ -23,15 +23,19 @@ def delivery(evidence: Evidence) -> DeliveryResult:
 
 
 def deliveries_per_notify(evidence: Evidence) -> float | None:
-    """Both counts are of the same time. A steady load's receipts are not those of its turns alone, but its NOTIFYs are."""
+    """Both counts are of the same time. A steady load has all of its receipts, but only its turns' NOTIFYs."""
     if evidence.live:
-        return quotient((sum(found.by_channel.values()), load.notifications) for found, load in evidence.readings(Deliveries))
+        return quotient(
+            (sum(found.by_channel.values()), load.notifications) for found, load in evidence.readings(Deliveries)
+        )
     restarted = evidence.blocks and all(block.conditions.method == "restarted" for block in evidence.blocks.values())
     pairs = []
     for load in evidence.loads:
         if load.delivery and load.notifications and load.transactions:
             transactions = load.delivery.transactions or (load.transactions if restarted else None)
-            pairs.append((load.delivery.received, transactions and transactions * load.notifications / load.transactions))
+            pairs.append(
+                (load.delivery.received, transactions and transactions * load.notifications / load.transactions)
+            )
     return quotient(pairs)
 
 

@@ -62,8 +62,6 @@ def _coverage(result: Result, evidence: Evidence) -> Iterator[Notice]:
         )
 
 
-
-
 def _order(result: Result) -> Iterator[Notice]:
     delivery = result.delivery
     if delivery.out_of_order:

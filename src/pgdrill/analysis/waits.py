@@ -9,7 +9,18 @@ from msgspec.structs import astuple
 from pgdrill.analysis.evidence import Evidence, quotient
 from pgdrill.analysis.results import Waits, WaitShare
 from pgdrill.analysis.spreads import spread
-from pgdrill.runs.schema import Capture, CommitLock, Load, LockTime, OffCpuProfile, Role, RunQueue, Signals, WaitEvents, WaitSample
+from pgdrill.runs.schema import (
+    Capture,
+    CommitLock,
+    Load,
+    LockTime,
+    OffCpuProfile,
+    Role,
+    RunQueue,
+    Signals,
+    WaitEvents,
+    WaitSample,
+)
 
 
 def waits(evidence: Evidence) -> Waits:

@@ -102,7 +102,7 @@ class DiffFinder:
                             files.append((member.name, self._counted(file.read(self._bytes_left + 1))))
             else:
                 return None
-        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
+        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, ValueError) as error:
             raise BadArchive(f"holds an archive that cannot be read: {error}") from None
         return [(PurePosixPath(name).name, content) for name, content in sorted(files)]
 

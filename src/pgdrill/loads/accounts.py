@@ -53,7 +53,13 @@ def settle(
             pace.said.add(notice.id)
             warn(f"{side.workload.label} on {side.cluster.name}: {notice.text}")
     sent = census.sent(result.transactions, sum(run.counts))
-    return replace(run.load, notifications=sent, estimated=census.estimates, clients_listen=census.clients_listen, delivery=delivery)
+    return replace(
+        run.load,
+        notifications=sent,
+        estimated=census.estimates,
+        clients_listen=census.clients_listen,
+        delivery=delivery,
+    )
 
 
 def audit_losses(side: Side, pace: Pace, loads: Sequence[Load]) -> None:

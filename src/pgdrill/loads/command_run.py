@@ -19,6 +19,7 @@ PATIENCE_SECONDS = 5
 
 _NEW_SESSION = re.compile(rf"^(\d+) \S* LOG:  connection authorized: (?!.*application_name={MONITOR_NAME})", re.M)
 _QUIET_SECONDS = 0.2  # without a receipt, when it is not certain how many are due
+_LAST_CHANCES = 3
 
 
 class CommandRun:
@@ -97,13 +98,15 @@ def drain(side: Side, received: int, goal: int | None, *, certain: bool) -> floa
     """Wait until listeners have `goal` receipts in all, or get no more. Returns how long the last one took to come."""
     listeners = side.listeners
     started = last_receipt = time.monotonic()
-    while listeners.all and received != goal:
+    last_chances = 0
+    # On a busy host the time may run out while the client has yet to read, so it is asked a few more times.
+    while listeners.all and received != goal and last_chances < _LAST_CHANCES:
         silent = time.monotonic() - last_receipt - listeners.drain_seconds
-        if silent > PATIENCE_SECONDS or (silent > _QUIET_SECONDS and not certain and _asleep(side)):
-            break
+        is_over = silent > PATIENCE_SECONDS or (silent > _QUIET_SECONDS and not certain and _asleep(side))
+        last_chances = last_chances + 1 if is_over else 0
         time.sleep(0.002)
         if (now := listeners.tally().received) > received:
-            received, last_receipt = now, time.monotonic()
+            received, last_receipt, last_chances = now, time.monotonic(), 0
     return last_receipt - started
 
 

@@ -13,8 +13,9 @@ from pgdrill.loads.latency import Times
 # Loads that wait only for each other and for a CPU stay below these. `benchmarks/pauses.py` measures both kinds.
 _STALLED_SHARE = 0.03
 _UNEVEN_SHARE = 0.05
-_MISCOUNTED_SHARE = 0.15
 
+_FEW_CORES = 0.5
+_LONG_SHARE = 0.1  # of a turn
 _STALL_FACTOR = 3  # A transaction has stalled for the time that it took beyond this many times the median.
 _PARTS_OF_A_TURN = 10
 _STANDARD_ERRORS = 3
@@ -30,6 +31,8 @@ class PausedLoad:
     turns: Times
     """A row for each measured turn, with its start and its end."""
     clients: int
+    cores: float
+    """How many the server and its clients kept busy during the turns."""
 
 
 def why_pauses_matter(load: PausedLoad, steal: float) -> str:
@@ -39,7 +42,7 @@ def why_pauses_matter(load: PausedLoad, steal: float) -> str:
     """
     if _stalled_share(load) > _STALLED_SHARE + steal:
         return "some transactions stall, and a stall may go on during a pause"
-    if _miscounted_share(load) > _MISCOUNTED_SHARE or _uneven_share(load) > _UNEVEN_SHARE:
+    if _mostly_waits(load) or _uneven_share(load) > _UNEVEN_SHARE:
         return "its transactions wait for something that goes on during a pause"
     return ""
 
@@ -55,12 +58,9 @@ def _stalled_share(load: PausedLoad) -> float:
     return float((stalls * chances).sum() / load.clients / (last - first))
 
 
-def _miscounted_share(load: PausedLoad) -> float:
-    """A wait that runs out in a pause ends its transaction just after it, before the turn is being measured."""
-    ends, span = np.sort(load.ends), load.turns[[0, -1], [0, 1]]
-    overall = np.diff(np.searchsorted(ends, span)).sum() / np.diff(span).sum()
-    measured = np.diff(np.searchsorted(ends, load.turns)).sum() / np.diff(load.turns).sum()
-    return float(abs(1 - measured / overall)) if overall else 1
+def _mostly_waits(load: PausedLoad) -> bool:
+    """Whether its usual transaction is long beside a turn, although hardly anything runs."""
+    return load.cores < _FEW_CORES and np.median(load.ends - load.starts) > _LONG_SHARE * np.diff(load.turns).mean()
 
 
 def _uneven_share(load: PausedLoad) -> float:

@@ -164,13 +164,14 @@ class SteadyTurns:
     def why_pauses_matter(self, timed: Sequence[Turn], steal: float) -> str:
         turns = [turn for turn in timed if isinstance(turn, _Turn)]
         cpu_seconds = sum((turn.cpu_seconds or 0) + sum(turn.client_seconds) for turn in turns)
+        cores = cpu_seconds / sum(turn.seconds for turn in turns)
         # While some of a crowd's clients wait, the others keep the CPUs full, and the throughput does not change.
-        if self._pace.clients > 1 and cpu_seconds > _SATURATED * self._cpus * sum(turn.seconds for turn in turns):
+        if self._pace.clients > 1 and cores > _SATURATED * self._cpus:
             return ""
         times = np.array([(start, end) for client in self._log.by_client.values() for _, start, end in client])
         starts, ends = self._running_time(times[~np.isnan(times[:, 0])]).T / 1e6
         edges = self._running_time(1e6 * np.array([(turn.start, turn.end) for turn in turns])) / 1e6
-        return why_pauses_matter(PausedLoad(starts, ends, edges, self._pace.clients), steal)
+        return why_pauses_matter(PausedLoad(starts, ends, edges, self._pace.clients, cores), steal)
 
     def loads(self, turns: Sequence[Turn]) -> list[Load]:
         """As one. Its delivery is that of the whole load, since a notification may arrive in a later turn."""

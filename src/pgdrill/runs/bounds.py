@@ -34,8 +34,8 @@ def drop_impossible(measurement: Measurement, manifest: Manifest) -> None:
     """Takes out what breaks its limits, and records why it is missing."""
     if isinstance(measurement, Block):
         for side in measurement.sides:
-            for load in side.slices:
-                side.warnings += _drop_cpu_time(load, _extent(load.seconds, load, manifest))
+            for timed in side.slices:
+                side.warnings += _drop_cpu_time(timed, _extent(timed.seconds, timed, manifest))
         return
     if not (load := measurement.load):
         return
@@ -117,7 +117,11 @@ def _limits(reading: Reading, extent: _Extent) -> Iterator[Limit]:
 
 def _durations(what: str, times: Histogram, extent: _Extent, at_once: int) -> Iterator[Limit]:
     longest = extent.seconds + _HEAD_START_SECONDS
-    yield f"the seconds of the longest of its {what}", max((low for low, _, _ in times.buckets), default=0) / 1e6, longest
+    yield (
+        f"the seconds of the longest of its {what}",
+        max((low for low, _, _ in times.buckets), default=0) / 1e6,
+        longest,
+    )
     yield f"the seconds of all its {what}", (times.total_us or 0) / 1e6, longest * at_once
 
 
@@ -149,7 +153,9 @@ def _missed_signals(reading: Reading, capture: Capture, load: Load) -> str | Non
     if load.delivery:
         sent = (load.notifications or 0) if load.delivery.expected else 0
     else:
-        senders = {pid: count for t in capture.readings if isinstance(t, schema.Traffic) for pid, count in t.commits.items()}
+        senders = {
+            pid: count for t in capture.readings if isinstance(t, schema.Traffic) for pid, count in t.commits.items()
+        }
         found = [deliveries.by_listener for deliveries in capture.readings if isinstance(deliveries, schema.Deliveries)]
         to_others = sum(count for counts in found for pid, count in counts.items() if pid not in senders)
         sent = min(to_others, sum(senders.values()))

@@ -40,8 +40,8 @@ WITH sessions AS MATERIALIZED (
     SELECT next_xid, next_xid - coalesce(%(last_xid)s::int8, next_xid) AS new
     FROM (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::int8) AS snapshot (next_xid)
 ), outcomes AS MATERIALIZED (
-    SELECT pg_xact_status((next_xid - 1 - floor((number + random()) * new / least(new, {_SAMPLED_XIDS}))::int8)::text::xid8)
-    FROM xids, generate_series(0, least(new, {_SAMPLED_XIDS}) - 1) AS number
+    SELECT pg_xact_status((next_xid - 1 - floor((number + random()) * new / sampled)::int8)::text::xid8)
+    FROM xids, least(new, {_SAMPLED_XIDS}) AS sampled, generate_series(0, sampled - 1) AS number
 )
 SELECT extract(epoch FROM statement_timestamp())::float8, (SELECT next_xid FROM xids),
     (SELECT avg((status = 'aborted')::int)::float8 FROM outcomes AS found (status) WHERE status <> 'in progress'),
@@ -112,7 +112,7 @@ def _unescaped_row(row: Row) -> Row:
 
 
 def _unescaped(text: str | None) -> str | None:
-    """Names are taken to be UTF-8, and any other byte is spelled out. The probes read channels' names in the same way."""
+    """Names are taken to be UTF-8, and any other byte is spelled out, as it is in the probes' channels."""
     if not text:
         return text
     data = re.sub(rb"\\([0-3][0-7]{2})|\\\\", lambda found: bytes([int(found[1] or b"134", 8)]), text.encode())

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path

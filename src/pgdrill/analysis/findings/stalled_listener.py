@@ -52,7 +52,9 @@ def _fix(session: Seen, major: int) -> str:
         return f"give LISTEN a connection of its own, or have its transaction commit more often{timeout}"
     if session.stuck.state.startswith("idle"):
         return "end its transaction, and set idle_in_transaction_session_timeout"
-    return "cancel its statement with pg_cancel_backend(), set statement_timeout, and give LISTEN a connection of its own"
+    return (
+        "cancel its statement with pg_cancel_backend(), set statement_timeout, and give LISTEN a connection of its own"
+    )
 
 
 def _blocked(one: Seen) -> bool:

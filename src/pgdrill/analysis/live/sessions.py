@@ -53,7 +53,16 @@ class Seen:
         return replace(self.who, pid=0)
 
 
-_TALLIES = ("lock_waits", "lock_holds", "statements", "listens", "unlistens", "stopped", "renames", "transactions_ended")
+_TALLIES = (
+    "lock_waits",
+    "lock_holds",
+    "statements",
+    "listens",
+    "unlistens",
+    "stopped",
+    "renames",
+    "transactions_ended",
+)
 STORM = 1000
 """Calls of NOTIFY in one transaction."""
 

@@ -38,7 +38,8 @@ def attach(
     pid: PidOption = None,
     redact: RedactOption = False,
     fail_on: Annotated[
-        FailOn | None, typer.Option(help="Exit with status 1 if a finding is at least this severe, or if it cannot tell.")
+        FailOn | None,
+        typer.Option(help="Exit with status 1 if a finding is at least this severe, or if it cannot tell."),
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Default: under results/.")] = None,
     form: FormatOption = Format.TEXT,

@@ -1,9 +1,7 @@
 """Probes that stay attached from one window to the next, since starting bpftrace costs more than they do."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import ClassVar
 
 from pgdrill.collect.collectors.bpftrace import ProbeCollector

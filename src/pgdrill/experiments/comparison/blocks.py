@@ -22,7 +22,7 @@ from pgdrill.loads.steady import Impatient, SteadyTurns
 from pgdrill.loads.turns import Turns
 from pgdrill.runs.busy_host import total_usage
 from pgdrill.runs.names import cell_stem, workload_label, workload_stem
-from pgdrill.runs.schema import Block, Notice, Slices
+from pgdrill.runs.schema import Block, Cell, Notice, Slices
 from pgdrill.runs.writer import RunWriter
 from pgdrill.system.progress import Task
 
@@ -42,9 +42,14 @@ class Blocks:
     """Why no load of this workload may be paused, once trying has shown it."""
 
     def take(self, number: int) -> None:
-        """Measure whatever of this block the run does not have yet."""
-        name = workload_stem(self.workload.scenario.name, self.workload.params, f"block-{number}")
-        timed = "timing" in self.plan.passes and name not in self.writer.run.measurements
+        """Measure whatever of this block the run does not have yet, and again any earlier one that is outdated."""
+        self._complete(number)
+        while outdated := [earlier for earlier in range(number) if self._is_outdated(earlier)]:
+            self._complete(outdated[0])
+
+    def _complete(self, number: int) -> None:
+        name = self._name(number)
+        timed = "timing" in self.plan.passes and (name not in self.writer.run.measurements or self._is_outdated(number))
         while timed or self._windows_due(number):
             try:
                 return self._take(number, name, timed)
@@ -53,6 +58,18 @@ class Blocks:
             except Impatient as error:
                 self.unsteady = str(error)
         return None
+
+    def _name(self, number: int) -> str:
+        return workload_stem(self.workload.scenario.name, self.workload.params, f"block-{number}")
+
+    def _is_outdated(self, number: int) -> bool:
+        """Whether it took short turns at a point that has since been found to need long ones."""
+        block = self.writer.run.measurements.get(self._name(number))
+        return isinstance(block, Block) and any(
+            side.conditions.method == "steady" and not side.conditions.long_turns
+            for side in block.sides
+            if _label(side.cell) in self.retakes.long_turns
+        )
 
     def _windows_due(self, number: int) -> bool:
         """Only running the script tells its points, so a block without timing is known by those measured before."""
@@ -81,7 +98,9 @@ class Blocks:
                 while self._advance_together(sides):
                     self.inputs.keep_measured(sides[0])
                     measured = True
-                    point = Point(self.plan, self.writer, self.progress, self.retakes, _label(sides), number, shuffler)
+                    point = Point(
+                        self.plan, self.writer, self.progress, self.retakes, _label(sides[0].cell), number, shuffler
+                    )
                     block.sides += self._measure(point, sides, timed)
                     transcript += point.transcript
             except ConnectionLimit as limit:
@@ -132,13 +151,14 @@ class Blocks:
         assert sides[0].call
         pin = self.plan.pin_for(self.workload, sides[0].call.at)
         reason = self.unsteady or next((pace.unsteady for pace in paces if pace.unsteady), "")
+        why_long = self.retakes.long_turns.get(_label(baseline.cell), "")
         return [
             RestartedTurns(side, pace, replace(place(side, pin), reason=reason, throttled=pace.throttled))
             if reason
-            else SteadyTurns(side, pace, pin, resources, self.retakes.long_turns.get(_label(sides), ""))
+            else SteadyTurns(side, pace, pin, resources, why_long)
             for side, pace in zip(sides, paces, strict=True)
         ]
 
 
-def _label(sides: list[Side]) -> str:
-    return workload_label(sides[0].cell.scenario, sides[0].cell.params)
+def _label(cell: Cell) -> str:
+    return workload_label(cell.scenario, cell.params)

@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Self
 
 from pgdrill.host.usage import UsageMeter
 from pgdrill.loads.turns import Turn, Turns
 from pgdrill.runs.busy_host import MOST_TAKEN, describe_usage, is_busy
-from pgdrill.runs.schema import HostUsage
+from pgdrill.runs.names import workload_label
+from pgdrill.runs.reader import Run
+from pgdrill.runs.schema import Block, HostUsage
 from pgdrill.system.progress import say, warn
 
 _MOST_RETAKES = 2
@@ -24,9 +27,20 @@ class Retakes:
     """What a run has learnt from the measurements that it threw away."""
 
     allow_busy: bool
-    long_turns: dict[str, str] = field(default_factory=dict)
+    long_turns: dict[str, str]
     """Why a point needs long turns, by the point's label."""
     _busy_in_a_row: int = 0
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        """A run that is resumed knows already which points need long turns."""
+        sides = (side for block in run.measurements.values() if isinstance(block, Block) for side in block.sides)
+        reasons = {
+            workload_label(side.cell.scenario, side.cell.params): side.conditions.reason
+            for side in sides
+            if side.conditions.long_turns
+        }
+        return cls(run.manifest.allow_busy, reasons)
 
     def check(self, point: str, timed: Mapping[Turns, Sequence[Turn]], usage: HostUsage | None) -> None:
         """Raises Retake unless these turns stand. `usage` is the host's during them."""
@@ -40,7 +54,7 @@ class Retakes:
         for load, turns in timed.items():
             if reason := load.why_pauses_matter(turns, steal):
                 self.long_turns[point] = reason
-                say(f"{point} takes long turns from here on, because {reason}.")
+                say(f"{point} is measured again in long turns, because {reason}.")
                 raise Retake
 
     def _retake_unless_it_stays_busy(self, usage: HostUsage) -> None:

@@ -95,7 +95,7 @@ def _measure(plan: Plan, bench: Bench, writer: RunWriter, inputs: Inputs, standi
     each = (timing * plan.seconds + sum(map(plan.window_seconds, plan.windows))) * len(plan.builds)
     names = ", ".join(build.info.name for build in plan.builds)
     with progress.task(f"Measuring {names} into {writer.run.path}", each * len(plan.workloads)) as task:
-        retakes = Retakes(plan.allow_busy)
+        retakes = Retakes.of(writer.run)
         workloads = [Blocks(plan, bench, workload, writer, task, retakes, inputs) for workload in plan.workloads]
         if plan.open_ended:
             # An interval allows for all of the run's comparisons, and only running a script tells its points.
