@@ -6,7 +6,7 @@ import pytest
 from support.made_up_runs import add_blocks, made_up_run
 from support.programs import pgdrill
 
-from pgdrill.runs.schema import Delivery, Load
+from pgdrill.runs.schema import Delivery, Load, Notice
 
 
 def loads(tps, deliveries):
@@ -51,3 +51,10 @@ def test_a_fault_on_either_side_fails_the_gate(tmp_path, build, fault, verb):
     assert (
         f"invalid: {build} {verb} notifications" in pgdrill("compare", tmp_path, "--fail-if-slower=5", status=1).stderr
     )
+
+
+def test_a_load_that_was_edited_meanwhile_has_no_verdict(tmp_path):
+    with made_up_run(tmp_path) as writer:
+        writer.run.manifest.warnings.append(Notice("inputs-changed", "load.sql changed during the run."))
+        add_blocks(writer, "s", {}, {"stock": loads(1000, 500), "nolock": loads(1400, 700)})
+    assert "edited during the run" in pgdrill("compare", tmp_path, "--fail-if-slower=5", status=1).stderr

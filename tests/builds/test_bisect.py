@@ -3,10 +3,12 @@
 import json
 
 import pytest
+from support.made_up_runs import add_blocks, made_up_run, steady
 from support.programs import pgdrill, system_prefix
 
 from pgdrill.builds.history import History
 from pgdrill.experiments.bisection import first_bad
+from pgdrill.runs.schema import Delivery
 
 MAKEFILE = """BIN = $(DESTDIR)/usr/local/pgsql/bin
 install:
@@ -69,3 +71,24 @@ def test_a_bisection_skips_what_does_not_compile_or_crashes_and_leaves_the_check
     assert {step["subject"] for step in found["steps"] if step["answer"] == "skipped"} == {"broken", "crashes"}
     assert {path: path.read_bytes() for path in shop.source.rglob("*") if path.is_file()} == before
     assert "not an ancestor" in pgdrill(*words, "--good", "HEAD", "--bad", "HEAD~1", status=2, cwd=shop.root).stderr
+
+
+def test_a_commit_that_loses_notifications_is_bad_although_it_is_faster(shop, monkeypatch):
+    """The runs are made up. Commits are slower from the second on, and lose notifications from the fifth."""
+    commits = commit_all(shop, map(str, range(8)))
+
+    def measure(plan, folder, **options):
+        name = plan.builds[1].name
+        number = commits.index(plan.builds[1].git_ref)
+        loads = {"good": steady(1000, 1001, 999), name: steady(*[1400 if number >= 4 else 900] * 3)}
+        loads[name][0].delivery = Delivery(
+            expected=10, received=5, received_at_end=5, drain_seconds=0, lost=5 if number >= 4 else 0
+        )
+        with made_up_run(folder, builds=list(loads)) as writer:
+            add_blocks(writer, "1x1", {}, loads)
+
+    monkeypatch.setattr("pgdrill.cli.bisection.provide_builds", lambda specs, source: specs)
+    monkeypatch.setattr("pgdrill.cli.bisection.run_comparison", measure)
+    monkeypatch.setattr("pgdrill.host.setup.ensure_packages", lambda **options: None)
+    said = pgdrill("bisect", "1x1", "--source", shop.source, "--good", commits[0], cwd=shop.root).stdout
+    assert f"The first bad commit is:\n  {commits[4]}" in said and "loses or duplicates" in said

@@ -208,3 +208,10 @@ def test_deliveries_are_held_against_the_notifications_of_the_same_windows(tmp_p
     assert channel["deliveries_per_second"] / channel["notifies_per_second"] == pytest.approx(
         channel["listeners"], rel=0.1
     )
+
+
+def test_a_profile_with_low_coverage_gives_no_cost_of_a_notify(tmp_path):
+    run = unpack("fan-out", tmp_path)
+    edit_readings(run, "cpu-profile", lambda reading: reading.update(cpu_seconds=1.5 * reading["sampled_seconds"]))
+    [result] = results_of(run)
+    assert result["per_notify"]["cpu_us"] is None and "too little" in result["not_measured"]["CPU time per NOTIFY"]

@@ -120,6 +120,8 @@ def _unless_withheld(comparison: Comparison, base: Evidence, other: Evidence, fa
     if fault:
         return replace(without_ratios, verdict="invalid", withheld=fault)
     for side in (base, other):
+        if any(notice.id == "inputs-changed" for notice in side.run.manifest.warnings):
+            return replace(without_ratios, verdict="unclear", withheld="its SQL was edited during the run")
         if side.rests_on_busy_blocks and not side.run.manifest.allow_busy:
             reason = f"{busy_host_cause(side)}. Measure on a quiet host, or add --allow-busy"
             return replace(without_ratios, verdict="unclear", withheld=reason)

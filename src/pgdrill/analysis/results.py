@@ -285,7 +285,7 @@ class Comparison(Struct, kw_only=True):
     warnings: list[Notice] = []
     metrics: dict[Metric, MetricRatio] = {}  # those of COSTS that both builds have
     throttled: bool = False  # at a fixed rate the tps says nothing, and its verdict is always `unclear`
-    withheld: str | None = None  # why there is no ratio: a build is invalid, or the host stayed busy
+    withheld: str | None = None  # why there is no ratio: a build is invalid, the host stayed busy, or the SQL changed
 
     @property
     def is_about_tps(self) -> bool:

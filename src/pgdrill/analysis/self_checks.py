@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from pgdrill.analysis.cross_checks import cross_checks
-from pgdrill.analysis.evidence import Evidence
+from pgdrill.analysis.evidence import Evidence, quotient
 from pgdrill.analysis.load_checks import blocks_left_out, throughput_doubts, young_backends
 from pgdrill.analysis.results import Result
 from pgdrill.analysis.stack_checks import check_stacks
@@ -50,15 +50,21 @@ def _connecting(profile: Profile, evidence: Evidence) -> Iterator[Notice]:
         )
 
 
+def has_low_coverage(evidence: Evidence) -> bool:
+    """Whether the profile lacks so much of the server's CPU time that its shares cannot be trusted."""
+    profiles = [reading for reading, _ in evidence.readings(CpuProfile)]
+    coverage = quotient((profile.sampled_seconds, profile.cpu_seconds) for profile in profiles)
+    chance = 2 / math.sqrt(sum(profile.samples for profile in profiles) or 1)  # two standard deviations of a count
+    enough = sum(profile.cpu_seconds or 0 for profile in profiles) >= _ENOUGH_CPU_SECONDS
+    return coverage is not None and coverage * (1 + chance) < _LOW_COVERAGE and enough
+
+
 def _coverage(result: Result, evidence: Evidence) -> Iterator[Notice]:
-    cpu_seconds = sum(reading.cpu_seconds or 0 for reading, _ in evidence.readings(CpuProfile))
-    coverage = result.profile.coverage
-    chance = 2 / math.sqrt(result.profile.samples or 1)  # two standard deviations of a count
-    if coverage is not None and coverage * (1 + chance) < _LOW_COVERAGE and cpu_seconds >= _ENOUGH_CPU_SECONDS:
+    if result.profile.coverage is not None and has_low_coverage(evidence):
         yield Notice(
             "low-coverage",
-            f"The profile covers only {coverage:.0%} of the server's CPU time, so its "
-            "shares may be skewed. Run `pgdrill doctor` to see what this host allows.",
+            f"The profile covers only {result.profile.coverage:.0%} of the server's CPU time, so no CPU time is split "
+            "by its shares. Run `pgdrill doctor` to see what this host allows.",
         )
 
 

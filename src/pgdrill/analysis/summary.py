@@ -21,7 +21,7 @@ from pgdrill.analysis.probed_functions import probed_functions
 from pgdrill.analysis.profiles import KINDS, TAGS, DamagedProfile, Kind, cell_profile, over_untraced
 from pgdrill.analysis.results import Estimate, HostShares, ProfileResult, Result, Summary, WindowTime
 from pgdrill.analysis.run_profiles import run_profiles
-from pgdrill.analysis.self_checks import self_checks
+from pgdrill.analysis.self_checks import has_low_coverage, self_checks
 from pgdrill.analysis.studies.ping_pong import ping_pong_studies
 from pgdrill.analysis.studies.scaling import fit_study
 from pgdrill.analysis.sweeps import find_sweeps
@@ -123,8 +123,11 @@ def _profiles(evidence: Evidence) -> tuple[dict[Kind, Profile | None], dict[Kind
 
 def _cpu(evidence: Evidence, profile: Profile | None) -> tuple[float | None, dict[Role, float] | None]:
     """The bill's CPU time, and each role's share of it."""
+    skewed = has_low_coverage(evidence)
     if not evidence.live:
-        return cpu_us(evidence, unit_of(evidence)), _shares(profile)
+        return cpu_us(evidence, unit_of(evidence)), None if skewed else _shares(profile)
+    if skewed:
+        raise Unavailable("the profile covers too little of the server's CPU time to tell NOTIFY's share of it")
     parts = notify_cpu_us(evidence, profile)
     return sum(parts.values()), {role: part / sum(parts.values()) for role, part in parts.items()}
 

@@ -70,6 +70,8 @@ def audit_losses(side: Side, pace: Pace, loads: Sequence[Load]) -> None:
     transactions = sum(delivery.transactions or 0 for delivery in deliveries)
     if lost := audit(side, transactions, pace.tps, pace.clients):
         deliveries[-1].lost = (deliveries[-1].lost or 0) + lost
+        for load in loads:
+            load.notifications = None  # They were counted from the receipts.
 
 
 def receipts_between(

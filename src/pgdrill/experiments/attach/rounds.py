@@ -12,11 +12,14 @@ from pgdrill.experiments.attach.schedule import Schedule
 from pgdrill.experiments.attach.visit import ServerLost, server_errors
 from pgdrill.experiments.attach.windows import UNTRACED, tags_of, traced_windows
 from pgdrill.host.machine import tool_versions
-from pgdrill.runs.schema import TRACED_PASSES, Capture, Notice
+from pgdrill.runs.schema import TRACED_PASSES, Capture, CpuProfile, Notice, SyscallCheck
 from pgdrill.runs.writer import RunWriter
 from pgdrill.servers import describe
 from pgdrill.servers.locate import exclusive_cgroup
 from pgdrill.system.progress import Task, warn
+
+_BY_CGROUP = (CpuProfile, SyscallCheck)
+"""The readings that may hold whatever is in the server's cgroup."""
 
 
 @dataclass
@@ -84,7 +87,9 @@ class Rounds:
                 load = observer.let_pass(target, seconds)
             capture = take.read(load, observer.account(take.capture, load))
         if target.cgroup and target.postmaster and not exclusive_cgroup(target.postmaster):
-            text = "Another process joined the server's cgroup during a window, and its CPU time may be counted."
+            text = "Another process joined the server's cgroup during a window, so that window's CPU time is left out."
+            load.cpu_seconds = None
+            capture.readings = [reading for reading in capture.readings if not isinstance(reading, _BY_CGROUP)]
             capture.warnings.append(Notice("shared-cgroup", text))
         if window in self.functions and capture.not_measured:  # too hot, or not there: no later round tries again
             self.functions.remove(window)
