@@ -40,6 +40,11 @@ def test_what_counts_as_busy(cpus, busy, others, steal, expected):
     assert is_busy(HostUsage(seconds=1, capacity=cpus, busy=busy, other_programs=others, steal=steal)) == expected
 
 
+def test_a_busy_program_counts_although_the_load_leaves_it_little_time():
+    assert is_busy(HostUsage(seconds=1, capacity=2, busy=2, other_programs=0.07, steal=0, kept_waiting=0.93))
+    assert not is_busy(HostUsage(seconds=1, capacity=2, busy=2, other_programs=0.02, steal=0, kept_waiting=0.2))
+
+
 def test_a_program_that_is_no_descendant_is_counted_and_named(monkeypatch):
     """Other tests' programs may be busier, so there is no limit on how many are named."""
     for limit, value in {"_MOST_NAMES": 10_000, "_LEAST_NAMED_SHARE": 0, "_LEAST_NAMED_CORES": 0}.items():

@@ -32,6 +32,8 @@ class _Process:
     seconds: float
     children_seconds: float
     """The CPU time of the children that it has waited for."""
+    queued_seconds: float
+    """The time for which its threads have waited for a CPU."""
 
 
 class UsageMeter:
@@ -51,7 +53,7 @@ class UsageMeter:
         spent = {state: (ticks[state] - self._ticks[state]) / _TICKS_A_SECOND for state in ticks}
         if spent["all"] < capacity / 2:
             return None
-        own, by_name = _split(self._processes, _list_processes(self._own_cgroups))
+        own, kept_waiting, by_name = _split(self._processes, _list_processes(self._own_cgroups))
         busy = max(0, capacity - spent["idle"] - spent["steal"])
         others = max(0, busy - own)
         least = max(_LEAST_NAMED_SHARE * others, _LEAST_NAMED_CORES * seconds)
@@ -62,17 +64,19 @@ class UsageMeter:
             busy=busy,
             other_programs=others,
             steal=spent["steal"],
+            kept_waiting=kept_waiting,
             programs=named[:_MOST_NAMES],
         )
 
 
-def _split(before: dict[int, _Process], after: dict[int, _Process]) -> tuple[float, dict[str, float]]:
-    """Returns the CPU time of pgdrill's processes, and that of the others by name.
+def _split(before: dict[int, _Process], after: dict[int, _Process]) -> tuple[float, float, dict[str, float]]:
+    """Returns the CPU time of pgdrill's processes, the others' wait for a CPU, and their CPU time by name.
 
     Kernel threads count as pgdrill's, because they do its servers' disk writes.
     """
     ours_before, ours = _family(before), _family(after)
     own = _total(after, ours) - _total(before, ours_before)
+    kept_waiting = 0.0
     by_name: defaultdict[str, float] = defaultdict(float)
     for pid, process in after.items():
         earlier = before.get(pid)
@@ -82,7 +86,8 @@ def _split(before: dict[int, _Process], after: dict[int, _Process]) -> tuple[flo
         elif pid not in ours:
             children = process.children_seconds - (earlier.children_seconds if earlier else 0)
             by_name[process.name] += seconds + children
-    return own, by_name
+            kept_waiting += max(0, process.queued_seconds - (earlier.queued_seconds if earlier else 0))
+    return own, kept_waiting, by_name
 
 
 def _total(processes: dict[int, _Process], pids: set[int]) -> float:
@@ -114,8 +119,18 @@ def _list_processes(own_cgroups: Sequence[Path]) -> dict[int, _Process]:
                 in_own_cgroup=pid in members,
                 seconds=own_cpu_seconds(pid),
                 children_seconds=(int(fields[13]) + int(fields[14])) / _TICKS_A_SECOND,
+                queued_seconds=0 if pid in members else _queued_seconds(pid),
             )
     return processes
+
+
+def _queued_seconds(pid: int) -> float:
+    """It is 0 where the kernel keeps no such count."""
+    nanoseconds = 0
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            nanoseconds += int((thread / "schedstat").read_bytes().split()[1])
+    return nanoseconds / 1e9
 
 
 def _cpu_ticks(cpus: set[int]) -> dict[str, int]:

@@ -152,7 +152,10 @@ def _lwlocks(result: Result) -> Table:
             for one in lock.callers
             if one.wait_us + one.hold_us >= least / 2
         ]
-    notes = ["The probes' own cost is taken off each hold. Small ones are left out here, and are in the JSON."]
+    notes = [
+        "The probes' own cost is taken off each hold, and 0 is a hold too short to tell from it. "
+        "Small ones are left out here, and are in the JSON."
+    ]
     title = f"LWLocks, per {common_unit([result])}: {' on '.join(who(result))}"
     return Table(title, columns, rows, [*notes, *_slowed([result], "locks")])
 

@@ -8,14 +8,16 @@ from pgdrill.runs.schema import HostUsage
 MOST_TAKEN = 0.1
 """The share of the CPUs' time that may be taken. On a quiet VM, interrupts and an emulated disk take up to 0.04."""
 
+_MOST_WANTED = 0.4  # A hundred backends leave a busy program little time, but with it no CPU is ever idle.
 _SCARCE = 0.5  # While half of the CPUs are idle, each running process can have a whole core, even with SMT.
 
 
 def is_busy(usage: HostUsage | None) -> bool:
-    if not usage:
+    if not (usage and usage.capacity):
         return False
     wanted = usage.busy + usage.steal
-    crowded_out = usage.other_programs > MOST_TAKEN * usage.capacity and wanted > _SCARCE * usage.capacity
+    taken, demand = usage.other_programs / usage.capacity, (usage.other_programs + usage.kept_waiting) / usage.capacity
+    crowded_out = (taken > MOST_TAKEN or demand > _MOST_WANTED) and wanted > _SCARCE * usage.capacity
     # A load that mostly sleeps wants little CPU time, and a few ticks of steal mean nothing to it.
     stolen = usage.steal > MOST_TAKEN * max(wanted, usage.seconds)
     return crowded_out or stolen
@@ -30,13 +32,15 @@ def total_usage(usages: Sequence[HostUsage]) -> HostUsage:
         busy=sum(usage.busy for usage in usages),
         other_programs=sum(usage.other_programs for usage in usages),
         steal=sum(usage.steal for usage in usages),
+        kept_waiting=sum(usage.kept_waiting for usage in usages),
         programs=[name for name, _ in names.most_common(3)],
     )
 
 
 def describe_usage(usage: HostUsage) -> str:
     """Such as: other programs (gzip, cc1) took 48% of the CPUs' time."""
-    if usage.steal > usage.other_programs:
+    if usage.steal > MOST_TAKEN * usage.seconds and usage.steal > usage.other_programs:
         return f"the hypervisor gave {usage.steal / usage.capacity:.0%} of the CPUs' time to other machines (steal)"
     names = ", ".join(usage.programs) or "none that pgdrill can see"
-    return f"other programs ({names}) took {usage.other_programs / usage.capacity:.0%} of the CPUs' time"
+    more = ", and wanted much more" if usage.kept_waiting > usage.other_programs else ""
+    return f"other programs ({names}) took {usage.other_programs / usage.capacity:.0%} of the CPUs' time{more}"

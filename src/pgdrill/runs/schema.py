@@ -71,6 +71,7 @@ class HostUsage(Struct, kw_only=True):
     busy: float  # used by anything on the host
     other_programs: float  # the part of `busy` that pgdrill did not start
     steal: float  # for which the hypervisor ran something else
+    kept_waiting: float = 0  # for which the other programs that could be seen were waiting for a CPU
     programs: list[str] = []  # the names of the busiest other programs that could be seen
 
 
