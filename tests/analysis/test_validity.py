@@ -39,6 +39,15 @@ def test_fewer_deliveries_than_the_baseline(tmp_path, tps, deliveries, settings,
     assert comparison["verdict"] == verdict
 
 
+def test_hiding_settings_does_not_change_the_verdict_in_a_mail(tmp_path):
+    with made_up_run(tmp_path / "run") as writer:
+        stock, nolock = writer.run.manifest.builds
+        stock.settings, nolock.settings = {"app.notify": "always"}, {"app.notify": "never"}
+        add_blocks(writer, "s", {}, {"stock": loads(1000, 500), "nolock": loads(1400, 0)})
+    mail = pgdrill("share", tmp_path / "run").stdout
+    assert "faster" in mail and "invalid" not in mail and "always" not in mail
+
+
 @pytest.mark.parametrize("build", ["stock", "nolock"])
 @pytest.mark.parametrize(("fault", "verb"), [("lost", "loses"), ("duplicated", "duplicates")])
 def test_a_fault_on_either_side_fails_the_gate(tmp_path, build, fault, verb):

@@ -78,8 +78,8 @@ def test_a_listener_that_has_caught_up_is_no_longer_stuck(target, roster, blocke
 def test_a_blocked_listener_that_a_signal_has_just_woken_is_still_blocked(roster, blocked, monkeypatch):
     read_activity = roster_module.read_activity
 
-    def everything_is_running(session, since):
-        activity = read_activity(session, since)
+    def everything_is_running(*arguments):
+        activity = read_activity(*arguments)
         return activity._replace(rows=[row._replace(event="CPU") for row in activity.rows])
 
     monkeypatch.setattr(roster_module, "read_activity", everything_is_running)

@@ -23,7 +23,6 @@ _Levels = tuple[tuple[str, str], ...]
 class Binary(Elf):
     def __init__(self, path: str, root: Path) -> None:
         super().__init__(path, root)
-        self._file = root / path.lstrip("/")
         self._inlined: dict[int, _Levels] = {}
 
     def inlined(self, addresses: Iterable[int]) -> dict[int, Stack]:

@@ -48,8 +48,8 @@ def share(
         raise UsageError(f"{path} is of several hosts. Share one's part, such as {path / parts[0].folder}")
     refuse_secret_labels(run)
     files = choose_files(run, attach or [], omit or [])
+    summary = summarize(run)  # A verdict can depend on the settings, so this comes before they are hidden.
     run = replace(run, manifest=public_manifest(run.manifest, show or [], files))
-    summary = summarize(run)
     if not summary.results:
         raise PgdrillError(f"{path} holds no finished measurement")
     name = "pgdrill-" + re.sub(r"\D", "", run.manifest.started)[:14]

@@ -111,10 +111,15 @@ class Blocks:
         self.inputs.keep_opened()
         if timed:
             self.writer.save(f"raw/{name}.txt", "\n\n".join(transcript) + "\n")
-            manifest = self.writer.run.manifest
-            usages = [manifest.usage, *(side.usage for side in block.sides[:: len(self.plan.builds)])]
-            manifest.usage = total_usage(known) if (known := list(filter(None, usages))) else None
-            self.writer.add(name, block)
+            self._add_block(name, block)
+
+    def _add_block(self, name: str, block: Block) -> None:
+        """The builds of one point share their turns' span, so the host's usage in it counts once."""
+        run = self.writer.run
+        blocks = [kept for kept in (run.measurements | {name: block}).values() if isinstance(kept, Block)]
+        usages = [side.usage for kept in blocks for side in kept.sides[:: len(self.plan.builds)] if side.usage]
+        run.manifest.usage = total_usage(usages) if usages else None
+        self.writer.add(name, block)
 
     def _note_plain_settings(self, sides: list[Side]) -> None:
         """`share` shows the values of these settings, and hides the others."""
