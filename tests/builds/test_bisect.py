@@ -53,7 +53,9 @@ def test_the_first_bad_commit_is_found_wherever_it_is(shop):
 
 @pytest.mark.slow
 @pytest.mark.server
-def test_a_bisection_skips_what_does_not_compile_or_crashes_and_leaves_the_checkout_alone(shop):
+def test_a_bisection_skips_what_does_not_compile_or_crashes_and_leaves_the_checkout_alone(shop, monkeypatch):
+    """Other tests make its transactions stall, and the long turns that would follow are too noisy beside them."""
+    monkeypatch.setattr("pgdrill.loads.steady.why_pauses_matter", lambda load, steal: "")
     bindir = system_prefix() / "bin"
     (shop.source / "src/backend/Makefile").write_text(MAKEFILE.format(bin=bindir))
 
@@ -73,22 +75,37 @@ def test_a_bisection_skips_what_does_not_compile_or_crashes_and_leaves_the_check
     assert "not an ancestor" in pgdrill(*words, "--good", "HEAD", "--bad", "HEAD~1", status=2, cwd=shop.root).stderr
 
 
-def test_a_commit_that_loses_notifications_is_bad_although_it_is_faster(shop, monkeypatch):
-    """The runs are made up. Commits are slower from the second on, and lose notifications from the fifth."""
-    commits = commit_all(shop, map(str, range(8)))
+def bisect_made_up(shop, monkeypatch, commits, loads_of, status=0):
+    """`loads_of` gives the loads of a commit by its number. The good one has about 1,000 tps."""
 
     def measure(plan, folder, **options):
-        name = plan.builds[1].name
-        number = commits.index(plan.builds[1].git_ref)
-        loads = {"good": steady(1000, 1001, 999), name: steady(*[1400 if number >= 4 else 900] * 3)}
-        loads[name][0].delivery = Delivery(
-            expected=10, received=5, received_at_end=5, drain_seconds=0, lost=5 if number >= 4 else 0
-        )
+        build = plan.builds[1]
+        loads = {"good": steady(1000, 1001, 999), build.name: loads_of(commits.index(build.git_ref))}
         with made_up_run(folder, builds=list(loads)) as writer:
             add_blocks(writer, "1x1", {}, loads)
 
     monkeypatch.setattr("pgdrill.cli.bisection.provide_builds", lambda specs, source: specs)
     monkeypatch.setattr("pgdrill.cli.bisection.run_comparison", measure)
     monkeypatch.setattr("pgdrill.host.setup.ensure_packages", lambda **options: None)
-    said = pgdrill("bisect", "1x1", "--source", shop.source, "--good", commits[0], cwd=shop.root).stdout
+    return pgdrill("bisect", "1x1", "--source", shop.source, "--good", commits[0], cwd=shop.root, status=status)
+
+
+def test_a_commit_that_loses_notifications_is_bad_although_it_is_faster(shop, monkeypatch):
+    def slower_and_from_the_fifth_lossy(number):
+        loads = steady(*[1400 if number >= 4 else 900] * 3)
+        loads[0].delivery = Delivery(
+            expected=10, received=5, received_at_end=5, drain_seconds=0, lost=5 if number >= 4 else 0
+        )
+        return loads
+
+    commits = commit_all(shop, map(str, range(8)))
+    said = bisect_made_up(shop, monkeypatch, commits, slower_and_from_the_fifth_lossy).stdout
     assert f"The first bad commit is:\n  {commits[4]}" in said and "loses or duplicates" in said
+
+
+@pytest.mark.parametrize(
+    ("tps", "message"), [((1000, 1001, 999), "there is no regression"), ((200, 1200, 400), "it is unclear whether")]
+)
+def test_noise_is_not_taken_for_the_absence_of_a_regression(shop, monkeypatch, tps, message):
+    commits = commit_all(shop, "abc")
+    assert message in bisect_made_up(shop, monkeypatch, commits, lambda number: steady(*tps), status=1).stderr

@@ -64,8 +64,9 @@ class Steps:
             return
         if not ruling.fails:
             step = self.taken[-1]
+            found = "there is no regression to look for" if step.sure else "it is unclear whether there is a regression"
             raise PgdrillError(
-                f"there is no regression to look for: --bad has {step.ratio:.3f} times the {step.metric} of --good "
+                f"{found}: --bad has {step.ratio:.3f} times the {step.metric} of --good "
                 f"({step.low:.3f} to {step.high:.3f}). Try another scenario or --metric, or a longer --time"
             )
         if self.limit is None:
