@@ -65,6 +65,16 @@ def test_only_long_waits_by_the_clock_matter(clients, work, wait, matters, seed)
     assert bool(why_pauses_matter(paused_load(clients, work, wait, seed), steal=0)) == matters
 
 
+def test_bursts_in_a_few_turns_are_not_taken_for_a_pattern():
+    """A crowd has only three turns in a block, and its transactions end in bursts, at no fixed point of a turn."""
+    chance, turns = np.random.default_rng(0), np.array([(0, 0.5), (0.5, 1), (1, 1.5)])
+    alarms = 0
+    for _ in range(200):
+        ends = chance.uniform(0, 1.5, 12).repeat(100)
+        alarms += bool(why_pauses_matter(PausedLoad(ends - 0.1, ends, turns, clients=100, cores=1.8), steal=0))
+    assert alarms <= 4
+
+
 def test_a_stall_that_the_hypervisor_explains_does_not_matter():
     load = paused_load(1, about(0.0002), rarely(0.0005, 0.06), seed=1)
     assert "stall" in why_pauses_matter(load, steal=0)

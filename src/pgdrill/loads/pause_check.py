@@ -7,10 +7,11 @@ pause and is missing from the turns. These checks look for the traces that any s
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from pgdrill.loads.latency import Times
 
-# Loads that wait only for each other and for a CPU stay below these. `benchmarks/pauses.py` measures both kinds.
+# Loads that wait only for each other and for a CPU stay below these shares, as `benchmarks/pauses.py` checks.
 _STALLED_SHARE = 0.03
 _UNEVEN_SHARE = 0.05
 
@@ -18,7 +19,7 @@ _FEW_CORES = 0.5
 _LONG_SHARE = 0.1  # of a turn
 _STALL_FACTOR = 3  # A transaction has stalled for the time that it took beyond this many times the median.
 _PARTS_OF_A_TURN = 10
-_STANDARD_ERRORS = 3
+_CONFIDENCE = 0.999  # of Student's test, since a crowd of clients may have only two turns in a block
 
 
 @dataclass(frozen=True)
@@ -75,4 +76,5 @@ def _uneven_share(load: PausedLoad) -> float:
     ahead = np.cumsum(counts - counts.mean(axis=1, keepdims=True), axis=1)
     furthest = ahead[:, np.abs(ahead.sum(axis=0)).argmax()]
     standard_error = furthest.std(ddof=1) / np.sqrt(len(furthest))
-    return float(abs(furthest.sum()) / counts.sum()) if abs(furthest.mean()) > _STANDARD_ERRORS * standard_error else 0
+    beyond_chance = abs(furthest.mean()) > stdtrit(len(furthest) - 1, _CONFIDENCE) * standard_error
+    return float(abs(furthest.sum()) / counts.sum()) if beyond_chance else 0
