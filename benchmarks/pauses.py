@@ -1,6 +1,6 @@
 """Verdicts on loads that wait by the clock must agree with plain pgbench, and the usual loads must keep short turns.
 
-usage: pauses.py [RELEASE]. Run it as root. About 6 minutes, once PostgreSQL 18 is compiled.
+usage: pauses.py [RELEASE]. Run it as root. About 9 minutes, once PostgreSQL 18 is compiled.
 """
 
 import re
@@ -52,11 +52,16 @@ def plain_tps(clients, sql, what, settings):
         return float(re.search(r"tps = ([\d.]+)", run(argv, feed=sql.encode(), env=cluster.env).stdout)[1])
 
 
+def plain_ratio(clients, sql, sides):
+    base, other = (plain_tps(clients, sql, *side) for side in sides)
+    return other / base
+
+
 def pgdrill_ratio(clients, sql, sides):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "load.sql").write_text(sql)
         Path(folder, "load.sh").write_text(f'listeners 1\nmeasure pgbench -n -c {clients} -f "$HERE/load.sql"\n')
-        options = [f"--source={SOURCE}", "--passes=timing"]
+        options = [f"--source={SOURCE}", "--passes=timing", "--time=6"]
         for name, (what, settings) in zip("ab", sides, strict=True):
             options += [f"--build={name}={what}", *(f"--set={name}:{key}={value}" for key, value in settings.items())]
         return collect(Path(folder, "load.sh"), *options)["comparisons"][0]["ratio"]
@@ -64,8 +69,9 @@ def pgdrill_ratio(clients, sql, sides):
 
 def main():
     for name, (clients, sql, sides) in CASES.items():
-        rates = [[plain_tps(clients, sql, *side) for side in sides] for _ in range(3)]
-        plain, ours = statistics.fmean(other / base for base, other in rates), pgdrill_ratio(clients, sql, sides)
+        # The share that a fixed sleep takes depends on the host's speed, which drifts, so the two methods alternate.
+        pairs = [(plain_ratio(clients, sql, sides), pgdrill_ratio(clients, sql, sides)) for _ in range(4)]
+        plain, ours = map(statistics.fmean, zip(*pairs, strict=True))
         verdict(name, f"{ours:.3f}, and {plain:.3f} by plain pgbench", "within 5%", abs(ours / plain - 1) < 0.05)
     results = collect("--passes=timing", "--time=6")["results"]
     moved = sorted({result["scenario"] for result in results if result["conditions"]["long_turns"]})
