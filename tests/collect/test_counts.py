@@ -4,6 +4,8 @@ import pytest
 from support.collect import ids
 from support.programs import pgdrill
 
+from pgdrill.loads.accounts import settle
+
 pytestmark = pytest.mark.server
 
 LOAD = 'measure pgbench -n -f "$HERE/load.sql"'
@@ -110,7 +112,12 @@ def faulty(bench):
 
 
 @pytest.mark.compiles
-def test_a_loss_is_not_taken_for_the_folding_of_duplicates(faulty):
+def test_a_loss_is_not_taken_for_the_folding_of_duplicates_or_for_a_stall(faulty, monkeypatch):
+    def settle_after_a_slow_exit(run, *arguments):
+        run.ended += 5
+        return settle(run, *arguments)
+
+    monkeypatch.setattr("pgdrill.loads.steady.settle", settle_after_a_slow_exit)
     result = faulty(
         f"listeners 1 --channel lossy\n{LOAD}", "SELECT pg_notify('lossy', g::text) FROM generate_series(1, 4) g;"
     )

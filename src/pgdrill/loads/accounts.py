@@ -20,7 +20,7 @@ from pgdrill.runs.schema import Delivery, GroupDelivery, Load, Notice
 from pgdrill.system.progress import warn
 
 _STALLED_SHARE = 0.05  # of what it is owed
-_STALLED_TIME = 0.1  # of the load, at its end
+_LAST_PART = 0.1  # of the load, in which a stalled listener receives nothing
 
 
 def settle(
@@ -47,7 +47,7 @@ def settle(
     if any(one.call.name for one in listeners):
         names = dict.fromkeys(one.call.name for one in listeners)
         delivery.groups = [_group(name, run, census, latencies) for name in names]
-    delivery.warnings = [*_unheard(run, census), *_stalled(run, owed)]
+    delivery.warnings = [*_unheard(run, census), *_stalled(run, owed, log)]
     for notice in delivery.warnings:
         if census.notifications and notice.id not in pace.said:
             pace.said.add(notice.id)
@@ -168,14 +168,21 @@ def _unheard(run: CommandRun, census: Census) -> Iterator[Notice]:
     yield Notice("nothing-received", f"No listener received anything. {cause} If that is meant, give them --idle.")
 
 
-def _stalled(run: CommandRun, owed: Sequence[int]) -> Iterator[Notice]:
+def _last_part_began(run: CommandRun, log: TransactionLog | None) -> float:
+    """A Unix time. It goes by transactions where it can, since pauses and pgbench's exit take time and send nothing."""
+    if log:
+        return log.starts[int((1 - _LAST_PART) * len(log))] / 1e6
+    return run.ended - _LAST_PART * (run.ended - run.started)
+
+
+def _stalled(run: CommandRun, owed: Sequence[int], log: TransactionLog | None) -> Iterator[Notice]:
     """Listeners that lack the last of what they are owed, where others would lack some here and there."""
     short = [place for place, got in enumerate(run.counts) if owed[place] - got > _STALLED_SHARE * owed[place]]
     if not short or len(run.receipts) != sum(run.counts):
         return
     last = np.full(len(owed), run.started)
     np.maximum.at(last, run.receipts["listener"], run.receipts["microseconds"] / 1e6)
-    if stalled := [place for place in short if run.ended - last[place] > _STALLED_TIME * (run.ended - run.started)]:
+    if stalled := [place for place in short if last[place] < _last_part_began(run, log)]:
         first = stalled[0]
         group = run.side.listeners.all[first].call.name
         yield Notice(
