@@ -29,6 +29,7 @@ def test_waiting_behind_a_slower_commit_is_committing_and_not_reading():
     assert Events(read_maps("\n".join(lines)), 0).trip(5, 8).times[2:] == [20, 501, 502, 510, 520, 530]
 
 
+@pytest.mark.slow
 @pytest.mark.tracing
 @pytest.mark.compiles
 def test_the_cost_of_going_through_wal_is_shown(tmp_path):
@@ -50,6 +51,7 @@ def test_the_cost_of_going_through_wal_is_shown(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.tracing
 @pytest.mark.compiles
 def test_an_attach_counts_its_commits(tmp_path):
