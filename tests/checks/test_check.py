@@ -79,15 +79,19 @@ def test_targeted_wakeup_survives_a_full_channel_map(source):
             assert [heard.channel for heard in listener.notifies(timeout=60, stop_after=1)] == [channel]
 
 
-@pytest.mark.compiles
-@pytest.mark.parametrize("release", ["13", "15", "17", "18"])
-def test_every_shipped_patch_applies_without_fuzz(release, tmp_path):
+def files_that_the_patches_change(release):
     changed = [f"*/{name}" for name in ("async.[ch]", "ipc/procsignal.c", "transam/xact.c", "transam/xlog.c")]
     tarball = release_tarball(release)
     unpack = ["tar", "-xf", tarball, "--strip-components=1", "--wildcards", *changed]
-    stock = cache.entry(
+    return cache.entry(
         "excerpts", cache.key(tarball.name, changed), lambda into: subprocess.check_call(unpack, cwd=into)
     )
+
+
+@pytest.mark.compiles
+@pytest.mark.parametrize("release", ["13", "15", "17", "18"])
+def test_every_shipped_patch_applies_without_fuzz(release, tmp_path):
+    stock = files_that_the_patches_change(release)
     for name in shipped_names():
         tree = shutil.copytree(stock, tmp_path / name)
         if (name, release) == ("notify-through-wal", "13"):
@@ -96,6 +100,17 @@ def test_every_shipped_patch_applies_without_fuzz(release, tmp_path):
             continue
         apply_patch(shipped_patch(name), tree, int(release))
         assert subprocess.run(["diff", "-rq", stock, tree], capture_output=True).returncode == 1
+
+
+@pytest.mark.compiles
+@pytest.mark.parametrize("release", ["15", "17", "18"])
+def test_signal_dedup_fits_earlier_minor_releases(release, tmp_path):
+    """Minor releases of 2026 put a paragraph into ProcSignalInit, right after a line that the patch changes."""
+    tree = shutil.copytree(files_that_the_patches_change(release), tmp_path / "tree")
+    source = tree / "src/backend/storage/ipc/procsignal.c"
+    source.write_text(re.sub(r"\t/\*\n\t \* Publish the PID.*?\n\n", "", source.read_text(), flags=re.DOTALL))
+    apply_patch(shipped_patch("signal-dedup"), tree, int(release))
+    assert "pss_signalFlags" not in source.read_text().partition("\nProcSignalInit")[2]
 
 
 @pytest.mark.slow
