@@ -3,12 +3,14 @@
 import json
 import os
 import subprocess
+import time
 
 import pytest
 from support.attach import WITHOUT_ROOT
 from support.collect import ids, order_of_turns
 from support.programs import pgdrill, pgdrill_process
 
+from pgdrill.loads.client.listeners import Listeners
 from pgdrill.loads.client.program import SOURCE, libpq_flags
 
 pytestmark = pytest.mark.server
@@ -49,6 +51,23 @@ def test_notifications_are_counted_not_assumed(bench, setup, sql, each):
     assert (result["per_notify"]["cpu_us"] is None) == (each == 0)
     assert result["per_notify"]["kill"] is None
     assert "--passes" in result["not_measured"]["signals pass"]
+
+
+def test_receipts_that_arrive_while_pgdrill_is_held_up_are_counted(bench, monkeypatch):
+    """Two calls in a transaction make pgdrill repeat them, to tell folded notifications from lost ones."""
+    tally = Listeners.tally
+
+    def held_up(listeners):
+        counted = tally(listeners)
+        time.sleep(0.06)
+        return counted
+
+    monkeypatch.setattr(Listeners, "tally", held_up)
+    script = 'listeners 3 --channel c --drain 50ms\nmeasure pgbench -n -f "$HERE/load.sql"\n'
+    scenario = bench.scenario(script, load="BEGIN;\nNOTIFY c, 'same';\nNOTIFY c, 'same';\nCOMMIT;")
+    [result] = bench.results(scenario)
+    delivery = result["delivery"]
+    assert (delivery["expected"], delivery["lost"]) == (delivery["received"], 0)
 
 
 def test_a_load_that_only_sometimes_notifies_is_an_estimate(bench):

@@ -31,13 +31,14 @@ def counted_trial(side: Side, each: int, seconds: float) -> Trial:
     """Each client runs `each` transactions, in about `seconds`."""
     assert side.call
     offset, listeners = side.cluster.log_size(), side.listeners
+    before = listeners.tally().received
     run = CommandRun(side, None, ["-t", each], counting.OPTIONS)
     run.finish(seconds)
     log = side.cluster.log_since(offset)
     commits, audience = counting.read_commits(log), listeners.audience()
     due, received = counting.owed(commits, audience), sum(run.counts)
     if received < due and not counting.may_drop(commits):
-        received += _receive_more(side, due - received)
+        received = _await_receipts(side, before, due)
     lost, dropped = due - received, False
     if lost > 0 and counting.may_drop(commits):
         lost = due - _replay(side, commits, due)
@@ -96,12 +97,11 @@ def _replay(side: Side, sessions: list[Commits], due: int) -> int:
                     session.execute(_REPLAY, [[channel.name for channel in commit]])
     except (psycopg.Error, UnicodeError) as error:
         raise PgdrillError(f"cannot repeat the scenario's notifications, to count them: {error}") from error
-    arrived = side.listeners.tally().received - before
-    return arrived + _receive_more(side, due - arrived)
+    return _await_receipts(side, before, due)
 
 
-def _receive_more(side: Side, missing: int) -> int:
-    before = side.listeners.tally().received
-    drain(side, before, before + missing, certain=True)
+def _await_receipts(side: Side, before: int, due: int) -> int:
+    """Wait for `due` receipts, and return how many came. `before` is the listeners' total from before any was sent."""
+    drain(side, before, before + due, certain=True)
     side.listeners.take_receipts()
     return side.listeners.tally().received - before
