@@ -11,7 +11,7 @@ from pgdrill.render.attachment import SCRIPT, Attachment
 from pgdrill.render.notices import Prose, comparison_notes, warnings_prose
 from pgdrill.render.result_tables import overview
 from pgdrill.render.summary import environment_prose
-from pgdrill.render.table import Column, Table, Value, as_text, number, paragraph
+from pgdrill.render.table import Column, Table, Value, as_text, number, paragraph, wrapped
 from pgdrill.render.verdict_tables import METRIC_NAMES, METRIC_NOTE
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.schema import BuildInfo, Cell, Manifest
@@ -33,8 +33,8 @@ def mail_text(manifest: Manifest, summary: Summary, attached: Attachment, name: 
         paragraph(f"Subject: {subject}", rest=" ") + "\n",
         environment_prose(manifest, summary).as_text(),
         Prose("Workload", loads).as_text(),
-        as_text(_results(summary) if summary.comparisons else overview(summary)),
-        *map(as_text, _diffs(summary)),
+        as_text(wrapped(_results(summary) if summary.comparisons else overview(summary))),
+        *(as_text(wrapped(table)) for table in _diffs(summary)),
         *([Prose("Caveats", doubts).as_text()] if doubts else []),
         Prose("The attachment holds", [SCRIPT, *attached.files]).as_text(),
         paragraph(f"To repeat this with pgdrill {manifest.pgdrill}, unpack the attachment and run its script:") + "\n",

@@ -7,8 +7,9 @@ import math
 import re
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import zip_longest
 
 from pgdrill.system.text import printable
 
@@ -97,6 +98,39 @@ def as_text(table: Table) -> str:
     title = [paragraph(table.title), ""] if table.title else []
     notes = ["", *map(paragraph, table.notes)] if table.notes else []
     return "\n".join([*title, *lines, *notes]) + "\n"
+
+
+def wrapped(table: Table) -> Table:
+    """Return the table with its longest texts and headings continued on further lines, so that it fits in WIDTH.
+
+    A number or a word is never broken, so a table can stay too wide.
+    """
+    cells = table.cells()
+    widths, least = [], []
+    for index, column in enumerate(table.columns):
+        texts = [*column.title.split("\n"), *(row[index] for row in cells)]
+        widths.append(max(map(len, texts)))
+        least.append(max(len(line) for text in texts for line in _wrap(text, 1)))
+    for _ in range(sum(widths) + 2 * (len(widths) - 1) - WIDTH):
+        if shrinkable := [index for index, width in enumerate(widths) if width > least[index]]:
+            widths[max(shrinkable, key=widths.__getitem__)] -= 1
+
+    rows: list[list[Value]] = []
+    for values, texts in zip(table.rows, cells, strict=True):
+        lines = [
+            _wrap(text, width) if isinstance(value, str) else [value]
+            for value, text, width in zip(values, texts, widths, strict=True)
+        ]
+        rows += map(list, zip_longest(*lines, fillvalue=""))
+    columns = [
+        replace(column, title="\n".join(part for line in column.title.split("\n") for part in _wrap(line, width)))
+        for column, width in zip(table.columns, widths, strict=True)
+    ]
+    return replace(table, columns=columns, rows=rows)
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    return textwrap.wrap(text, width, subsequent_indent="  ", break_long_words=False) or [""]
 
 
 def as_markdown(table: Table) -> str:
