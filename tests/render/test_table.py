@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgdrill.render.table import Column, Table, as_csv, as_markdown, as_text, number
+from pgdrill.render.table import Column, Table, as_csv, as_markdown, as_text, number, wrapped
 
 
 def table(name):
@@ -19,6 +19,11 @@ def test_any_name_stays_in_its_cell(name):
     _, (cell, value) = csv.reader(io.StringIO(as_csv(table(name))))
     assert not cell.lstrip().startswith(("=", "+", "-", "@"))
     assert value == "-1.5"
+
+
+def test_a_table_that_fits_is_not_changed_by_wrapping():
+    fitting = Table("", [Column("name", "the\nname"), Column("mark", ""), Column("n", "n")], [["  a b", "", None]])
+    assert wrapped(fitting) == fitting
 
 
 def test_hostile_names_are_spelled_out():

@@ -16,6 +16,7 @@ from pgdrill.system.text import printable
 Value = str | int | float | None
 MISSING = "n/a"
 WIDTH = 78
+_COLUMN_GAP = "  "
 
 
 class Format(StrEnum):
@@ -92,7 +93,7 @@ def as_text(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*head, *body, strict=True)]
     right = table.right_aligned()
     lines = [
-        "  ".join(c.rjust(w) if r else c.ljust(w) for c, w, r in zip(row, widths, right, strict=True)).rstrip()
+        _COLUMN_GAP.join(c.rjust(w) if r else c.ljust(w) for c, w, r in zip(row, widths, right, strict=True)).rstrip()
         for row in [*head, ["-" * width for width in widths], *body]
     ]
     title = [paragraph(table.title), ""] if table.title else []
@@ -105,18 +106,9 @@ def wrapped(table: Table) -> Table:
 
     A number or a word is never broken, so a table can stay too wide.
     """
-    cells = table.cells()
-    widths, least = [], []
-    for index, column in enumerate(table.columns):
-        texts = [*column.title.split("\n"), *(row[index] for row in cells)]
-        widths.append(max(map(len, texts)))
-        least.append(max(len(line) for text in texts for line in _wrap(text, 1)))
-    for _ in range(sum(widths) + 2 * (len(widths) - 1) - WIDTH):
-        if shrinkable := [index for index, width in enumerate(widths) if width > least[index]]:
-            widths[max(shrinkable, key=widths.__getitem__)] -= 1
-
+    widths = _widths_that_fit(table)
     rows: list[list[Value]] = []
-    for values, texts in zip(table.rows, cells, strict=True):
+    for values, texts in zip(table.rows, table.cells(), strict=True):
         lines = [
             _wrap(text, width) if isinstance(value, str) else [value]
             for value, text, width in zip(values, texts, widths, strict=True)
@@ -129,8 +121,26 @@ def wrapped(table: Table) -> Table:
     return replace(table, columns=columns, rows=rows)
 
 
+def _widths_that_fit(table: Table) -> list[int]:
+    """Narrow the widest columns until the table fits. No column gets narrower than its longest word."""
+    cells = table.cells()
+    widths, longest_words = [], []
+    for index, column in enumerate(table.columns):
+        texts = [*column.title.split("\n"), *(row[index] for row in cells)]
+        widths.append(max(map(len, texts)))
+        # At a width of 1, each word is on a line of its own, with the indent that it would get.
+        longest_words.append(max(len(line) for text in texts for line in _wrap(text, 1)))
+    excess = sum(widths) + len(_COLUMN_GAP) * (len(widths) - 1) - WIDTH
+    for _ in range(excess):
+        if shrinkable := [index for index, width in enumerate(widths) if width > longest_words[index]]:
+            widths[max(shrinkable, key=lambda index: widths[index])] -= 1
+    return widths
+
+
 def _wrap(text: str, width: int) -> list[str]:
-    return textwrap.wrap(text, width, subsequent_indent="  ", break_long_words=False) or [""]
+    if not text.strip():
+        return [""]
+    return textwrap.wrap(text, width, subsequent_indent="  ", break_long_words=False)
 
 
 def as_markdown(table: Table) -> str:
