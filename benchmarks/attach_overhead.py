@@ -13,7 +13,7 @@ from pathlib import Path
 
 from targets import verdict, with_interval
 
-from pgdrill.analysis.intervals import paired_ratio
+from pgdrill.benchmark.intervals import paired_ratio
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from sessions import PGDRILL, answer
 from targets import verdict
 
-from pgdrill.builds.releases import release_tarball
+from pgdrill.postgres.builds.releases import release_tarball
 
 PATCH = Path(__file__).with_name("burn.patch")
 COMMITS, BROKEN, CULPRIT = 16, 8, 11

@@ -6,9 +6,9 @@ from pathlib import Path
 from sessions import started
 from targets import verdict, with_interval
 
-from pgdrill.analysis.intervals import paired_ratio
-from pgdrill.loads.client.program import libpq_flags
-from pgdrill.loads.command_output import read_result
+from pgdrill.benchmark.intervals import paired_ratio
+from pgdrill.benchmark.loads.client.program import libpq_flags
+from pgdrill.benchmark.loads.command_output import read_result
 from pgdrill.system.process import run
 
 TRIPS = "1000"

@@ -9,7 +9,7 @@ import argparse
 from sessions import rate, steady
 from targets import verdict, with_interval
 
-from pgdrill.analysis.intervals import paired_ratio
+from pgdrill.benchmark.intervals import paired_ratio
 
 SETTLING_SECONDS = 15
 BLOCKS = 4

@@ -10,12 +10,12 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from pgdrill.builds.provide import provide_builds
-from pgdrill.builds.specs import parse_specs
-from pgdrill.loads.client.listeners import start_listeners
-from pgdrill.loads.client.program import client_program
-from pgdrill.loads.verbs import parse_listeners
-from pgdrill.servers.cluster import start_cluster
+from pgdrill.benchmark.loads.client.listeners import start_listeners
+from pgdrill.benchmark.loads.client.program import client_program
+from pgdrill.benchmark.loads.verbs import parse_listeners
+from pgdrill.postgres.builds.provide import provide_builds
+from pgdrill.postgres.builds.specs import parse_specs
+from pgdrill.postgres.servers.cluster import start_cluster
 from pgdrill.system.cgroups import cgroup_mount
 from pgdrill.system.process import run, spawn
 

@@ -7,16 +7,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pgdrill.builds.provide import provide_builds
-from pgdrill.builds.specs import parse_specs
-from pgdrill.loads.client.program import client_program
-from pgdrill.loads.pace import learn_pace
-from pgdrill.loads.placement import Pin
-from pgdrill.loads.script import Workload, load_scenario
-from pgdrill.loads.side import Bench, Needs, start_side
-from pgdrill.loads.steady import SteadyTurns
+from pgdrill.benchmark.loads.client.program import client_program
+from pgdrill.benchmark.loads.pace import learn_pace
+from pgdrill.benchmark.loads.placement import Pin
+from pgdrill.benchmark.loads.script import Workload, load_scenario
+from pgdrill.benchmark.loads.side import ServerRequirements, Testbed, start_side
+from pgdrill.benchmark.loads.steady import SteadyTurns
+from pgdrill.postgres.builds.provide import provide_builds
+from pgdrill.postgres.builds.specs import parse_specs
+from pgdrill.postgres.servers.cluster import data_template
 from pgdrill.runs.loads import combined
-from pgdrill.servers.cluster import data_template
 
 PGDRILL = [sys.executable, "-m", "pgdrill"]
 
@@ -26,8 +26,8 @@ def started(scenario, spec="stock", **settings):
     """A side at a scenario's first `measure`."""
     [build] = provide_builds(parse_specs([spec]), None)
     with data_template(build) as template:
-        bench = Bench(client_program(build.bindir), build.bindir, {build.info.name: template}, settings, timeout=120)
-        needs = Needs(settings={"max_connections": "1020"} if scenario == "idle-listeners" else {})
+        bench = Testbed(client_program(build.bindir), build.bindir, {build.info.name: template}, settings, timeout=120)
+        needs = ServerRequirements(settings={"max_connections": "1020"} if scenario == "idle-listeners" else {})
         with start_side(bench, Workload(load_scenario(scenario), {}), needs, build) as side:
             side.advance()
             yield side

@@ -12,7 +12,7 @@ from pathlib import Path
 from sessions import PGDRILL
 from study_tables import PATCHES, blocks
 
-from pgdrill.analysis.summary import summarize
+from pgdrill.benchmark.summary import summarize
 from pgdrill.runs.reader import open_run
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -3,9 +3,9 @@
 import math
 import statistics
 
-from pgdrill.render.bill_tables import bill_tables
-from pgdrill.render.result_tables import overview
-from pgdrill.render.table import Column, Table, as_markdown, as_text, number
+from pgdrill.instruments.bill.tables import bill_tables
+from pgdrill.output.result_tables import overview
+from pgdrill.tables import Column, Table, as_markdown, as_text, number
 
 PATCHES = ["nolock", "signal-dedup", "targeted-wakeup", "notify-through-wal"]
 FIVE = ["1x1", "100x1", "1x100", "100x100", "100x100-own"]

@@ -6,7 +6,7 @@ import statistics
 from sessions import collect
 from targets import verdict, with_interval
 
-from pgdrill.analysis.intervals import paired_ratio
+from pgdrill.benchmark.intervals import paired_ratio
 
 SCENARIOS = ["1x1", "100x1", "1x100", "100x100", "100x100-own"]
 TWINS = ["--build", "a=stock", "--build", "b=stock", "--passes", "timing"]

@@ -19,7 +19,7 @@ from support.attach import server
 from support.incidents import Stage, healthy
 from support.programs import PGDRILL, eventually
 
-from pgdrill.collect.target import own_cpu_seconds
+from pgdrill.postgres.servers.target import own_cpu_seconds
 
 SETTLING_SECONDS = 80  # until its history is full
 MONITOR = "SELECT max(pid) FROM pg_stat_activity WHERE application_name = 'pgdrill-monitor'"

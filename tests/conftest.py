@@ -1,12 +1,16 @@
 """Tests that need a server or tracing skip with a reason where those are missing. In CI they fail instead."""
 
+import functools
 import os
 import shutil
 
 import pytest
 from hypothesis import settings
 from playwright.sync_api import expect, sync_playwright
+from support.builds import open_workshop
+from support.collect import workbench
 from support.programs import system_prefix
+from support.recordings import unpack
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -14,6 +18,26 @@ expect.set_options(timeout=30_000)
 
 HEAVY_MARKS = ("server", "tracing", "compiles", "browser")
 LONG_TIMEOUT = 3600
+
+
+@pytest.fixture
+def shop():
+    with open_workshop() as workshop:
+        yield workshop
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with workbench(tmp_path) as made:
+        yield made
+        made.assert_nothing_is_left()
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory):
+    """Gives the run folder of a recording, by its name."""
+    folder = tmp_path_factory.mktemp("recordings")
+    return functools.cache(lambda name: unpack(name, folder))
 
 
 @pytest.fixture(scope="module")

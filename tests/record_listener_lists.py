@@ -13,7 +13,7 @@ from support.attach import server
 from support.incidents import Stage
 from support.programs import FIXTURES
 
-from pgdrill.servers.shared_memory import allocations
+from pgdrill.postgres.servers.shared_memory import allocations
 
 FOLDER = FIXTURES / "listener-lists"
 SLOTS = 5  # max_connections, kept low so that the list is short

@@ -7,9 +7,9 @@ from support.interface import interface
 from support.probes import reading, record, rig
 from support.programs import FIXTURES
 
-from pgdrill.collect.collectors.base import Collector
-from pgdrill.collect.collectors.bpftrace import ProbeCollector
-from pgdrill.collect.collectors.probe_output import Maps
+from pgdrill.capture.bpftrace import ProbeCollector
+from pgdrill.capture.probe_output import Maps
+from pgdrill.capture.recorder import Collector
 from pgdrill.errors import Unavailable
 from pgdrill.runs.schema import Notice, SyscallCheck, Wakeups
 

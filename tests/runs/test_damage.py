@@ -10,7 +10,7 @@ import pytest
 from support.collect import ids
 from support.programs import FIXTURES, PGDRILL, pgdrill
 
-from pgdrill.analysis.summary import summarize
+from pgdrill.benchmark.summary import summarize
 from pgdrill.runs.reader import open_run
 
 

@@ -15,7 +15,7 @@ import threading
 import tomllib
 from pathlib import Path
 
-from pgdrill.builds import cache
+from pgdrill.postgres.builds import cache
 from pgdrill.system.process import spawn
 from support.programs import ROOT
 

@@ -9,18 +9,19 @@ from dataclasses import dataclass
 
 import psutil
 
-from pgdrill.builds.provide import provide_builds
-from pgdrill.builds.specs import parse_specs
-from pgdrill.collect.collectors.prerequisites import with_tracefs
-from pgdrill.collect.lookout import Looker
-from pgdrill.collect.passes import Window, capture
-from pgdrill.host.machine import describe_host
-from pgdrill.loads.client.listeners import Listeners, start_listeners
-from pgdrill.loads.client.program import client_program
-from pgdrill.loads.verbs import parse_listeners
+from pgdrill.benchmark.loads.client.listeners import Listeners, start_listeners
+from pgdrill.benchmark.loads.client.program import client_program
+from pgdrill.benchmark.loads.verbs import parse_listeners
+from pgdrill.capture.engine import Window
+from pgdrill.capture.prerequisites import with_tracefs
+from pgdrill.instruments.host.machine import describe_host
+from pgdrill.instruments.passes import capture
+from pgdrill.instruments.waits.sampler import ActivitySampler
+from pgdrill.postgres.builds.provide import provide_builds
+from pgdrill.postgres.builds.specs import parse_specs
+from pgdrill.postgres.servers.cluster import Cluster, start_cluster
 from pgdrill.runs.schema import Cell, Load, Manifest
 from pgdrill.runs.writer import write_run
-from pgdrill.servers.cluster import Cluster, start_cluster
 from pgdrill.system.cgroups import cgroup_mount
 from pgdrill.system.process import run, spawn, wait_until
 from support.programs import system_prefix
@@ -85,11 +86,11 @@ def stuck_commit(cluster, holder):
             if not commits or commits[-1].done():
                 commit = "INSERT INTO stuck DEFAULT VALUES; NOTIFY secret_channel, 'secret payload'"
                 commits.append(threads.submit(holder.execute, commit))
-            return "IPC/SyncRep" in Looker(admin).look().events.values()
+            return "IPC/SyncRep" in ActivitySampler(admin).look().events.values()
 
         def queue(*waiters):
             commits.extend(threads.submit(waiter.execute, "NOTIFY secret_channel") for waiter in waiters)
-            assert wait_until(lambda: len(Looker(admin).look().lock_waiters) == len(waiters), 30)
+            assert wait_until(lambda: len(ActivitySampler(admin).look().lock_waiters) == len(waiters), 30)
 
         commits = []
         holder.execute("CREATE TABLE IF NOT EXISTS stuck ()")

@@ -2,7 +2,7 @@
 
 import math
 
-from pgdrill.stacks.profile import NANOSECONDS, Profile
+from pgdrill.profiles.profile import NANOSECONDS, Profile
 from support.programs import FIXTURES
 
 STACKS = FIXTURES / "stacks"

@@ -45,8 +45,8 @@ def _as_a_program(argv, env, cwd):
         stack.enter_context(mock.patch("sys.argv", argv))
         stack.enter_context(mock.patch.dict(os.environ, dict(env or os.environ), clear=True))
         stack.enter_context(contextlib.chdir(cwd))
-        # On a swamped host, attach would fork. tests/attach/test_priority.py covers that in a process of its own.
-        stack.enter_context(mock.patch("pgdrill.cli.verbs.attach.claim_share"))
+        # On a swamped host, attach would fork. tests/live/attach/test_priority.py covers that in a process of its own.
+        stack.enter_context(mock.patch("pgdrill.cli.verbs.attach.claim_cpu_share"))
         yield
 
 

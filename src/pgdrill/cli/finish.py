@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from pgdrill.analysis.results import Summary
-from pgdrill.analysis.summary import summarize
-from pgdrill.render.outputs import write_outputs
-from pgdrill.render.summary import summary_text
-from pgdrill.render.table import Format
+from pgdrill.benchmark.summary import summarize
+from pgdrill.instruments.result import Summary
+from pgdrill.output.files import write_outputs
+from pgdrill.output.summary import summary_text
 from pgdrill.runs.reader import open_run
 from pgdrill.system.progress import say
+from pgdrill.tables import Format
 
 
 def finish_run(path: Path, form: Format) -> Summary:

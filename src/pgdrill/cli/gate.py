@@ -1,9 +1,9 @@
 """Turn a gate's rulings into words and an exit status."""
 
-from pgdrill.analysis.gate import Ruling, rulings
-from pgdrill.analysis.results import Comparison, Metric
+from pgdrill.benchmark.verdicts.gate import GateDecision, gate_decisions
 from pgdrill.errors import PgdrillError
-from pgdrill.render.verdict_tables import METRIC_NAMES
+from pgdrill.instruments.result import Comparison, Metric
+from pgdrill.output.benchmark.verdict_tables import METRIC_NAMES
 from pgdrill.runs.names import workload_label
 from pgdrill.system.progress import say, warn
 
@@ -11,16 +11,16 @@ from pgdrill.system.progress import say, warn
 def enforce(comparisons: list[Comparison], metric: Metric, percent: float, remedy: str) -> None:
     """Raises if a build fails. `remedy` tells how to decide what is still open."""
     tripped = list(dict.fromkeys(_why_withheld(comparison) for comparison in comparisons if comparison.withheld))
-    for ruling in rulings(comparisons, metric, percent / 100):
-        one = ruling.comparison
+    for decision in gate_decisions(comparisons, metric, percent / 100):
+        one = decision.comparison
         what = f"{one.other} on {workload_label(one.scenario, one.params)}"
-        worse = "slower" if ruling.metric == "tps" else f"worse in {METRIC_NAMES[ruling.metric]}"
-        if ruling.fails:
+        worse = "slower" if decision.metric == "tps" else f"worse in {METRIC_NAMES[decision.metric]}"
+        if decision.fails:
             doubts = ", ".join(dict.fromkeys(notice.id for notice in one.warnings))
-            tripped.append(f"{what} is {_loss(ruling):.1%} {worse} than {one.base}{f' ({doubts})' * bool(doubts)}")
-            if ruling.answer == "open":
+            tripped.append(f"{what} is {_loss(decision):.1%} {worse} than {one.base}{f' ({doubts})' * bool(doubts)}")
+            if decision.answer == "open":
                 warn(f"{what} fails, but may be less than {percent:g}% {worse}: {remedy}")
-        elif ruling.answer == "open":
+        elif decision.answer == "open":
             warn(f"{what} passes, but may be more than {percent:g}% {worse}: {remedy}")
         else:
             say(f"{what} passes: it is not {percent:g}% {worse} than {one.base}")
@@ -36,5 +36,5 @@ def _why_withheld(comparison: Comparison) -> str:
     return f"the gate cannot judge {workload_label(comparison.scenario, comparison.params)}: {comparison.withheld}"
 
 
-def _loss(ruling: Ruling) -> float:
-    return abs(1 - ruling.ratio.value)
+def _loss(decision: GateDecision) -> float:
+    return abs(1 - decision.ratio.value)

@@ -38,8 +38,8 @@ def main() -> None:
 def _dispatch(words: list[str]) -> None:
     """A bare `fold INPUT` has no options to parse, and loading Typer takes as long as folding 60 MB."""
     if len(words) == 2 and words[0] == "fold" and (words[1] == "-" or not words[1].startswith("-")):
-        from pgdrill.cli.choice import Choice
-        from pgdrill.cli.folding import print_folded
+        from pgdrill.cli.profiles.choice import Choice
+        from pgdrill.cli.profiles.folding import print_folded
 
         print_folded(words[1], Choice())
     else:

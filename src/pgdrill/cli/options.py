@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pgdrill.errors import UsageError
-from pgdrill.render.table import Format
 from pgdrill.system.cores import allowed_cores
+from pgdrill.tables import Format
 
 if TYPE_CHECKING:
-    from pgdrill.analysis.results import Metric
+    from pgdrill.instruments.result import Metric
 
 
 class PinChoice(StrEnum):

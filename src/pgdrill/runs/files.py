@@ -60,10 +60,10 @@ def make_folder(path: Path) -> None:
     if not path.is_dir():
         make_folder(path.parent)
         path.mkdir(exist_ok=True)
-        hand_over(path)
+        give_to_sudo_caller(path)
 
 
-def hand_over(path: Path) -> None:
+def give_to_sudo_caller(path: Path) -> None:
     """Give something that pgdrill made to the user who called sudo."""
     if caller := sudo_caller():
         os.chown(path, *caller, follow_symlinks=False)

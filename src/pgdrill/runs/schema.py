@@ -417,7 +417,7 @@ class StuckSessions(Struct, kw_only=True, tag_field="reading", tag="stuck-sessio
     sessions: list[StuckSession]
 
 
-class Who(Struct, kw_only=True, frozen=True):
+class SessionId(Struct, kw_only=True, frozen=True):
     """A session of a live server. The names are other people's text, or hashes of it."""
 
     pid: int  # as SQL has it, which in a container is not the host's
@@ -430,7 +430,7 @@ class Who(Struct, kw_only=True, frozen=True):
 class SessionRecord(Struct, kw_only=True, omit_defaults=True):
     """What the looks of one window saw of a session. Counts are of looks, so rates from them are lower bounds."""
 
-    who: Who
+    who: SessionId
     started: float  # Unix time
     listening: bool | None = None  # None when that could not be observed
     listens_to: list[str] = []  # channels that a statement was seen to name

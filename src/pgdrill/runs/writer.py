@@ -14,7 +14,7 @@ import msgspec
 
 from pgdrill.errors import Interrupted, PgdrillError
 from pgdrill.runs.changes import same_host
-from pgdrill.runs.files import hand_over, make_folder
+from pgdrill.runs.files import give_to_sudo_caller, make_folder
 from pgdrill.runs.reader import MANIFEST, MEASUREMENTS, Run, open_run
 from pgdrill.runs.schema import Manifest, Measurement
 from pgdrill.system.process import commands
@@ -107,7 +107,7 @@ def locked(path: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def _command_log(path: Path) -> Iterator[None]:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o644)
-    hand_over(path)
+    give_to_sudo_caller(path)
     stream = os.fdopen(descriptor, "a", encoding="utf-8", errors="surrogateescape")
     handler = logging.StreamHandler(stream)
     logging.raiseExceptions = False  # a full disk is reported once, by the next measurement

@@ -1,5 +1,6 @@
 """Where pgdrill's own files are."""
 
+import contextlib
 import grp
 import os
 import pwd
@@ -56,3 +57,11 @@ def _group_is_shared(status: os.stat_result) -> bool:
     except KeyError:
         return True
     return group.gr_name != owner or bool(set(group.gr_mem) - {owner})
+
+
+def root_of(pid: int) -> Path:
+    """Where a process's files are, which differs for a server in a container."""
+    with contextlib.suppress(OSError):
+        if not Path(f"/proc/{pid}/ns/mnt").samefile("/proc/self/ns/mnt"):
+            return Path(f"/proc/{pid}/root")
+    return Path("/")

@@ -30,7 +30,7 @@ def nice_for(crowd: float) -> int:
     return 0 if crowd < _SWAMPED else max(-20, -round(math.log(weight, _NICE_STEP)))
 
 
-def claim_share() -> None:
+def claim_cpu_share() -> None:
     """As root on a swamped host, raise the priority of this process and its children. Call it before any thread."""
     global _claimed
     if os.geteuid() != 0 or not (nice := nice_for(_runnable() / (os.cpu_count() or 1))):
@@ -53,7 +53,7 @@ def share_with_session(pid: int) -> None:
 
 
 @contextlib.contextmanager
-def punctual() -> Iterator[None]:
+def realtime_priority() -> Iterator[None]:
     """Where that is allowed, run ahead of every ordinary process. Only for code that sleeps nearly all the time."""
     policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
     with contextlib.suppress(PermissionError):

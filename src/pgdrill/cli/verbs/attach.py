@@ -8,8 +8,8 @@ import typer
 
 from pgdrill.cli.options import DsnOption, FormatOption, OsUserOption, PidOption, ProbeOption, RedactOption
 from pgdrill.errors import Interrupted, PgdrillError, UsageError
-from pgdrill.render.table import Format
-from pgdrill.system.priority import claim_share
+from pgdrill.system.priority import claim_cpu_share
+from pgdrill.tables import Format
 
 _LONGEST = 3600
 
@@ -45,13 +45,13 @@ def attach(
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Watch a live server under its own load, and change nothing in it."""
-    claim_share()  # before these imports, which take long on a swamped host
+    claim_cpu_share()  # before these imports, which take long on a swamped host
 
     from pgdrill.cli.finish import finish_run
-    from pgdrill.experiments.attach.run import ServerSilent, run_attach
-    from pgdrill.experiments.attach.schedule import choose_passes
+    from pgdrill.live.attach.run import ServerSilent, run_attach
+    from pgdrill.live.attach.schedule import choose_passes
+    from pgdrill.postgres.servers.login import Login
     from pgdrill.runs.writer import default_folder
-    from pgdrill.servers.login import Login
 
     if not 1 <= time <= _LONGEST:
         raise UsageError(f"--time must be from 1 to {_LONGEST} seconds")

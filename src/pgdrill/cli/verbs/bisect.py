@@ -20,7 +20,7 @@ from pgdrill.cli.options import (
     require_positive,
 )
 from pgdrill.errors import PgdrillError, UsageError
-from pgdrill.render.table import Format
+from pgdrill.tables import Format
 
 app = typer.Typer()
 
@@ -49,14 +49,14 @@ def bisect(
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Find the commit that made a scenario slower."""
-    from pgdrill.builds.history import History
-    from pgdrill.cli.bisection import Steps, describe
-    from pgdrill.experiments.bisection import first_bad
-    from pgdrill.experiments.comparison.plan import Plan
-    from pgdrill.host.setup import ensure_packages
-    from pgdrill.loads.placement import Pin
-    from pgdrill.loads.script import parse_params, plan_workloads
-    from pgdrill.loads.verbs import parse_settings
+    from pgdrill.benchmark.bisection.history import History
+    from pgdrill.benchmark.bisection.search import first_bad
+    from pgdrill.benchmark.bisection.steps import Steps, describe
+    from pgdrill.benchmark.comparison.plan import Plan
+    from pgdrill.benchmark.loads.placement import Pin
+    from pgdrill.benchmark.loads.script import parse_params, plan_workloads
+    from pgdrill.benchmark.loads.verbs import parse_settings
+    from pgdrill.doctor.packages import ensure_packages
     from pgdrill.runs.writer import default_folder, refuse_existing
 
     require_positive({"--time": time, "--timeout": timeout})

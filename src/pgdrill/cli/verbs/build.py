@@ -23,9 +23,9 @@ def build(
     ] = False,
 ) -> None:
     """Compile builds into the cache, and print their install prefixes, one a line."""
-    from pgdrill.builds.errors import BuildFailed
-    from pgdrill.builds.provide import provide_builds
-    from pgdrill.builds.specs import parse_specs
+    from pgdrill.postgres.builds.errors import BuildFailed
+    from pgdrill.postgres.builds.provide import provide_builds
+    from pgdrill.postgres.builds.specs import parse_specs
 
     try:
         builds = provide_builds(parse_specs(specs), source)

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
+from pgdrill.benchmark.checks.order import Order, promised_order
 from pgdrill.cli.options import SPEC_HELP, FormatOption, SourceOption
 from pgdrill.errors import PgdrillError, UsageError
-from pgdrill.render.table import Column, Format, Table, write_tables
 from pgdrill.system.progress import say
-from pgdrill.verify.order import Order, promised_order
+from pgdrill.tables import Column, Format, Table, write_tables
 
 app = typer.Typer()
 
@@ -31,9 +31,9 @@ def check(
     ] = None,
 ) -> None:
     """Check a build with assertions on: PostgreSQL's suites, then delivery and the queue under stress."""
-    from pgdrill.builds.provide import provide_builds
-    from pgdrill.builds.specs import parse_specs
-    from pgdrill.verify.run import CHECKS, run_checks
+    from pgdrill.benchmark.checks.run import CHECKS, run_checks
+    from pgdrill.postgres.builds.provide import provide_builds
+    from pgdrill.postgres.builds.specs import parse_specs
 
     checks = list(dict.fromkeys(name.strip() for name in only.split(",")))
     if not set(checks) <= set(CHECKS):

@@ -24,7 +24,7 @@ from pgdrill.cli.options import (
     require_positive,
 )
 from pgdrill.errors import UsageError
-from pgdrill.render.table import Format
+from pgdrill.tables import Format
 
 app = typer.Typer()
 
@@ -119,22 +119,22 @@ def collect(
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Run scenarios on throwaway servers of each build, and profile them."""
-    from pgdrill.analysis.standing import Goal
-    from pgdrill.builds.provide import provide_builds
-    from pgdrill.builds.specs import parse_specs
+    from pgdrill.benchmark.comparison.plan import Plan
+    from pgdrill.benchmark.comparison.run import run_comparison
+    from pgdrill.benchmark.hosts.ansible import Inventory
+    from pgdrill.benchmark.hosts.job import Job, parse_host_specs
+    from pgdrill.benchmark.hosts.run import Unfinished, run_on_hosts
+    from pgdrill.benchmark.loads.placement import Pin
+    from pgdrill.benchmark.loads.script import parse_params, plan_workloads
+    from pgdrill.benchmark.loads.verbs import parse_build_settings
+    from pgdrill.benchmark.verdicts.goal import Goal
     from pgdrill.cli.finish import finish_run
     from pgdrill.cli.gate import enforce
-    from pgdrill.collect.collectors.function_timer import refuse_absent
-    from pgdrill.collect.passes import function_windows, parse_passes
-    from pgdrill.experiments.comparison.plan import Plan
-    from pgdrill.experiments.comparison.run import run_comparison
-    from pgdrill.experiments.hosts.ansible import Inventory
-    from pgdrill.experiments.hosts.job import Job, parse_host_specs
-    from pgdrill.experiments.hosts.run import Unfinished, run_on_hosts
-    from pgdrill.host.setup import ensure_packages
-    from pgdrill.loads.placement import Pin
-    from pgdrill.loads.script import parse_params, plan_workloads
-    from pgdrill.loads.verbs import parse_build_settings
+    from pgdrill.doctor.packages import ensure_packages
+    from pgdrill.instruments.functions.recorder import refuse_absent
+    from pgdrill.instruments.passes import function_windows, parse_passes
+    from pgdrill.postgres.builds.provide import provide_builds
+    from pgdrill.postgres.builds.specs import parse_specs
     from pgdrill.runs.reader import open_run
     from pgdrill.runs.writer import default_folder, refuse_existing
 

@@ -7,8 +7,8 @@ import typer
 
 from pgdrill.cli.options import FormatOption, MetricChoice, MetricOption, RunArgument, require_percentage
 from pgdrill.errors import PgdrillError, UsageError
-from pgdrill.render.table import Format, write_tables
 from pgdrill.system.progress import warn
+from pgdrill.tables import Format, write_tables
 
 if TYPE_CHECKING:
     from pgdrill.runs.reader import Run
@@ -28,11 +28,11 @@ def compare(
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Say whether each build is faster than the baseline, with the ratio and its interval; or compare two attaches."""
-    from pgdrill.analysis.comparisons import compare_builds, compare_runs
-    from pgdrill.analysis.summary import run_warnings
+    from pgdrill.benchmark.summary import run_warnings
+    from pgdrill.benchmark.verdicts.comparisons import compare_builds, compare_runs
     from pgdrill.cli.gate import enforce
-    from pgdrill.render.summary import as_json
-    from pgdrill.render.verdict_tables import cost_verdicts, verdict_tables, verdicts
+    from pgdrill.output.benchmark.verdict_tables import cost_verdicts, verdict_tables, verdicts
+    from pgdrill.output.summary import as_json
     from pgdrill.runs.reader import open_run
     from pgdrill.runs.schema import FORMAT
 
@@ -63,10 +63,10 @@ def compare(
 
 
 def _print_before_after(runs: list["Run"], form: Format) -> None:
-    from pgdrill.analysis.before_after import before_after
-    from pgdrill.analysis.summary import summarize
-    from pgdrill.render.diagnosis import before_after_tables
-    from pgdrill.render.summary import as_json
+    from pgdrill.benchmark.summary import summarize
+    from pgdrill.live.before_after import before_after
+    from pgdrill.output.live.diagnosis import before_after_tables
+    from pgdrill.output.summary import as_json
     from pgdrill.runs.schema import FORMAT
 
     before, after = map(summarize, runs)

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from pgdrill.cli import profile_options as options
 from pgdrill.cli.options import FormatOption
+from pgdrill.cli.profiles import options
 from pgdrill.errors import UsageError
-from pgdrill.render.table import Format, write_tables
+from pgdrill.tables import Format, write_tables
 
 app = typer.Typer()
 
@@ -46,17 +46,19 @@ def diff(
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Show which functions cost more or less in one profile than in another."""
-    from pgdrill.analysis.lines import diff_lines
-    from pgdrill.analysis.profile_diff import diff_profiles
-    from pgdrill.analysis.profile_view import Selection, default_root
-    from pgdrill.cli.choice import Choice
-    from pgdrill.cli.profile_inputs import warn_of_stacks
-    from pgdrill.cli.profile_output import deliver, refuse_overwriting
-    from pgdrill.cli.profile_pairs import load_pairs
-    from pgdrill.render.diff_tables import diff_tables
-    from pgdrill.render.flame_svg import diff_svg
-    from pgdrill.render.line_tables import changed_lines
-    from pgdrill.render.profile_tables import for_format
+    from pgdrill.cli.profiles.choice import Choice
+    from pgdrill.cli.profiles.inputs import warn_of_stacks
+    from pgdrill.cli.profiles.output import deliver, refuse_overwriting
+    from pgdrill.cli.profiles.pairs import load_pairs
+    from pgdrill.output.profiles.diff_tables import diff_tables
+    from pgdrill.output.profiles.flame_svg import diff_svg
+    from pgdrill.output.profiles.line_tables import changed_lines
+    from pgdrill.output.profiles.tables import for_format
+    from pgdrill.postgres.stacks.idle import is_idle
+    from pgdrill.postgres.stacks.trunk import default_root
+    from pgdrill.profiles.diff.compare import diff_profiles
+    from pgdrill.profiles.source_lines import diff_lines
+    from pgdrill.profiles.views.view import Selection
 
     if svg and lines:
         raise UsageError("--svg draws functions, so leave out --lines")
@@ -71,10 +73,10 @@ def diff(
         warn_of_stacks(before, after)
         selection = Selection(root, tuple(focus or ()), tuple(ignore or ()), kernel is options.Kernel.OPEN)
         if lines:
-            compared, changes = diff_lines(before, after, selection)
+            compared, changes = diff_lines(before, after, selection, is_idle)
             tables.append(changed_lines(compared, changes[: limit or None], form))
             continue
-        compared = diff_profiles(before, after, selection, tree_root=default_root(before, after))
+        compared = diff_profiles(before, after, selection, tree_root=default_root(before, after), is_idle=is_idle)
         tables += diff_tables(compared, form, limit, min_percent, depth)
         if svg:
             deliver(diff_svg(compared).encode(), svg)

@@ -3,7 +3,7 @@
 import typer
 
 from pgdrill.cli.options import FormatOption
-from pgdrill.render.table import Column, Format, Table, Value, write_tables
+from pgdrill.tables import Column, Format, Table, Value, write_tables
 
 app = typer.Typer()
 
@@ -11,7 +11,7 @@ app = typer.Typer()
 @app.command()
 def doctor(form: FormatOption = Format.TEXT) -> None:
     """Try each capability for real, and name the fix for what fails. Exits with 1 if anything does."""
-    from pgdrill.host.doctor.trials import examine
+    from pgdrill.doctor.trials import examine
 
     outcomes = list(examine())
     columns = [Column("capability", "capability"), Column("works", "works"), Column("needed_for", "needed for")]

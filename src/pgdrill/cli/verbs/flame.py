@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pgdrill.cli import profile_options as options
+from pgdrill.cli.profiles import options
 
 app = typer.Typer()
 
@@ -34,12 +34,13 @@ def flame(
     """Draw a flame graph as SVG."""
     from dataclasses import replace
 
-    from pgdrill.analysis.profile_view import Selection, default_root, make_view
-    from pgdrill.cli.choice import Choice
-    from pgdrill.cli.profile_inputs import load_one, warn_of_stacks
-    from pgdrill.cli.profile_output import deliver, refuse_overwriting
-    from pgdrill.render.flame_svg import flame_svg
-    from pgdrill.render.profile_tables import usual_drill_down
+    from pgdrill.cli.profiles.choice import Choice
+    from pgdrill.cli.profiles.inputs import load_one, warn_of_stacks
+    from pgdrill.cli.profiles.output import deliver, refuse_overwriting
+    from pgdrill.output.profiles.flame_svg import flame_svg
+    from pgdrill.output.profiles.tables import usual_drill_down
+    from pgdrill.postgres.stacks.trunk import default_root
+    from pgdrill.profiles.views.view import Selection, make_view
     from pgdrill.system.progress import warn
 
     refuse_overwriting(out, source)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from pgdrill.cli import profile_options as options
+from pgdrill.cli.profiles import options
 
 app = typer.Typer()
 
@@ -22,8 +22,8 @@ def fold(
     out: options.OutOption = None,
 ) -> None:
     """Print a profile as folded stacks, for FlameGraph or speedscope."""
-    from pgdrill.cli.choice import Choice
-    from pgdrill.cli.folding import print_folded
+    from pgdrill.cli.profiles.choice import Choice
+    from pgdrill.cli.profiles.folding import print_folded
 
     print_folded(
         source, Choice(scenario, tuple(build or ()), tuple(param or ()), role, off_cpu, event), mark_kernel, out

@@ -12,8 +12,8 @@ app = typer.Typer()
 @app.command()
 def report(folder: RunArgument) -> None:
     """Remake a run's report.html, flame graphs, charts and tables from its measurements."""
-    from pgdrill.analysis.summary import summarize
-    from pgdrill.render.outputs import REPORT, write_outputs
+    from pgdrill.benchmark.summary import summarize
+    from pgdrill.output.files import REPORT, write_outputs
     from pgdrill.runs.reader import open_run
 
     run = open_run(folder)

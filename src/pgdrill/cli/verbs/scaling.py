@@ -8,8 +8,8 @@ import typer
 
 from pgdrill.cli.options import FormatOption
 from pgdrill.errors import PgdrillError
-from pgdrill.render.table import Format
 from pgdrill.system.progress import say, warn
+from pgdrill.tables import Format
 
 app = typer.Typer()
 
@@ -32,11 +32,11 @@ def scaling(
     ] = None,
 ) -> None:
     """Fit ping-pong latency to the number of connections: what does one more idle listener cost?"""
-    from pgdrill.analysis.studies.latency_csv import MOST_BYTES, read_latency_csv
-    from pgdrill.analysis.studies.ping_pong import ping_pong_studies
-    from pgdrill.analysis.studies.scaling import fit_study
-    from pgdrill.analysis.summary import run_warnings
-    from pgdrill.render.scaling import scaling_charts, scaling_csvs, scaling_text
+    from pgdrill.benchmark.studies.latency_csv import MOST_BYTES, read_latency_csv
+    from pgdrill.benchmark.studies.ping_pong import ping_pong_studies
+    from pgdrill.benchmark.studies.scaling import fit_study
+    from pgdrill.benchmark.summary import run_warnings
+    from pgdrill.output.benchmark.scaling import scaling_charts, scaling_csvs, scaling_text
     from pgdrill.runs.files import write_file
     from pgdrill.runs.reader import open_run
 

@@ -15,7 +15,7 @@ def setup(
     ] = False,
 ) -> None:
     """Install the system packages that are missing, after asking."""
-    from pgdrill.host.setup import every_need, provide
+    from pgdrill.doctor.packages import every_need, provide
     from pgdrill.system.progress import say
 
     if provide(every_need(tracing_only=tracing_only), yes=yes):

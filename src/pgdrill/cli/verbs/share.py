@@ -31,15 +31,15 @@ def share(
     omit: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Leave this file of the run out.")] = None,
 ) -> None:
     """Write the text of a mail about a run, and an attachment from which others can repeat it."""
-    from pgdrill.analysis.summary import summarize
-    from pgdrill.render.attachment import attachment
-    from pgdrill.render.disclosure import choose_files, public_manifest, refuse_secret_labels
-    from pgdrill.render.mail import mail_text
-    from pgdrill.render.summary import summary_text
-    from pgdrill.render.table import Format
+    from pgdrill.benchmark.summary import summarize
+    from pgdrill.output.share.attachment import attachment
+    from pgdrill.output.share.disclosure import choose_files, public_manifest, refuse_secret_labels
+    from pgdrill.output.share.mail import mail_text
+    from pgdrill.output.summary import summary_text
     from pgdrill.runs.files import write_file
     from pgdrill.runs.reader import open_run
     from pgdrill.system.credentials import HIDDEN
+    from pgdrill.tables import Format
 
     run = open_run(path)
     if run.manifest.kind != "collect":

@@ -6,8 +6,8 @@ import typer
 
 from pgdrill.cli.options import FormatOption, RunArgument
 from pgdrill.errors import PgdrillError, UsageError
-from pgdrill.render.table import Format, write_tables
 from pgdrill.system.progress import warn
+from pgdrill.tables import Format, write_tables
 
 app = typer.Typer()
 
@@ -27,10 +27,10 @@ def summary(
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Print a run's results: throughput, verdicts, findings and the bill for one NOTIFY."""
-    from pgdrill.analysis.summary import summarize
-    from pgdrill.render.diagnosis import diagnosis, findings_table
-    from pgdrill.render.notices import findings_prose, warnings_prose
-    from pgdrill.render.summary import summary_sections, summary_text, write_parts
+    from pgdrill.benchmark.summary import summarize
+    from pgdrill.output.live.diagnosis import diagnosis, findings_table
+    from pgdrill.output.notices import findings_prose, warnings_prose
+    from pgdrill.output.summary import summary_sections, summary_text, write_parts
     from pgdrill.runs.reader import open_run
 
     run = open_run(path)

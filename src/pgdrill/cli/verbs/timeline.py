@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from pgdrill.cli import profile_options as options
 from pgdrill.cli.options import RunArgument
+from pgdrill.cli.profiles import options
 from pgdrill.errors import PgdrillError
 
 app = typer.Typer()
@@ -21,10 +21,10 @@ def timeline(
     out: Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Default: standard output.")] = None,
 ) -> None:
     """Write a short stretch of a run's notifications as Trace Event JSON, for Perfetto."""
-    from pgdrill.cli.choice import Choice
-    from pgdrill.cli.profile_output import deliver
-    from pgdrill.cli.run_choice import chosen_cells
-    from pgdrill.render.trace_events import trace_json
+    from pgdrill.cli.profiles.choice import Choice
+    from pgdrill.cli.profiles.output import deliver
+    from pgdrill.cli.profiles.run_choice import chosen_cells
+    from pgdrill.output.trace_events import trace_json
     from pgdrill.runs.names import cell_label
     from pgdrill.runs.reader import open_run
     from pgdrill.runs.schema import Journeys

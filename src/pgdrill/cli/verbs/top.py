@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from pgdrill.cli import profile_options as options
 from pgdrill.cli.options import FormatOption
-from pgdrill.render.table import Format, write_tables
+from pgdrill.cli.profiles import options
+from pgdrill.tables import Format, write_tables
 
 app = typer.Typer()
 
@@ -38,13 +38,13 @@ def top(
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Rank functions, or source lines, by their own or their total cost."""
-    from pgdrill.analysis.function_costs import ranked_costs
-    from pgdrill.analysis.lines import ranked_lines
-    from pgdrill.analysis.profile_view import Selection
-    from pgdrill.cli.choice import Choice
-    from pgdrill.cli.profile_inputs import load_views
-    from pgdrill.render.line_tables import top_lines
-    from pgdrill.render.profile_tables import for_format, top_table
+    from pgdrill.cli.profiles.choice import Choice
+    from pgdrill.cli.profiles.inputs import load_views
+    from pgdrill.output.profiles.line_tables import top_lines
+    from pgdrill.output.profiles.tables import for_format, top_table
+    from pgdrill.profiles.source_lines import ranked_lines
+    from pgdrill.profiles.views.function_costs import ranked_costs
+    from pgdrill.profiles.views.view import Selection
 
     choice = Choice(scenario, tuple(build or ()), tuple(param or ()), role, off_cpu, event, unit, lines)
     selection = Selection(root, tuple(focus or ()), tuple(ignore or ()), kernel is options.Kernel.OPEN)

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from pgdrill.cli import profile_options as options
 from pgdrill.cli.options import FormatOption
-from pgdrill.render.table import Format
+from pgdrill.cli.profiles import options
+from pgdrill.tables import Format
 
 app = typer.Typer()
 
@@ -34,11 +34,12 @@ def tree(
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Drill down from PostgresMain, opening the largest branch."""
-    from pgdrill.analysis import drill_down
-    from pgdrill.analysis.profile_view import POSTGRES_ROOT, Selection
-    from pgdrill.cli.choice import Choice
-    from pgdrill.cli.profile_inputs import load_views
-    from pgdrill.render.profile_tables import write_drill_downs
+    from pgdrill.cli.profiles.choice import Choice
+    from pgdrill.cli.profiles.inputs import load_views
+    from pgdrill.output.profiles.tables import write_drill_downs
+    from pgdrill.postgres.stacks.trunk import POSTGRES_ROOT
+    from pgdrill.profiles.views import drill_down
+    from pgdrill.profiles.views.view import Selection
 
     choice = Choice(scenario, tuple(build or ()), tuple(param or ()), role, off_cpu, event, unit)
     selection = Selection(root or (None if callers else POSTGRES_ROOT), tuple(focus or ()), tuple(ignore or ()))

@@ -11,7 +11,7 @@ from pgdrill.cli.options import DsnOption, OsUserOption, PidOption, RedactOption
 from pgdrill.errors import Interrupted, UsageError
 
 if TYPE_CHECKING:
-    from pgdrill.experiments.watch.metrics import Verdict
+    from pgdrill.live.watch.metrics import Verdict
     from pgdrill.runs.reader import Run
 
 app = typer.Typer()
@@ -34,31 +34,31 @@ def watch(
     redact: RedactOption = False,
 ) -> None:
     """Watch a live server cheaply and for good, and record each incident with the minute before it."""
-    from pgdrill.experiments.watch.metrics import Metrics, parse_address
-    from pgdrill.experiments.watch.recorder import Recorder
-    from pgdrill.experiments.watch.shelf import Shelf, parse_size
+    from pgdrill.live.watch.incidents import IncidentStore, parse_size
+    from pgdrill.live.watch.metrics import Metrics, parse_address
+    from pgdrill.live.watch.recorder import Recorder
+    from pgdrill.postgres.servers.login import Login
+    from pgdrill.postgres.servers.names import name_masker
     from pgdrill.runs.files import make_folder
     from pgdrill.runs.writer import locked
-    from pgdrill.servers.login import Login
-    from pgdrill.servers.names import namer
 
     if time is not None and not 0 < time < math.inf:
         raise UsageError("--time must be a number above 0")
     if metrics and listen:
         raise UsageError("give --metrics or --listen, not both")
     login, address = Login(dsn, os_user), parse_address(listen) if listen else None
-    shelf, gauges = Shelf(out / "incidents", parse_size(keep)), Metrics(metrics)
+    incidents, gauges = IncidentStore(out / "incidents", parse_size(keep)), Metrics(metrics)
     command = ["pgdrill", "watch", *login.arguments(redact), *(["--pid", str(pid)] if pid else []), "--out", "DIR"]
     make_folder(out / "incidents")
     with locked(out), gauges.serving(address), contextlib.suppress(Interrupted):  # a signal is how it is meant to end
         gauges.publish(None)
-        Recorder(login, pid, namer(redact), command, shelf, gauges, _judge).run(time or math.inf)
+        Recorder(login, pid, name_masker(redact), command, incidents, gauges, _judge).run(time or math.inf)
 
 
 def _judge(run: "Run") -> "Verdict":
-    from pgdrill.analysis.before_after import key_figures
-    from pgdrill.analysis.summary import summarize
-    from pgdrill.experiments.watch.metrics import Verdict
+    from pgdrill.benchmark.summary import summarize
+    from pgdrill.live.before_after import key_figures
+    from pgdrill.live.watch.metrics import Verdict
 
     summary = summarize(run)
     figures, queue = key_figures(summary), summary.live.queue if summary.live else None

@@ -1,1 +1,0 @@
-"""From a run folder to numbers, verdicts and findings. Nothing here prints."""

@@ -1,0 +1,1 @@
+"""The half for PostgreSQL hackers: it loads throwaway servers of several builds, and says which build is better."""

@@ -1,0 +1,1 @@
+"""`pgdrill bisect`: find the commit that made a scenario slower."""

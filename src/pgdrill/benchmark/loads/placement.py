@@ -1,0 +1,76 @@
+"""Choose the CPUs on which a side's processes run.
+
+With one client, the throughput is set by which processes share a CPU: a wake-up on another CPU costs several times one
+on the same, above all on a VM. The scheduler decides that by chance and keeps to it for seconds, so two servers of one
+build differ by a quarter. With many clients the chances even out.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from itertools import chain
+
+from pgdrill.benchmark.loads.side import Side
+from pgdrill.runs.schema import Conditions
+from pgdrill.system.cores import allowed_cores
+
+
+class Pin(StrEnum):
+    AUTO = "auto"
+    APART = "apart"
+    NONE = "none"
+
+
+def place(side: Side, pin: Pin, pgbench: int | None = None, backends: Sequence[int] = ()) -> Conditions:
+    """`pgbench` and its `backends` are those of a steady load. A process that starts later takes its parent's CPUs."""
+    cpus = sorted(os.sched_getaffinity(0))
+    if pin is Pin.APART:
+        server, clients = split_cores()
+        _confine(side.cluster.target.pids(), server)
+        _confine([side.shell.pid, *side.shell.commands(), side.listeners.pid], clients)
+        return Conditions(pin="apart", placement=f"the server on {_named(server)}, its clients on {_named(clients)}")
+    if pin is Pin.NONE or len(cpus) < 2 or pgbench is None or len(backends) != 1:
+        return Conditions()
+
+    # The WAL writer counts too: it is woken at nearly every commit.
+    server = [pid for pid in side.cluster.target.pids() if pid != side.cluster.target.postmaster]
+    listeners = [listener.pid for listener in side.listeners.all]
+    if len(listeners) < 2:
+        _confine([pgbench, *server, side.listeners.pid], cpus[-1:])
+        return Conditions(pin="fixed", placement=f"all on CPU {cpus[-1]}")
+    _confine([pgbench, *server], cpus[:1])
+    _confine([side.listeners.pid], cpus[1:2])
+    for number, pid in enumerate(listeners, 1):
+        _confine([pid], [cpus[number % len(cpus)]])
+    return Conditions(
+        pin="fixed",
+        placement=f"listeners dealt out over {_named(cpus)}, their client on CPU {cpus[1]}, the rest on CPU {cpus[0]}",
+    )
+
+
+def split_cores() -> tuple[list[int], list[int]]:
+    """Returns the CPUs of the server and those of its clients. The threads of one core stay together."""
+    cores = allowed_cores()
+    half = (len(cores) + 1) // 2
+    return sorted(chain(*cores[:half])), sorted(chain(*cores[half:]))
+
+
+def allowed_cpus(pid: int) -> set[int]:
+    try:
+        return os.sched_getaffinity(pid)
+    except ProcessLookupError:
+        return set()
+
+
+def _confine(pids: Iterable[int], cpus: Sequence[int]) -> None:
+    for pid in pids:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208
+                os.sched_setaffinity(int(thread), cpus)
+
+
+def _named(cpus: Sequence[int]) -> str:
+    if len(cpus) > 2 and cpus[-1] - cpus[0] == len(cpus) - 1:
+        return f"CPUs {cpus[0]} to {cpus[-1]}"
+    return f"CPU{'s' * (len(cpus) > 1)} {', '.join(map(str, cpus))}"

@@ -1,0 +1,238 @@
+"""A side: one build's fresh server, and one run of a scenario's script on it, which stops at each `measure`."""
+
+import contextlib
+import os
+import re
+import shlex
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psycopg
+
+from pgdrill.benchmark.loads.client.listeners import Listeners, start_listeners
+from pgdrill.benchmark.loads.client.own_clients import own_clients
+from pgdrill.benchmark.loads.command_output import CommandResult, NothingDone, read_result
+from pgdrill.benchmark.loads.script import Workload, drain_seconds
+from pgdrill.benchmark.loads.shell import Shell, start_shell
+from pgdrill.benchmark.loads.transaction_log import with_fresh_clock
+from pgdrill.benchmark.loads.verbs import MeasureCall, parse_listeners, parse_measure, parse_settings
+from pgdrill.errors import BuildMisbehaved, PgdrillError, UsageError
+from pgdrill.postgres.builds.build import Build
+from pgdrill.postgres.servers.cluster import Cluster, start_cluster, tcp_port
+from pgdrill.postgres.servers.queue_places import QueuePlaces
+from pgdrill.runs.schema import Cell
+from pgdrill.system.process import commands, loggable
+from pgdrill.system.progress import warn
+from pgdrill.system.scratch import cgroup_if_allowed
+
+_OWN_SESSIONS = 2  # ping-pong's second connection, and a collector's
+_SPARE_SESSIONS = 20
+
+
+class RestartWithNewSettings(Exception):
+    """The script needs other settings than its server has. `ServerRequirements` now has them: start again."""
+
+
+class ConnectionLimit(PgdrillError):
+    pass
+
+
+@dataclass(frozen=True)
+class Testbed:
+    """What every side of a run shares."""
+
+    client: Path
+    tools: Path | None
+    """Where psql and the shared pgbench are, unless they are on PATH."""
+    templates: Mapping[str, Path]
+    settings: Mapping[str, str]
+    timeout: float
+    build_settings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    own_clients: bool = False
+    """Whether each build is loaded by its own pgbench and libpq."""
+
+    def settings_of(self, build: str) -> dict[str, str]:
+        return {**self.settings, **self.build_settings.get(build, {})}
+
+
+@dataclass
+class ServerRequirements:
+    """What a workload asks of its servers, learnt as its script runs. Every build gets the same."""
+
+    connections: int = 250
+    settings: dict[str, str] = field(default_factory=dict)
+    told_of_host: bool = False
+
+
+@dataclass
+class Side:
+    bench: Testbed
+    workload: Workload
+    needs: ServerRequirements
+    cluster: Cluster
+    listeners: Listeners
+    shell: Shell
+    cgroup: Path | None
+    """Of the script and the listening client."""
+    call: MeasureCall | None = None
+    """The `measure` at which the script waits."""
+    _points: list[dict[str, str]] = field(default_factory=list)
+
+    @property
+    def cell(self) -> Cell:
+        assert self.call
+        params = {**self.workload.params, **self.call.at}
+        return Cell(scenario=self.workload.scenario.name, build=self.cluster.name, params=params)
+
+    @property
+    def scripts(self) -> list[Path]:
+        """The files that the measured pgbench runs."""
+        assert self.call
+        return [self.shell.folder_now() / name for name in self.call.files]
+
+    def advance(self) -> bool:
+        """Let the script go on to its next `measure`. False when it has ended."""
+        if self.call:
+            self.call = None
+            self.shell.reply("done")
+        with self.reporting_server_crash():
+            while request := self._request(0, "between verbs"):
+                verb, *words = request
+                if verb == "measure":
+                    self._measure(words)
+                    return True
+                if verb == "listeners":
+                    self._listeners(words)
+                else:
+                    self._need(parse_settings(words, "setting"))
+                self.shell.reply("ok")
+            if not self._points:
+                raise PgdrillError(
+                    f"scenario {self.workload.label} ended before any `measure`{self.shell.output_tail()}"
+                )
+        return False
+
+    def start_command(self, arguments: list[str], options: str) -> None:
+        assert self.call
+        self._log_command([*self.call.command, *arguments], options)
+        self.shell.run_command([*self._command(), *arguments], options)
+
+    def await_command(self, seconds: float) -> CommandResult:
+        """It should end in about `seconds`."""
+        assert self.call
+        name = Path(self.call.command[0]).name
+        request = self._request(3 * seconds, f"in {name}")
+        if not request:
+            raise PgdrillError(f"scenario {self.workload.label} ended in the middle of `measure`")
+        try:
+            return read_result(name, int(request[1]), self.shell.command_output())
+        except NothingDone:
+            raise
+        except PgdrillError as error:
+            raise BuildMisbehaved(self.cluster.name, str(error)) from error
+
+    def listening_pids(self) -> list[int]:
+        """From the server's own list, so with any session that the script started. Empty if that cannot be read."""
+        target = self.cluster.target
+        with contextlib.suppress(psycopg.Error), target.connect() as session:
+            places = QueuePlaces.find(session, target.postmaster, target.major)
+            return list(places.look(time.time()) or ()) if places else []
+        return []
+
+    def raise_if_failed(self) -> None:
+        self.cluster.raise_if_failed()
+        self.listeners.raise_if_failed()
+
+    @contextlib.contextmanager
+    def reporting_server_crash(self) -> Iterator[None]:
+        """When a server dies, its clients notice first. Name the cause, not the symptom."""
+        try:
+            yield
+        except (UsageError, ConnectionLimit):
+            raise
+        except (PgdrillError, OSError):
+            self.cluster.raise_if_failed(grace=1)
+            raise
+
+    def _request(self, extra_seconds: float, doing: str) -> list[str] | None:
+        return self.shell.request(self.bench.timeout + extra_seconds, self.raise_if_failed, doing)
+
+    def _command(self) -> list[str]:
+        """As the script gave it, but that at a fixed rate pgbench runs copies of its files which it times rightly."""
+        assert self.call
+        words = self.call.command
+        for number, (name, path) in enumerate(zip(self.call.files, self.scripts, strict=True)):
+            if self.call.throttled and path.is_file() and os.access(path, os.R_OK):
+                copy = self.shell.put(f"{number}-{path.name}", with_fresh_clock(path.read_bytes()))
+                named = re.compile(rf"(|-\w*f|--fi\w*=){re.escape(name)}(@\d+|)")
+                words = [f"{found[1]}{copy}{found[2]}" if (found := named.fullmatch(word)) else word for word in words]
+        return words
+
+    def _listeners(self, words: list[str]) -> None:
+        call = parse_listeners(words)
+        commands.info("# listeners %s", loggable(words))
+        if call.host != "{PGHOST}:{PGPORT}".format_map(self.cluster.env) and not self.needs.told_of_host:
+            self.needs.told_of_host = True
+            warn("listeners connect to the scenario's own server, whatever PGHOST and PGPORT say")
+        if call.check_order:
+            self._need({"track_commit_timestamp": "on"})
+        self._make_room(call.count + 1)
+        drain = drain_seconds(call.drain or self.workload.params.get("drain", "eager"))
+        for _ in range(call.count):
+            self.listeners.add(call, drain)
+
+    def _measure(self, words: list[str]) -> None:
+        call = parse_measure(words)
+        if call.at in self._points:
+            raise UsageError(
+                "measure: a scenario that measures more than once needs a different --at NAME=VALUE each time"
+            )
+        self._make_room(call.clients)
+        self._points.append(call.at)
+        self.call = call
+
+    def _need(self, settings: dict[str, str]) -> None:
+        for name, value in settings.items():
+            if self.needs.settings.get(name, value) != value:
+                raise UsageError(f"setting: a scenario can give {name} only one value. Sweep it with `param`")
+        self.needs.settings |= settings
+        chosen = self.bench.settings_of(self.cluster.name)
+        if any(self.cluster.settings.get(name) != chosen.get(name, value) for name, value in settings.items()):
+            raise RestartWithNewSettings
+
+    def _make_room(self, more: int) -> None:
+        needed = len(self.listeners.all) + more + _OWN_SESSIONS
+        limit = int(self.cluster.settings["max_connections"])
+        if needed <= limit:
+            return
+        if "max_connections" in {**self.needs.settings, **self.bench.settings_of(self.cluster.name)}:
+            raise ConnectionLimit(f"{self.workload.label} needs {needed} connections, and max_connections is {limit}")
+        self.needs.connections = needed + _SPARE_SESSIONS
+        raise RestartWithNewSettings
+
+    def _log_command(self, argv: list[str], options: str) -> None:
+        if argv[0] == "pingpong":
+            argv = [str(self.bench.client), *argv]
+        env = {**self.cluster.env, **({"PGOPTIONS": options} if options else {})}
+        commands.info("%s %s", " ".join(f"{key}={shlex.quote(value)}" for key, value in env.items()), loggable(argv))
+
+
+@contextlib.contextmanager
+def start_side(bench: Testbed, workload: Workload, needs: ServerRequirements, build: Build) -> Iterator[Side]:
+    settings = {**needs.settings, **bench.settings_of(build.info.name)}
+    connections = int(settings.get("max_connections", needs.connections))
+    defaults = {name: values[0] for name, values in workload.scenario.defaults.items() if name in os.environ}
+    with contextlib.ExitStack() as stack:
+        cluster = stack.enter_context(start_cluster(build, settings, connections, bench.templates[build.info.name]))
+        own = stack.enter_context(own_clients(build, bench.client, tcp_port(settings))) if bench.own_clients else None
+        client = own.client if own else bench.client
+        folders = [own.commands if own else None, bench.tools, os.environ.get("PATH", os.defpath)]
+        path = os.pathsep.join(str(folder) for folder in folders if folder)
+        variables = {**defaults, **workload.params, "PATH": path, "PGDRILL_CLIENT": str(client), **cluster.env}
+
+        cgroup = stack.enter_context(cgroup_if_allowed())  # it also catches what leaves the script's process group
+        listeners = stack.enter_context(start_listeners(client, cluster.env, cgroup))
+        shell = stack.enter_context(start_shell(workload.scenario, variables, cgroup, own.writable if own else None))
+        yield Side(bench, workload, needs, cluster, listeners, shell, cgroup)

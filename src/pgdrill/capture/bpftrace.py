@@ -1,0 +1,139 @@
+"""Run one of probes/*.bt as a collector."""
+
+import functools
+import os
+import platform
+import re
+import signal
+from pathlib import Path
+from typing import ClassVar
+
+from pgdrill.capture.prerequisites import find_tool, postmaster_of, require_bpf, version_in, with_tracefs
+from pgdrill.capture.probe_output import Maps, check_maps, read_maps
+from pgdrill.capture.recorder import Collector, Found
+from pgdrill.capture.tracer import Died, NotAttached, Tracer
+from pgdrill.errors import Unavailable
+from pgdrill.system.paths import PROBES
+from pgdrill.system.process import run
+
+_PASSING_BACKENDS = 4096  # that may come and go within a window
+_KEY_LIMITS = ("BPFTRACE_MAP_KEYS_MAX", "BPFTRACE_MAX_MAP_KEYS")  # 0.20 renamed it
+_ATTACH_POINT = re.compile(r"^(?:BEGIN|END|(?:tracepoint|uprobe|uretprobe|interval|profile):)", re.MULTILINE)
+_TIDYING = re.compile(r"^END\s*\{(?:\s|clear\(@\w+\);|if \([^)]*\) \{|\})*^\}", re.MULTILINE)
+_FUNCTION = re.compile(r"^u(?:ret)?probe:[^:]+:(\w+)", re.MULTILINE)
+
+
+class ProbeCollector(Collector):
+    """The probe's parameters are the postmaster's pid, its binary, and the pid that works the gate.
+
+    It has one attach point a line, and prints a line from an interval probe once it is ready: bpftrace's own
+    message comes before the probes are attached.
+    """
+
+    probe: ClassVar[str | Path]
+    """A file in probes/, or a whole path."""
+    totals: ClassVar[dict[str, str]] = {}
+    """For a map, the scalar that its values must add up to."""
+    max_keys: ClassVar[int] = 65536
+    keys_per_process: ClassVar[int] = 32
+    """In its largest map. The kernel allocates every key beforehand and for each CPU, so spare ones are dear."""
+    environment: ClassVar[dict[str, str]] = {}
+    gated: ClassVar[bool] = True
+    """Otherwise it counts from ready to stop."""
+
+    def interpret(self, maps: Maps) -> Found | None:
+        """Return the readings, and any warnings."""
+        raise NotImplementedError
+
+    def more_parameters(self) -> list[str]:
+        """From the fourth on."""
+        return []
+
+    def _adapted(self, text: str) -> str:
+        """Before 0.16 a stripped bpftrace, such as Ubuntu 22.04's, cannot run END. One that only tidies can go."""
+        return _TIDYING.sub("", text) if _version(find_tool("bpftrace", "bpftrace")) < (0, 16) else text
+
+    def launch(self) -> None:
+        postmaster = postmaster_of(self.target)
+        require_bpf("bpftrace")
+        self._path = PROBES / self.probe
+        written = self._path.read_text(encoding="utf-8")
+        self._source = self._adapted(written)
+        if "\nuretprobe:" in self._source:
+            refuse_unsafe_uretprobes(postmaster, platform.machine(), platform.release())
+        # /proc/PID/exe is the file that is running, even in a container or after an upgrade has replaced it.
+        parameters = [str(postmaster), f"/proc/{postmaster}/exe"]
+        if "$3" in self._source:
+            parameters.append(str(os.getpid() if self.gated else 0))
+        self._tracer = Tracer(f"bpftrace ({self._path.name})", self.resources)
+        program = self._path
+        if self._source != written:
+            program = self._tracer.output.with_name(program.name)
+            program.write_text(self._source, encoding="utf-8")
+        argv = [find_tool("bpftrace", "bpftrace"), "-f", "json", "-B", "line", str(program), *parameters]
+        argv += self.more_parameters()
+        self._keys = min(self.max_keys, self.keys_per_process * (len(self.target.pids()) + _PASSING_BACKENDS))
+        limits = dict.fromkeys(_KEY_LIMITS, str(self._keys))
+        self._tracer.start(with_tracefs(argv), {**limits, **self.environment})
+
+    def wait_ready(self) -> None:
+        try:
+            self._tracer.wait_ready(lambda: '"printf"' in self._output())
+            self._check_attached(read_maps(self._output()).attached)
+        except Unavailable as error:
+            raise NotAttached(str(error)) from error
+
+    def check(self) -> None:
+        self._tracer.raise_if_failed()
+
+    def stop(self) -> None:
+        self._tracer.interrupt()
+
+    def wait_stopped(self) -> None:
+        # bpftrace 0.17 overlooks a signal that comes between two polls. A second SIGINT would cut its output short.
+        self._tracer.wait(reminder=signal.SIGTERM)
+
+    def read(self) -> Found | None:
+        output = self._output()
+        self.recording.save_raw(f"{self._path.stem}.jsonl", output)
+        maps = read_maps(output)
+        if maps.unreadable_lines:
+            raise Died(f"{self._tracer.name} wrote results that are cut short; is the disk full?")
+        if self.gated and maps.scalar("@gate") != 2:
+            raise Unavailable(f"{self._tracer.name} did not see the window open and close, so it counted nothing sure")
+        if problems := check_maps(maps, self._path.name, self._keys, self.totals):
+            self.recording.capture.warnings += problems
+            raise Unavailable(f"its counts would be too low. {problems[0].text}")
+        return self.interpret(maps)
+
+    def _output(self) -> str:
+        return self._tracer.output.read_text(encoding="utf-8", errors="replace")
+
+    def _check_attached(self, attached: int | None) -> None:
+        """bpftrace drops a uprobe on a missing function in silence, and its counts would read as zero."""
+        wanted = len(_ATTACH_POINT.findall(self._source))
+        if attached is not None and attached < wanted:
+            functions = ", ".join(dict.fromkeys(_FUNCTION.findall(self._source)))
+            raise Unavailable(
+                f"{self._tracer.name} attached {attached} of {wanted} probes; use a server that exports {functions}"
+            )
+
+
+@functools.cache
+def _version(program: str) -> tuple[int, ...]:
+    return version_in(run([program, "--version"], check=False).stdout) or (1,)
+
+
+def refuse_unsafe_uretprobes(pid: int, machine: str, release: str) -> None:
+    """On x86-64, Linux 6.11 made a uretprobe return by a syscall. For a while seccomp could refuse it, fatally."""
+    version = version_in(release)
+    if machine == "x86_64" and ((6, 11) <= version < (6, 12, 14) or (6, 13) <= version < (6, 13, 3)):
+        try:
+            filtered = b"Seccomp:\t2" in Path(f"/proc/{pid}/status").read_bytes()
+        except OSError:
+            raise Unavailable("the server has stopped") from None
+        if filtered:
+            raise Unavailable(
+                f"on Linux {release} a uretprobe can crash a server that runs under seccomp, as this one does; "
+                "use Linux 6.12.14, 6.13.3 or later"
+            )

@@ -1,0 +1,162 @@
+"""Find the system packages that a run lacks, and install them once the user agrees."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pgdrill.capture.prerequisites import bcc_tool, version_in
+from pgdrill.errors import PgdrillError
+from pgdrill.instruments.host.machine import os_release
+from pgdrill.runs.schema import TRACED_PASSES
+from pgdrill.system.flamegraph import find_flamegraph
+from pgdrill.system.process import run
+from pgdrill.system.progress import say, warn
+
+# Recommended packages stay out, since they can pull in a server. needrestart would restart the host's own.
+_INSTALL = ("apt-get", "install", "--yes", "--no-install-recommends", "--no-remove")
+_UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
+
+
+@dataclass(frozen=True)
+class Need:
+    what: str
+    packages: str
+    """Debian's names, separated by spaces. None may be or depend on a PostgreSQL server, which would be started."""
+    present: Callable[[], object]
+    essential: bool = False
+    """Whether a run stops without it. Otherwise it goes on, and says what it could not measure."""
+
+
+def client_needs() -> list[Need]:
+    return [
+        Need("a C compiler", "gcc libc6-dev", _has_compiler, essential=True),
+        Need("libpq's headers", "libpq-dev", _has_libpq, essential=True),
+    ]
+
+
+def build_needs() -> list[Need]:
+    programs = ("make", "bison", "flex", "perl", "patch", "bzip2")
+    return [Need(name, name, partial(shutil.which, name), essential=True) for name in programs]
+
+
+def tracing_needs(passes: Sequence[str]) -> list[Need]:
+    by_kernel = "ubuntu" in _family() and version_in(os_release().get("VERSION_ID", "")) < (25, 10)
+    perf = f"linux-tools-common linux-tools-{platform.release()}" if by_kernel else "linux-perf"
+    wanted_by = [
+        ({"profile"}, Need("perf", f"{perf} libc6-dbg", _has_perf)),
+        ({"profile", "waits", "locks"}, Need("addr2line", "binutils", partial(shutil.which, "addr2line"))),
+        ({"profile", "waits"}, Need("flamegraph.pl", "libdevel-nytprof-perl", find_flamegraph)),
+        (
+            {"signals", "syscalls", "waits", "locks", "journey"},
+            Need("bpftrace", "bpftrace", partial(shutil.which, "bpftrace")),
+        ),
+        ({"syscalls", "waits"}, Need("bcc's tools", "libbpf-tools", partial(bcc_tool, "syscount"))),
+    ]
+    return [need for users, need in wanted_by if users.intersection(passes)]
+
+
+def ensure_packages(*, compiling: bool, passes: Sequence[str], yes: bool) -> None:
+    """Install what `collect` lacks. Raises when something essential stays missing, and warns of the rest."""
+    provide([*client_needs(), *(build_needs() if compiling else []), *tracing_needs(passes)], yes=yes)
+
+
+def every_need(*, tracing_only: bool) -> list[Need]:
+    return [*([] if tracing_only else client_needs() + build_needs()), *tracing_needs(TRACED_PASSES)]
+
+
+def provide(needs: Sequence[Need], *, yes: bool) -> list[Need]:
+    """Offer to install what is missing. Returns what is still missing, none of it essential."""
+    missing = _missing(needs)
+    if not missing:
+        return []
+    say(f"Missing: {_names(missing)}.")
+    obstacle = _obstacle(missing, yes)
+    if obstacle is None:
+        _install(missing)
+        missing = _missing(missing)
+        obstacle = f"`apt-get install {' '.join(_packages(missing))}` did not provide it"
+    if essential := [need for need in missing if need.essential]:
+        raise PgdrillError(f"cannot go on without {_names(essential)}: {obstacle}")
+    if missing:
+        warn(f"going on without {_names(missing)}: {obstacle}")
+    return missing
+
+
+def how_to_install(needs: Sequence[Need]) -> str:
+    packages = " ".join(_packages(needs))
+    if _can_install():
+        return f"run `sudo apt-get install --no-install-recommends {packages}`"
+    return f"install this distribution's packages for {_names(needs)} (on Debian: {packages})"
+
+
+def _obstacle(missing: Sequence[Need], yes: bool) -> str | None:
+    """Why the packages may not be installed now, and what the user can do instead."""
+    by_hand = how_to_install(missing)
+    if not _can_install():
+        return f"pgdrill installs only on Debian and its relatives; {by_hand}"
+    if os.geteuid() != 0:
+        return f"installing needs root; {by_hand}"
+    if yes:
+        return None
+    if not sys.stdin.isatty():
+        return f"there is no terminal to ask on; add --yes, or {by_hand}"
+    print(f"Install {' '.join(_packages(missing))}? [y/N] ", end="", file=sys.stderr, flush=True)
+    return None if sys.stdin.readline().strip().lower() in ("y", "yes") else f"nothing was installed; {by_hand}"
+
+
+def _install(missing: Sequence[Need]) -> None:
+    say(f"Installing {' '.join(_packages(missing))}")
+    _apt(["apt-get", "update"])  # one dead source fails this, though the others may have all that is wanted
+    if not _apt([*_INSTALL, *_packages(missing)]):
+        for need in missing:  # a tracer that this release lacks must not keep the rest out
+            _apt([*_INSTALL, *_packages([need])])
+
+
+def _apt(argv: Sequence[str]) -> bool:
+    """Not through `spawn`, which kills its child when pgdrill stops: a killed dpkg leaves the host half-configured."""
+    return subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=2, env=os.environ | _UNATTENDED).wait() == 0
+
+
+def _missing(needs: Sequence[Need]) -> list[Need]:
+    return [need for need in needs if not need.present()]
+
+
+def _names(needs: Sequence[Need]) -> str:
+    return ", ".join(need.what for need in needs)
+
+
+def _packages(needs: Sequence[Need]) -> list[str]:
+    return [package for need in needs for package in need.packages.split()]
+
+
+def _family() -> list[str]:
+    release = os_release()
+    return [release.get("ID", ""), *release.get("ID_LIKE", "").split()]
+
+
+def _can_install() -> bool:
+    return bool({"debian", "ubuntu"}.intersection(_family()) and shutil.which("apt-get"))
+
+
+def _has_compiler() -> bool:
+    return bool(os.environ.get("CC") or (shutil.which("cc") and Path("/usr/include/stdio.h").exists()))
+
+
+def _has_libpq() -> bool:
+    """pg_config alone proves nothing: Debian's is a wrapper that can be there without the headers."""
+    folders = ["/usr/include/postgresql", "/usr/include"]
+    if any(Path(folder, "libpq-fe.h").exists() for folder in folders):
+        return True
+    folder = run(["pg_config", "--includedir"], check=False).stdout.strip() if shutil.which("pg_config") else ""
+    return bool(folder) and Path(folder, "libpq-fe.h").exists()
+
+
+def _has_perf() -> bool:
+    """Ubuntu's perf is a wrapper, which fails when no package matches the running kernel."""
+    return bool(shutil.which("perf")) and run(["perf", "--version"], check=False).returncode == 0

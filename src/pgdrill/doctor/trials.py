@@ -1,0 +1,101 @@
+"""The capabilities, how each is tried, and what to do when one fails."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pgdrill.benchmark.loads.client.program import SOURCE, libpq_flags
+from pgdrill.doctor import packages as setup
+from pgdrill.doctor import tracers
+from pgdrill.errors import PgdrillError, Unavailable
+from pgdrill.runs.schema import TRACED_PASSES
+from pgdrill.system.flamegraph import find_flamegraph
+from pgdrill.system.process import run, spawn
+from pgdrill.system.scratch import scratch_cgroup, scratch_folder
+from pgdrill.system.users import server_user
+
+_REFERRAL = "; `pgdrill doctor` names the fix"
+
+
+@dataclass(frozen=True)
+class Capability:
+    name: str
+    needed_for: str
+    problem: str | None
+    """The cause and the fix. None when it works."""
+
+
+def examine() -> Iterator[Capability]:
+    tracing = {need.what: [need] for need in setup.tracing_needs(TRACED_PASSES)}
+    yield _try("client", "collect", setup.client_needs(), _compile_client)
+    yield _try("build tools", "compiling PostgreSQL", setup.build_needs(), _run_build_tools)
+    yield _try("scratch folder", "throwaway servers, tracers' output", [], _write_scratch)
+    yield _try("cgroup v2", "full profile coverage, bcc's tools", [], _join_cgroup)
+    yield _try("perf", "the profile pass", tracing["perf"], tracers.try_perf)
+    yield _try("addr2line", "inlined functions", tracing["addr2line"], lambda: run(["addr2line", "--version"]))
+    yield _try("flamegraph.pl", "flame graph SVGs", tracing["flamegraph.pl"], _draw)
+    yield _try("bpftrace", "signals, syscalls, waits; attach's counts", tracing["bpftrace"], tracers.try_bpftrace)
+    yield _try("bcc", "cross-checks of syscalls and waits", tracing["bcc's tools"], tracers.try_bcc)
+
+
+def _try(capability: str, needed_for: str, needs: Sequence[setup.Need], trial: Callable[[], object]) -> Capability:
+    problem = None
+    if missing := [need for need in needs if not need.present()]:
+        problem = f"not installed; {setup.how_to_install(missing)}"
+    else:
+        try:
+            trial()
+        except (PgdrillError, OSError) as error:
+            cause, refused, words = " ".join(str(error).split()).partition(_REFERRAL)
+            problem = f"{cause}; {_why_refused(words)}" if refused else cause
+    return Capability(capability, needed_for, problem)
+
+
+def _why_refused(words: str) -> str:
+    """The fix for a tracer that is installed, and that the kernel turned away."""
+    if os.geteuid() != 0:
+        return "run pgdrill with sudo"
+    lockdown = Path("/sys/kernel/security/lockdown")
+    if os.access(lockdown, os.R_OK) and b"[confidentiality]" in lockdown.read_bytes():
+        return "the kernel is locked down, so boot with lockdown=integrity or none"
+    status = Path("/proc/self/status").read_text(errors="replace")
+    [capabilities] = re.findall(r"CapEff:\s*(\w+)", status)
+    sys_admin = 21
+    if not int(capabilities, 16) >> sys_admin & 1 or re.search(r"Seccomp:\s*2", status):
+        return "root is confined here, as in a container, so run on the host or start the container with --privileged"
+    options = "CONFIG_PERF_EVENTS, CONFIG_BPF_EVENTS, CONFIG_UPROBE_EVENTS and CONFIG_FTRACE_SYSCALLS"
+    return f"check that the kernel has {options}{words and f'. The tool said{words}'}"
+
+
+def _compile_client() -> None:
+    with scratch_folder() as folder:
+        run([os.environ.get("CC", "cc"), SOURCE, "-o", folder / "client", *libpq_flags()], timeout=120)
+
+
+def _run_build_tools() -> None:
+    for need in setup.build_needs():
+        run([need.what, "--help" if need.what == "bzip2" else "--version"])
+
+
+def _write_scratch() -> None:
+    """As the user whom servers run as."""
+    try:
+        with scratch_folder() as folder:
+            if user := server_user():
+                os.chown(folder, *user)
+            run(["/bin/dd", "if=/dev/zero", f"of={folder}/trial", "bs=1M", "count=1"], user=user, cwd=Path("/"))
+    except (PgdrillError, OSError) as error:
+        raise Unavailable(f"set TMPDIR to a folder with free space that any user can enter ({error})") from error
+
+
+def _join_cgroup() -> None:
+    with scratch_cgroup() as cgroup, spawn(["sleep", "60"], cgroup=cgroup) as child:
+        if str(child.pid) not in (cgroup / "cgroup.procs").read_text().split():
+            raise Unavailable(f"a process did not stay in {cgroup}; stop whatever manages cgroups from moving it")
+
+
+def _draw() -> None:
+    if "trial_frame" not in run(["perl", find_flamegraph() or ""], feed=b"main;trial_frame 1\n").stdout:
+        raise Unavailable("flamegraph.pl drew nothing; point FLAMEGRAPH_DIR at a copy of FlameGraph")

@@ -1,1 +1,0 @@
-"""What this machine has and allows: its description, its packages, and the trials of `doctor`."""

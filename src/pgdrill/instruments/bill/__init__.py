@@ -1,0 +1,1 @@
+"""The bill: what one NOTIFY costs, put together from the counts of the other instruments."""

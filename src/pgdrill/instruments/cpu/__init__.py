@@ -1,0 +1,1 @@
+"""Where the server spends its time, on a CPU and asleep."""

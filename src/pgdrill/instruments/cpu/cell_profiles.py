@@ -1,0 +1,112 @@
+"""Each profile of a run, in the forms that its files and its page show. They are worked out when first asked for."""
+
+import contextlib
+from dataclasses import dataclass
+from functools import cached_property
+
+from pgdrill.errors import PgdrillError
+from pgdrill.instruments.cpu.profiles import KINDS, PASS_NAMES, TAGS, Kind, capture_warnings, cell_profile
+from pgdrill.instruments.cpu.stack_checks import check_stacks
+from pgdrill.postgres.stacks.idle import is_idle
+from pgdrill.postgres.stacks.trunk import default_root, without_trunk
+from pgdrill.profiles.diff.compare import Diff, diff_profiles
+from pgdrill.profiles.profile import Profile
+from pgdrill.profiles.source_lines import LineCost, listings
+from pgdrill.profiles.views.view import Selection, View, make_view
+from pgdrill.runs.reader import Run
+from pgdrill.runs.schema import Cell, Notice
+
+_LISTED_PERCENT = 0.2
+
+
+@dataclass(frozen=True)
+class Views:
+    whole: View
+    rooted: View
+    """From PostgresMain."""
+    short: View
+    """Without the trunk."""
+    faults: list[Notice]
+    """Of the stacks."""
+    doubts: list[Notice]
+    """Of the collectors."""
+
+
+@dataclass(frozen=True)
+class Diffs:
+    whole: Diff
+    rooted: Diff
+    """From PostgresMain, with the kernel closed."""
+    short: Diff
+
+
+@dataclass
+class CellProfile:
+    run: Run
+    cell: Cell
+    kind: Kind
+    base: "CellProfile | None" = None
+    """The baseline's, of the same workload."""
+
+    @property
+    def gap_keys(self) -> tuple[str, str]:
+        """Under which `Result.not_measured` may say why there is none."""
+        return TAGS[self.kind], f"{PASS_NAMES[self.kind]} pass"
+
+    @property
+    def unreadable(self) -> str | None:
+        return str(self._read) if isinstance(self._read, PgdrillError) else None
+
+    @cached_property
+    def views(self) -> Views | None:
+        if not isinstance(profile := self._read, Profile):
+            return None
+        return Views(
+            make_view(profile),
+            make_view(profile, Selection(root=default_root(profile))),
+            make_view(without_trunk(profile)),
+            check_stacks(profile),
+            capture_warnings(self.run, self.cell, self.kind),
+        )
+
+    @cached_property
+    def diffs(self) -> Diffs | None:
+        if not (self.base and self.base.views and self.views):
+            return None
+        before, after = self.base.views.whole.profile, self.views.whole.profile
+        return Diffs(
+            diff_profiles(before, after, is_idle=is_idle),
+            diff_profiles(
+                before, after, Selection(kernel=False), tree_root=default_root(before, after), is_idle=is_idle
+            ),
+            diff_profiles(self.base.views.short.profile, self.views.short.profile, is_idle=is_idle),
+        )
+
+    @cached_property
+    def listings(self) -> tuple[View, dict[str, list[LineCost]]] | None:
+        """The source of its larger functions, where the run has any."""
+        with contextlib.suppress(PgdrillError, OSError):
+            if self.kind == "cpu" and (profile := cell_profile(self.run, self.cell, "cpu", lines=True)):
+                view = make_view(profile)
+                return view, listings(view, _LISTED_PERCENT)
+        return None
+
+    @cached_property
+    def _read(self) -> Profile | PgdrillError | None:
+        try:
+            return cell_profile(self.run, self.cell, self.kind)
+        except PgdrillError as error:
+            return error
+
+
+def run_profiles(run: Run) -> list[CellProfile]:
+    profiles = [CellProfile(run, cell, kind) for kind in KINDS for cell in run.cells()]
+    bases = [one for one in profiles if one.cell.build == run.manifest.builds[0].name]
+    for one in profiles:
+        alike = (
+            b
+            for b in bases
+            if (b.kind, b.cell.scenario, b.cell.params) == (one.kind, one.cell.scenario, one.cell.params)
+        )
+        one.base = next((base for base in alike if base is not one), None)
+    return profiles

@@ -1,0 +1,195 @@
+"""Where the server's CPU time goes: perf, with DWARF stacks."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import signal
+from collections.abc import Callable
+
+from pgdrill.capture.prerequisites import find_tool, postmaster_of, require_bpf
+from pgdrill.capture.recorder import Collector, Found, Recording
+from pgdrill.capture.tracer import Died, Tracer
+from pgdrill.errors import PgdrillError, Unavailable
+from pgdrill.instruments.cpu.folding import save_folded
+from pgdrill.instruments.cpu.perf_mappings import describe_processes
+from pgdrill.instruments.cpu.sample_filter import keep_only_family
+from pgdrill.profiles.readers.perf_data import read_by_pid
+from pgdrill.runs.files import give_to_sudo_caller, make_folder
+from pgdrill.runs.schema import CpuProfile, Notice
+from pgdrill.system import process
+from pgdrill.system.cgroups import cgroup_mount
+from pgdrill.system.paths import root_of
+
+_STACK_BYTES = 16384  # async.c keeps a whole 8 kB page on the stack, so perf's default would stop short of main
+_MAX_SAMPLES = 24_000  # 400 MB of perf.data, were every CPU busy throughout
+FREQUENCY = 397  # on a VM each tick is dear, whatever is copied: 997 a second cost 6% of the throughput
+_MAX_MEMORY = 256 << 20  # bytes of perf's buffers, for all CPUs together
+_ANSWER_SECONDS = 60
+_PERF_EVENT_IOC = {"enable": 0x2400, "disable": 0x2401}
+_EVERY_CPU = ["--all-cpus", "--event=dummy", "--event=cpu-clock", "--synth=no", "--delay=-1"]
+
+
+def frequency(seconds: float, cpus: int, highest: int) -> int:
+    """Samples a second: fewer for long windows and big hosts. Odd, to keep out of step with timers."""
+    return min(highest, int(_MAX_SAMPLES / (max(seconds, 0.1) * cpus)) | 1)
+
+
+def buffer_bytes(samples_a_second: int, seconds: float, cpus: int, max_memory: int) -> int:
+    """The size of each CPU's buffer, which the kernel pins in memory and which must be a power of two.
+
+    It holds up to four seconds of samples, because among hundreds of runnable backends perf waits long for its turn.
+    """
+    held_seconds = min(4, max(1, round(2 * seconds)))
+    wanted = 1 << max(samples_a_second * _STACK_BYTES * held_seconds, 16 * _STACK_BYTES).bit_length()
+    allowed = 1 << ((max_memory // cpus).bit_length() - 1)
+    return min(wanted, allowed)
+
+
+class CpuProfiler(Collector):
+    tags = ("cpu-profile",)
+    pausable = True
+
+    def __init__(self, recording: Recording, max_frequency: int = FREQUENCY, max_memory: int = _MAX_MEMORY) -> None:
+        super().__init__(recording)
+        self._frequency = frequency(recording.seconds, os.cpu_count() or 1, max_frequency)
+        self._buffer_bytes = buffer_bytes(self._frequency, recording.seconds, os.cpu_count() or 1, max_memory)
+        self._events: list[int] = []
+        self._cpu_seconds: float | None = 0
+
+    def launch(self) -> None:
+        self._root = root_of(postmaster_of(self.target))
+        self._program = find_tool("perf", "linux-perf (Debian), linux-tools-generic (Ubuntu) or perf")
+        self._filtered = False
+        if not self.recording.keep_perf_data:  # perf.data would name the other programs that start meanwhile
+            with contextlib.suppress(Unavailable):
+                require_bpf("filtering samples")
+                self._spawn(_EVERY_CPU)
+                self._filtered = True
+
+    def wait_ready(self) -> None:
+        scopes = [self._filter] * self._filtered + [self._start_on_cgroup]
+        if not any(map(self._follow_cpus, scopes)):
+            self._follow_pids()
+
+    def begin(self) -> None:
+        self._cpu_before = self.target.cpu_seconds()  # slow on a large server, so not while perf samples
+        self._switch("enable")
+
+    def check(self) -> None:
+        self._perf.raise_if_failed()
+
+    def end(self) -> None:
+        self._switch("disable")
+        before, after, so_far = self._cpu_before, self.target.cpu_seconds(), self._cpu_seconds
+        self._cpu_seconds = None if before is None or after is None or so_far is None else so_far + after - before
+
+    def stop(self) -> None:
+        self._perf.interrupt()
+
+    def wait_stopped(self) -> None:
+        self._perf.wait(good=(0, -signal.SIGINT))
+
+    def read(self) -> Found:
+        self.recording.save_raw("perf.txt", self._perf.messages())
+        data = read_by_pid(self._perf.output, self._root)
+        stacks = [(pid, stack, weight) for pid, counts in data.stacks.items() for stack, weight in counts.items()]
+        lines = [(pid, *item) for pid, counts in data.with_lines.items() for item in counts.items()]
+        yield CpuProfile(
+            path=save_folded(self.recording, "cpu", stacks),
+            samples=data.samples,
+            lost_samples=data.lost_samples,
+            sampled_seconds=sum(weight for _, _, weight in stacks) / 1e9,
+            cpu_seconds=self._cpu_seconds,
+            lines=save_folded(self.recording, "lines", lines) if data.with_lines != data.stacks else None,
+        )
+        if data.lost_samples:
+            yield Notice(
+                "lost-samples",
+                f"perf lost {data.lost_samples:,} of {data.samples + data.lost_samples:,} samples, so the profile "
+                "may be skewed. Point TMPDIR at a faster disk, or record on a quieter host.",
+            )
+        if self.recording.keep_perf_data:
+            self._keep()
+
+    def _follow_cpus(self, start: Callable[[], None]) -> bool:
+        """One clock for each CPU, off until the window opens. Forks and short turns cost it nothing."""
+        try:
+            start()
+        except Unavailable:
+            self.resources.close()
+            return False
+        with self._perf.output.open("ab", buffering=0) as stream:
+            stream.write(describe_processes(self.target.pids()))
+        return True
+
+    def _start_on_cgroup(self) -> None:
+        """The kernel then sets the clock at each switch between the server and a client, which is dear on a VM.
+
+        This fails with perf before 5.16, and where its controller is bound to cgroup v1.
+        """
+        if not (self.target.cgroup and (mount := cgroup_mount())):
+            raise Unavailable("the server has no cgroup to itself")
+        name = self.target.cgroup.relative_to(mount)
+        self._start([*_EVERY_CPU, f"--cgroup={name},{name}"])
+
+    def _filter(self) -> None:
+        self._perf.wait_ready(self._answered)
+        self._events = keep_only_family(self._perf.pid, postmaster_of(self.target), self.resources)
+
+    def _follow_pids(self) -> None:
+        """One clock for each process. It misses part of every short turn on a CPU, which coverage then shows."""
+        for retries in (2, 1, 0):
+            pids = self.target.pids()
+            if not pids:
+                raise Unavailable("the server has stopped")
+            try:
+                self._start(["--event=cpu-clock", f"--pid={','.join(map(str, pids))}"])
+                break
+            except Unavailable:
+                if not retries or set(pids) <= set(self.target.pids()):  # perf fails if one has exited meanwhile
+                    raise
+        self._switch("disable")
+
+    def _start(self, scope: list[str]) -> None:
+        self._spawn(scope)
+        self._perf.wait_ready(self._answered)
+
+    def _spawn(self, scope: list[str]) -> None:
+        self._perf = Tracer("perf record", self.resources)
+        commands, self._commands = os.pipe()
+        self._answers, answers = os.pipe()
+        for descriptor in (commands, self._commands, self._answers, answers):
+            self.resources.callback(os.close, descriptor)
+        pages = self._buffer_bytes // os.sysconf("SC_PAGESIZE")
+        argv = [self._program, "record", *scope, f"--freq={self._frequency}", f"--call-graph=dwarf,{_STACK_BYTES}"]
+        argv += [f"--mmap-pages={pages}", "--no-buildid-cache", "--no-buildid", "--no-bpf-event", "--output=-"]
+        self._perf.start([*argv, f"--control=fd:{commands},{answers}"], pass_fds=(commands, answers))
+        os.write(self._commands, b"ping\n")
+
+    def _answered(self) -> bool:
+        return process.readable(self._answers, 0.01) and bool(os.read(self._answers, 64))
+
+    def _switch(self, word: str) -> None:
+        """Directly where that can be done, since on a busy host perf is slow to get a CPU and obey."""
+        for event in self._events:
+            fcntl.ioctl(event, _PERF_EVENT_IOC[word])
+        if self._events:
+            return
+        os.write(self._commands, f"{word}\n".encode())
+        answered = process.wait_until(lambda: self._answered() or not self._perf.running, _ANSWER_SECONDS, 0)
+        self._perf.raise_if_failed()
+        if not answered:
+            raise Died(f"perf record did not answer within {_ANSWER_SECONDS} s")
+
+    def _keep(self) -> None:
+        """It holds stack memory, so only its owner may read it."""
+        kept = self.recording.writer.run.path / "raw" / f"{self.recording.name}.perf.data"
+        try:
+            make_folder(kept.parent)
+            self._perf.output.chmod(0o600)
+            kept.unlink(missing_ok=True)
+            shutil.move(self._perf.output, kept)
+            give_to_sudo_caller(kept)
+        except OSError as error:
+            raise PgdrillError(f"cannot write {kept}: {error.strerror}") from error

@@ -1,0 +1,1 @@
+"""The calls and times of the functions that `--probe` names."""

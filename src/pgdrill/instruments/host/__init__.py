@@ -1,0 +1,1 @@
+"""The machine: what it is, and how much of its CPU time other programs take."""

@@ -1,0 +1,1 @@
+"""Where the time goes between a sender's transaction and a listener's receipt."""

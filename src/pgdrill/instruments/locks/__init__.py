@@ -1,0 +1,1 @@
+"""Who takes which LWLock, and for how long."""

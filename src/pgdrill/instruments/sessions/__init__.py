@@ -1,0 +1,1 @@
+"""Who is connected to a live server, and what each session does."""

@@ -1,0 +1,119 @@
+"""The one query of a live server's sessions. No query text leaves the server: only a verb, and a channel's name."""
+
+import re
+from typing import NamedTuple
+
+from pgdrill.postgres.servers.guarded_sql import Session
+from pgdrill.postgres.servers.target import MONITOR_NAME
+
+IDLE = "Client/ClientRead"
+
+_SAMPLED_XIDS = 64
+
+# A byte that is not ASCII stands as a backslash and three digits here, and a backslash as two.
+_NAME = r"""(?:\s*"((?:[^"]|"")+)"|\s+([[:alpha:]_\\][[:alnum:]_$\\]*))"""
+_PATTERNS = {
+    # Before any string, so that no literal is taken for a statement.
+    "statement": rf"^(?:[^'$]*;)?(?:\s|--[^\n]*\n|/\*[^*]*\*/)*(listen|unlisten|notify)\M{_NAME}?",
+    "call": r"^(?:[^'$]|\$\d)*\mpg_notify\s*\(\s*(?:'((?:[^']|'')+)'\s*(?:::\w+\s*)?,)?",
+}
+
+
+def _escaped(expression: str) -> str:
+    """SQL for a text's bytes in ASCII. It is in its own database's encoding, which may be invalid in this session's."""
+    return f"encode(replace({expression}, chr(92), repeat(chr(92), 2))::bytea, 'escape')"
+
+
+# Sessions that have stayed idle come as one row of pids, which makes a look at hundreds of them cheap.
+# An idle listener's xact_start is left over from its last statement.
+_QUERY = f"""
+WITH sessions AS MATERIALIZED (
+    SELECT *, coalesce(wait_event_type || '/' || wait_event, 'CPU') AS event,
+           extract(epoch FROM state_change)::float8 > %(since)s AS changed
+    FROM pg_stat_get_activity(NULL)
+    WHERE backend_type IS NOT NULL AND pid <> pg_backend_pid() AND application_name IS DISTINCT FROM '{MONITOR_NAME}'
+), judged AS MATERIALIZED (
+    SELECT *, coalesce(state = 'idle' AND event = '{IDLE}' AND NOT changed, false) AS quiet,
+           CASE WHEN changed THEN {_escaped("query")} END AS text
+    FROM sessions
+), xids AS (
+    SELECT next_xid, next_xid - coalesce(%(last_xid)s::int8, next_xid) AS new
+    FROM (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::int8) AS snapshot (next_xid)
+), outcomes AS MATERIALIZED (
+    SELECT pg_xact_status((next_xid - 1 - floor((number + random()) * new / sampled)::int8)::text::xid8)
+    FROM xids, least(new, {_SAMPLED_XIDS}) AS sampled, generate_series(0, sampled - 1) AS number
+)
+SELECT extract(epoch FROM statement_timestamp())::float8, (SELECT next_xid FROM xids),
+    (SELECT avg((status = 'aborted')::int)::float8 FROM outcomes AS found (status) WHERE status <> 'in progress'),
+    (SELECT coalesce(json_agg(pid), '[]') FROM judged WHERE quiet),
+    (SELECT coalesce(json_agg(json_build_array(
+        pid, event, backend_type = 'client backend', state,
+        extract(epoch FROM backend_start)::float8, extract(epoch FROM query_start)::float8,
+        CASE WHEN state <> 'idle' THEN extract(epoch FROM coalesce(xact_start, state_change))::float8 END,
+        backend_xmin::text, application_name, (SELECT {_escaped("rolname")} FROM pg_roles WHERE oid = usesysid),
+        (SELECT {_escaped("datname")} FROM pg_database WHERE oid = datid), coalesce(host(client_addr), 'local'),
+        regexp_match(left(text, 512), %(statement)s, 'i'),
+        CASE WHEN text ILIKE '%%pg\\_notify%%' THEN regexp_match(text, %(call)s, 'i') END
+    )), '[]') FROM judged WHERE NOT quiet)
+"""
+
+
+class Row(NamedTuple):
+    pid: int
+    event: str
+    is_client: bool
+    state: str | None
+    started: float
+    statement_started: float | None
+    transaction_started: float | None
+    xmin: str | None
+    application: str | None
+    user: str | None
+    database: str | None
+    client: str
+    statement: list[str | None] | None
+    """The verb, and a channel's name in quotes or without."""
+    call: list[str | None] | None
+    """Of pg_notify(): its channel, where that is a literal."""
+
+    def said(self) -> tuple[str, str]:
+        """`listen`, `unlisten`, `notify` or nothing, and the channel if that can be read."""
+        if self.statement:
+            verb, quoted, plain = (part or "" for part in self.statement)
+            folded = "".join(letter.lower() if letter.isascii() else letter for letter in plain)
+            return verb.lower(), (quoted.replace('""', '"') or folded)[:63]
+        return ("notify", (self.call[0] or "").replace("''", "'")[:63]) if self.call else ("", "")
+
+
+class Activity(NamedTuple):
+    now: float
+    """By the server's clock, as are the rows' times."""
+    next_xid: int
+    aborted_share: float | None
+    """Of the transactions that have ended since the last look. None if none has."""
+    quiet: list[int]
+    rows: list[Row]
+
+
+def read_activity(session: Session, since: float, last_xid: int | None = None) -> Activity:
+    """`since` and `last_xid` are the time and the `next_xid` of the last look."""
+    parameters = {"since": since, "last_xid": last_xid, **_PATTERNS}
+    [(now, next_xid, aborted_share, quiet, rows)] = session.execute(_QUERY, parameters).fetchall()
+    return Activity(now, next_xid, aborted_share, quiet, [_unescaped_row(Row(*row)) for row in rows])
+
+
+def _unescaped_row(row: Row) -> Row:
+    return row._replace(
+        user=_unescaped(row.user),
+        database=_unescaped(row.database),
+        statement=row.statement and list(map(_unescaped, row.statement)),
+        call=row.call and list(map(_unescaped, row.call)),
+    )
+
+
+def _unescaped(text: str | None) -> str | None:
+    """Names are taken to be UTF-8, and any other byte is spelled out, as it is in the probes' channels."""
+    if not text:
+        return text
+    data = re.sub(rb"\\([0-3][0-7]{2})|\\\\", lambda found: bytes([int(found[1] or b"134", 8)]), text.encode())
+    return data.decode(errors="backslashreplace")

@@ -1,0 +1,1 @@
+"""The signals that the server's processes send each other."""

@@ -1,0 +1,97 @@
+"""kill() by signal, role and cause, and what became of each signal."""
+
+import signal
+from collections import Counter
+from collections.abc import Callable
+
+from pgdrill.capture.bpftrace import ProbeCollector
+from pgdrill.capture.probe_output import Maps
+from pgdrill.capture.recorder import Found
+from pgdrill.runs.schema import ROLES, Cause, Role, SignalCount, Signals
+
+_TO_PEER, _COMMIT_LOCK, _OTHER_LOCK = 0, 1, 3  # why, as signals.bt numbers it
+_HANDING_OVER = (_COMMIT_LOCK, _OTHER_LOCK)
+_DELIVERED, _COALESCED = 0, 2  # the kernel's TRACE_SIGNAL_*
+_FEW = 5
+_NAMES = {int(number): number.name for number in signal.Signals}
+
+
+class SignalCounter(ProbeCollector):
+    tags = ("signals",)
+    probe = "signals.bt"
+    keys_per_process = 5
+    totals = {"@sent": "@all_sent", "@received": "@all_sent"}  # noqa: RUF012
+
+    def interpret(self, maps: Maps) -> Found:
+        load = self.recording.capture.load
+        notifiers_listen = load is not None and (load.clients_listen or load.round_trips is not None)
+        return [count_signals(maps, self.recording.role, notifiers_listen=notifiers_listen)]
+
+
+def count_signals(maps: Maps, role_of: Callable[[int], Role], *, notifiers_listen: bool = False) -> Signals:
+    listening = ("listener", "notifier") if notifiers_listen else ("listener",)
+    kills: Counter[tuple[Role, int, Cause]] = Counter()
+    to_peers: Counter[Role] = Counter()
+    outcomes: Counter[tuple[int, Role, int]] = Counter()
+    wakeups = 0
+    for (pid, number, result), count in maps.counts("@own").items():
+        kills[role_of(pid), number, "self"] += count
+        outcomes[result, role_of(pid), number] += count
+    for (pid, number, why), count in maps.counts("@sent").items():
+        kills[role_of(pid), number, "lock_handoff" if why in _HANDING_OVER else "other"] += count
+        if (number, why) == (signal.SIGUSR1, _TO_PEER):
+            to_peers[role_of(pid)] += count
+    for (pid, number, why, result), count in maps.counts("@received").items():
+        outcomes[result, role_of(pid), number] += count
+        if (number, why) == (signal.SIGUSR1, _TO_PEER) and role_of(pid) in listening:
+            wakeups += count
+
+    # A map of sender and receiver together would need a million keys for a thousand sessions. The receivers alone
+    # give the exact number of wake-ups; they are put down to notifiers first, then listeners, then the rest.
+    for role in ROLES:
+        share = min(wakeups, to_peers[role])
+        wakeups -= share
+        kills[role, signal.SIGUSR1, "notify"] += share
+        kills[role, signal.SIGUSR1, "other"] -= share
+
+    def ending(wanted: int) -> list[SignalCount]:
+        return [
+            SignalCount(role=role, signal=_name(number), count=count)
+            for (result, role, number), count in outcomes.most_common()
+            if result == wanted
+        ]
+
+    return Signals(
+        kills=[
+            SignalCount(role=role, signal=_name(number), cause=cause, count=count)
+            for (role, number, cause), count in (+kills).most_common()
+        ],
+        delivered=ending(_DELIVERED),
+        coalesced=ending(_COALESCED),
+        handoffs_seen=_handoffs_seen(maps, role_of, notifiers_listen),
+        commit_lock_handoffs=sum(count for (_, _, why), count in maps.counts("@sent").items() if why == _COMMIT_LOCK),
+    )
+
+
+def _handoffs_seen(maps: Maps, role_of: Callable[[int], Role], notifiers_listen: bool) -> bool:
+    """Link-time optimization can inline ProcLockWakeup and still export it, so that its probe attaches and never fires.
+
+    That shows as notifiers waking each other, for which they have hardly any other reason.
+    """
+    latches = {signal.SIGURG} if notifiers_listen else {signal.SIGURG, signal.SIGUSR1}
+    sent, received = maps.counts("@sent"), maps.counts("@received")
+    handoffs = sum(count for (_, _, why), count in sent.items() if why in _HANDING_OVER)
+    unexplained = sum(
+        count * (role_of(pid) == "notifier")
+        for (pid, number, why, _), count in received.items()
+        if why == _TO_PEER and number in latches
+    ) - sum(
+        count * (role_of(pid) != "notifier")
+        for (pid, number, why), count in sent.items()
+        if why == _TO_PEER and number in latches
+    )
+    return unexplained <= max(10 * handoffs, _FEW, sum(sent.values()) / 200)
+
+
+def _name(number: int) -> str:
+    return _NAMES.get(number, f"signal {number}")

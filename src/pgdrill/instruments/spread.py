@@ -1,0 +1,26 @@
+"""Sum up histograms."""
+
+import bisect
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+
+from pgdrill.instruments.result import Spread
+from pgdrill.runs.schema import Histogram
+
+
+def spread(histograms: Sequence[Histogram]) -> Spread | None:
+    """None when there is no histogram. An empty one has a count of 0, and no durations."""
+    if not histograms:
+        return None
+    counts: Counter[tuple[float, float]] = Counter()
+    for low, high, count in (bucket for histogram in histograms for bucket in histogram.buckets):
+        counts[low, high] += count
+    buckets = [(low, high, count) for (low, high), count in sorted(counts.items()) if count]
+    if not buckets:
+        return Spread(count=0)
+    running = list(itertools.accumulate(count for _, _, count in buckets))
+    p50, p99, longest = (buckets[bisect.bisect_left(running, part * running[-1])][1] for part in (0.5, 0.99, 1))
+    sums = [histogram.total_us for histogram in histograms if histogram.total_us is not None]
+    mean = sum(sums) / running[-1] if len(sums) == len(histograms) else None
+    return Spread(count=running[-1], mean_us=mean, p50_us=p50, p99_us=p99, max_us=longest, buckets=buckets)

@@ -1,0 +1,1 @@
+"""System calls, context switches and the listeners' wake-ups."""

@@ -1,0 +1,1 @@
+"""The notifications that a live server's sessions send and receive."""

@@ -1,0 +1,97 @@
+"""The tables and files of a throughput sweep."""
+
+from pgdrill.instruments.result import Runs, Step, Sweep
+from pgdrill.output.chart import Chart
+from pgdrill.runs.names import file_stem
+from pgdrill.tables import Column, Table, Value, as_csv
+
+
+def sweep_tables(sweep: Sweep) -> list[Table]:
+    if sweep.throttled:
+        return [_rate_table(sweep)]
+    return [*(_comparison_table(sweep, other) for other in sweep.builds[1:]), _runs_table(sweep)]
+
+
+def sweep_csvs(sweep: Sweep) -> dict[str, str]:
+    """By file name."""
+    names = [*(f"sweep-{other}" for other in sweep.builds[1:] if not sweep.throttled), "sweep"]
+    tables = zip(names, sweep_tables(sweep), strict=True)
+    return {f"tables/{file_stem(sweep.scenario, name)}.csv": as_csv(table) for name, table in tables}
+
+
+def sweep_chart(sweep: Sweep) -> Chart:
+    from pgdrill.output.charts.rate import rate_chart
+    from pgdrill.output.charts.throughput import throughput_chart
+
+    return (rate_chart if sweep.throttled else throughput_chart)(sweep, file_stem(sweep.scenario, "sweep"))
+
+
+def percent_change(ratio: float | None) -> float | None:
+    return None if ratio is None else 100 * (ratio - 1)
+
+
+def _rate_table(sweep: Sweep) -> Table:
+    columns = [
+        *(Column(key, key) for key in sweep.keys),
+        Column("build", "build"),
+        Column("mean_tps", "tps\nreached"),
+        Column("latency_ms", "latency\nms"),
+        *(Column(f"delivery_{key}_us", f"delivery\n{key} us") for key in ("p50", "p99")),
+        Column("cpu_us", "CPU\nus"),
+    ]
+    rows: list[list[Value]] = [
+        [*step.values, build, runs.tps.mean, runs.latency_ms, runs.delivery_p50_us, runs.delivery_p99_us, runs.cpu_us]
+        for step in sweep.steps
+        for build, runs in step.builds.items()
+    ]
+    note = "Latency counts from when a transaction was due, and delivery from when it began."
+    return Table(f"{sweep.scenario}: latency at fixed rates", columns, rows, [note]).without(None)
+
+
+def _comparison_table(sweep: Sweep, other: str) -> Table:
+    base = sweep.builds[0]
+    columns = [
+        *(Column(key, key) for key in sweep.keys),
+        Column("base_tps", f"tps\n{base}"),
+        Column("other_tps", f"tps\n{other}"),
+        Column("difference_percent", "diff\n(%)", "+.1f"),
+        Column("low_percent", "from\n(%)", "+.1f"),
+        Column("high_percent", "to\n(%)", "+.1f"),
+        Column("verdict", "verdict"),
+        Column("base_stddev", f"stddev\n{base}"),
+        Column("other_stddev", f"stddev\n{other}"),
+    ]
+    note = "From and to are the difference's 95% interval, which allows for the number of comparisons in the run."
+    rows = [_comparison_row(step, base, other) for step in sweep.steps]
+    return Table(f"{sweep.scenario}: {other} against {base}", columns, rows, [note])
+
+
+def _comparison_row(step: Step, base: str, other: str) -> list[Value]:
+    sides = step.builds.get(base), step.builds.get(other)
+    found = step.comparisons.get(other)
+    return [
+        *step.values,
+        *(runs.tps.mean if runs else None for runs in sides),
+        *map(percent_change, (found.ratio, found.low, found.high) if found else (None, None, None)),
+        found.verdict if found and found.is_about_tps else "",
+        *(runs.stddev if runs else None for runs in sides),
+    ]
+
+
+def _runs_table(sweep: Sweep) -> Table:
+    columns = [
+        Column("build", "build"),
+        *(Column(key, key) for key in sweep.keys),
+        Column("runs", "runs"),
+        *(Column(f"{name}_tps", f"{name} tps") for name in ("min", "max", "mean")),
+        Column("stddev", "stddev"),
+    ]
+    rows: list[list[Value]] = [
+        [build, *step.values, *_runs_cells(step.builds.get(build))] for build in sweep.builds for step in sweep.steps
+    ]
+    note = "A run is one block: a fresh server, loaded in turn with those of the other builds."
+    return Table(f"{sweep.scenario}: runs", columns, rows, [note])
+
+
+def _runs_cells(runs: Runs | None) -> list[Value]:
+    return [runs.count, runs.least, runs.most, runs.tps.mean, runs.stddev] if runs else [0, None, None, None, None]

@@ -1,0 +1,1 @@
+"""The tables that only a live server has."""

@@ -1,0 +1,1 @@
+"""Tables and flame graphs of profiles."""

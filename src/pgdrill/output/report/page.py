@@ -1,0 +1,111 @@
+"""Put the page together."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from pgdrill.instruments.result import Summary
+from pgdrill.output.benchmark.verdict_tables import cost_verdicts
+from pgdrill.output.chart import INK, MUTED, PAPER, RULE, Chart
+from pgdrill.output.live.diagnosis import diagnosis
+from pgdrill.output.notices import gaps_prose
+from pgdrill.output.report import overview
+from pgdrill.output.report.environment import environment, repeating_command
+from pgdrill.output.report.legend import legend
+from pgdrill.output.report.views import KIND_TITLES, stack_views
+from pgdrill.output.summary import summary_sections
+from pgdrill.runs.reader import Run
+from pgdrill.runs.schema import ROLES
+from pgdrill.system.text import printable_lines
+from pgdrill.tables import as_text
+
+_HERE = Path(__file__).parent
+_SCRIPTS = ("page.js", "tree.js", "source.js", "functions.js", "explorer.js")
+_RESULTS = (
+    "load",
+    "channels",
+    "listeners",
+    "live",
+    "hosts",
+    "overview",
+    "groups",
+    "studies",
+    "journey",
+    "functions",
+    "locks",
+)
+_THEMED = {INK: "--ink", MUTED: "--muted", RULE: "--rule", PAPER: "--paper"}
+
+
+def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
+    builds = [build.name for build in run.manifest.builds]
+    tables = {section.key: section.tables for section in summary_sections(summary)}
+    views = stack_views(summary)
+    recorded = [view for view in views if view.packed]
+    scenarios = dict.fromkeys(view.scenario for view in recorded)
+    script = "\n".join((_HERE / name).read_text(encoding="utf-8") for name in _SCRIPTS)
+    templates = Environment(
+        loader=FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["as_text"] = as_text
+    return templates.get_template("report.html.j2").render(
+        manifest=run.manifest,
+        builds=builds,
+        command=repeating_command(run.manifest),
+        legend=legend(run.manifest, summary),
+        run_warnings=summary.warnings,
+        verdicts=overview.verdicts(summary),
+        costs=cost_verdicts(summary.comparisons),
+        diagnosis=diagnosis(summary),
+        findings=[] if summary.answer else overview.findings(summary),
+        warnings=overview.warnings(summary),
+        gaps=gaps_prose(summary),
+        results=[table for key in _RESULTS for table in tables.get(key, [])],
+        bills=tables.get("bill", []),
+        details=[
+            table for key in tables if key not in (*_RESULTS, "bill", "verdicts", "costs") for table in tables[key]
+        ],
+        bar_charts=overview.bar_charts(summary, builds),
+        drawings=[(chart.title, _inline(chart.svg)) for chart in charts],
+        views=[asdict(view) for view in views if view.scenario in scenarios],
+        first_view=recorded[0] if recorded else None,
+        why_no_stacks=dict.fromkeys(view.missing for view in views if view.kind == "cpu"),
+        choices={
+            "scenario": {scenario: scenario for scenario in scenarios},
+            "build": {view.build: view.build for view in views},
+            "role": {role: role for role in ("all", *ROLES)},
+            "kind": {kind: title for kind, title in KIND_TITLES.items() if any(view.kind == kind for view in views)},
+        },
+        environment=environment(run.manifest, summary),
+        style=Markup((_HERE / "report.css").read_text(encoding="utf-8")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _shown(value: object) -> object:
+    """Applies to every value in the template, before it is escaped."""
+    if isinstance(value, float):
+        return round(value, 2)  # a position in a plot
+    return printable_lines(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _inline(svg: str) -> Markup:
+    """Matplotlib's SVG as part of the page, in the page's light or dark colours."""
+
+    def adapt(tag: re.Match[str]) -> str:
+        unnamed = re.sub(r'^<g id="[^"]*"', "<g", tag[0])  # every chart numbers its groups alike
+        return re.sub("|".join(_THEMED), lambda colour: f"var({_THEMED[colour[0]]})", unnamed)
+
+    return Markup(re.sub("<[^>]*>", adapt, svg[svg.index("<svg") :]))

@@ -1,0 +1,40 @@
+"""Tell whether builds differ in their clients, which a comparison then has to measure too."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from pgdrill.postgres.builds.build import Build
+from pgdrill.postgres.builds.cache import file_digest
+from pgdrill.postgres.builds.errors import BuildFailed
+
+
+def clients_differ(builds: Sequence[Build]) -> bool:
+    """Whether a patch, a commit or an install changes pgbench or libpq.
+
+    Different major releases always have different clients. Those are compared for their servers, and so do not count.
+    """
+    digests: defaultdict[object, set[tuple[str | None, ...]]] = defaultdict(set)
+    for build in builds:
+        line = "a checkout" if build.info.origin.startswith("git:") else build.info.major
+        digests[line].add(_digests(build))
+        if build.unpatched:
+            with contextlib.suppress(BuildFailed):  # The patch may be what makes the source compile.
+                digests[line].add(_digests(build.unpatched()))
+    return any(len(found) > 1 for found in digests.values())
+
+
+def pgbench_of(build: Build) -> Path | None:
+    path = build.bindir / "pgbench"
+    return path if path.is_file() else None
+
+
+def libpq_of(build: Build) -> Path | None:
+    """Returns None for an install that uses the host's."""
+    prefix = build.bindir.parent
+    return min([*prefix.glob("lib*/libpq.so.5"), *prefix.glob("lib*/*/libpq.so.5")], default=None)
+
+
+def _digests(build: Build) -> tuple[str | None, ...]:
+    return tuple(file_digest(path) if path else None for path in (pgbench_of(build), libpq_of(build)))

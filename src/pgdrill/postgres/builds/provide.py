@@ -1,0 +1,125 @@
+"""From specs to installs, compiling what is not cached."""
+
+import contextlib
+import dataclasses
+import functools
+import shutil
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pgdrill.errors import PgdrillError, UsageError
+from pgdrill.postgres.builds import cache, make, objects, prefixes, sources
+from pgdrill.postgres.builds.build import Build
+from pgdrill.postgres.builds.errors import BuildFailed
+from pgdrill.postgres.builds.patches import apply_patch
+from pgdrill.postgres.builds.releases import default_tarball, release_tarball
+from pgdrill.postgres.builds.sandbox import sandbox
+from pgdrill.postgres.builds.source_text import keep_source
+from pgdrill.postgres.builds.specs import Spec, parse_release
+from pgdrill.system import process
+
+_TOOLS = ("make", "patch", "tar")
+_STOCK = Spec("stock")
+_LARGEST_CHANGE = 2_000_000  # bytes
+
+
+def provide_builds(specs: list[Spec], source: str | None, *, assertions: bool = False) -> list[Build]:
+    """One build a spec. With `assertions`, those that pgdrill compiles are made for checking, not for measuring.
+
+    Whatever can fail quickly does so before the first compile, which takes minutes.
+    """
+    recipe = make.CHECKING if assertions else make.MEASURING
+    builds = {spec.name: _existing(spec.name, spec.bindir) for spec in specs if spec.bindir}
+    shipped = any(patch.shipped for spec in specs if not spec.release for patch in spec.patches)
+    find = functools.cache(functools.partial(find_source, source, shipped_patches=shipped))
+    wanted = [(spec, find(spec.git_ref, spec.release)) for spec in specs if spec.needs_compiler]
+    missing = [pair for pair in wanted if not (cache.area("builds") / _key(*pair, recipe)).is_dir()]
+    if wanted:
+        prefixes.require_reachable(cache.area("builds"), "set PGDRILL_CACHE to a folder elsewhere")
+    if missing and (absent := [tool for tool in _TOOLS if not shutil.which(tool)]):
+        raise PgdrillError(f"compiling PostgreSQL needs {' and '.join(absent)}: run `pgdrill setup`")
+    for spec, origin in missing[1:]:
+        if spec.patches:
+            with cache.workspace(f"trial-{_key(spec, origin, recipe)}") as (work, _):
+                _patched_tree(spec, origin, work)
+    builds |= {spec.name: _compiled(spec, origin, recipe) for spec, origin in wanted}
+    anchor = next((origin.commit for _, origin in wanted if origin.commit), None)
+    for spec, origin in wanted:
+        if anchor and origin.commit and source:
+            builds[spec.name] = _anchored(builds[spec.name], Path(source).resolve(), anchor, origin)
+    return [builds[spec.name] for spec in specs]
+
+
+def _anchored(build: Build, repository: Path, anchor: str, source: sources.Source) -> Build:
+    """Others may have the baseline's commit, and rarely the rest. So those are kept as patches to it."""
+    changes = sources.changes_since(repository, anchor, source) if source.edited or source.commit != anchor else b""
+    if len(changes) > _LARGEST_CHANGE:
+        anchor, changes = str(source.commit), b""
+    patches = ((f"{build.info.name}.patch", changes), *build.patches) if changes else build.patches
+    return dataclasses.replace(build, info=replace(build.info, origin=f"git:{anchor}"), patches=patches)
+
+
+def _existing(name: str, bindir: Path) -> Build:
+    prefixes.require_reachable(bindir, "install PostgreSQL somewhere open, such as /opt")
+    info = prefixes.describe(bindir, name, f"install {bindir.parent}")
+    return Build(bindir, replace(info, origin=str(bindir.parent)))
+
+
+def find_source(
+    source: str | None, git_ref: str | None, release: str | None, *, shipped_patches: bool = False
+) -> sources.Source:
+    if git_ref:
+        if not source:
+            raise UsageError(f"git:{git_ref} needs a git checkout of PostgreSQL: name it with --source")
+        return sources.commit_source(Path(source).resolve(), git_ref)
+    if release or not source:
+        return sources.tarball_source(release_tarball(release) if release else default_tarball(shipped_patches))
+    if source.startswith("release:"):
+        return sources.tarball_source(release_tarball(parse_release(source)))
+    path = Path(source).resolve()
+    if not path.exists():
+        raise UsageError(f"--source {source} does not exist. It is a tarball, a folder, a git checkout or release:18")
+    return sources.folder_source(path) if path.is_dir() else sources.tarball_source(path)
+
+
+def _key(spec: Spec, source: sources.Source, recipe: make.Recipe) -> str:
+    holds = "with source and pg_waldump" if recipe.assertions else "with source"
+    return cache.key(source.identity, [patch.identity for patch in spec.patches], recipe.identity, holds)
+
+
+def _compiled(spec: Spec, source: sources.Source, recipe: make.Recipe) -> Build:
+    def fill(into: Path) -> None:
+        tree = _patched_tree(spec, source, into.parent)
+        if spec.patches:
+            _prepare_objects(objects.family_of(tree, recipe), source, recipe)
+        objects.compile_tree(tree, recipe, into, name=spec.name, tarball=source.tarball, keep=not spec.patches)
+        keep_source(tree, into)
+        process.run(["chmod", "-R", "a+rX", into])
+
+    bindir = cache.entry("builds", _key(spec, source, recipe), fill) / "bin"
+    info = prefixes.describe(bindir, spec.name, source.label)
+    info.patches = [patch.record(info.major) for patch in spec.patches]
+    info.origin = f"release:{info.version}"
+    texts = tuple((patch.name, patch.text(info.major)) for patch in spec.patches)
+    return Build(bindir, info, texts, functools.partial(_compiled, _STOCK, source, recipe) if texts else None)
+
+
+def _prepare_objects(family: str, source: sources.Source, recipe: make.Recipe) -> None:
+    """Compile the source alone if its objects would serve this family. The patch may be what makes it compile."""
+    if not objects.has_objects(family, source.tarball):
+        with cache.workspace(f"unpatched-{family}") as (work, _), contextlib.suppress(BuildFailed):
+            tree = _patched_tree(_STOCK, source, work)
+            if objects.family_of(tree, recipe) == family and not objects.has_objects(family, source.tarball):
+                objects.compile_tree(tree, recipe, work / "prefix", name="stock", tarball=source.tarball, keep=True)
+
+
+def _patched_tree(spec: Spec, source: sources.Source, work: Path) -> Path:
+    tree = work / "patching" / "source"
+    tree.parent.mkdir()
+    source.export(tree)
+    major = sources.major_version(tree)
+    with sandbox(tree.parent) as box:
+        for patch in spec.patches:
+            apply_patch(patch, tree, major, box)
+    return tree

@@ -1,0 +1,140 @@
+"""PostgreSQL source in a tarball, a folder or a git commit. It is only ever read."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pgdrill.errors import PgdrillError, UsageError
+from pgdrill.postgres.builds import cache
+from pgdrill.system import process
+from pgdrill.system.scratch import scratch_folder
+
+_SLOW_DISK = 1800
+_LANDMARK = "src/backend/commands/async.c"
+
+
+@dataclass(frozen=True)
+class Source:
+    identity: str
+    """Changes whenever the content does."""
+    label: str
+    export: Callable[[Path], object]
+    """Copies the tree to a new path."""
+    commit: str | None = None
+    """Of a git checkout, or the one that its working tree is at."""
+    edited: bool = False
+    """Whether it is a working tree."""
+    tarball: str = ""
+    """The digest of one."""
+
+
+def major_version(tree: Path) -> int:
+    match = re.search(rb"(?m)^PACKAGE_VERSION='(\d+)", (tree / "configure").read_bytes())
+    if not match:
+        raise PgdrillError("the source's configure script names no PostgreSQL version")
+    return int(match[1])
+
+
+def tarball_source(tarball: Path) -> Source:
+    digest = cache.file_digest(tarball)
+
+    def unpack(into: Path) -> None:
+        unpacked = into / "unpacked"
+        unpacked.mkdir()
+        options = ["--force-local", "--no-same-owner", "--no-same-permissions"]
+        done = process.run(["tar", *options, "-xf", tarball, "-C", unpacked], timeout=_SLOW_DISK, check=False)
+        if done.returncode:
+            raise PgdrillError(f"cannot unpack {tarball}:\n{process.tail(done.stderr, 4)}")
+        root = next((path for path in (unpacked, *unpacked.iterdir()) if _is_source(path)), None)
+        if not root:
+            raise _not_source(tarball)
+        root.rename(into / "postgresql")
+
+    def export(to: Path) -> None:
+        tree = cache.entry("sources", digest[:16], unpack) / "postgresql"
+        process.run(["cp", "-a", "--reflink=auto", tree, to], timeout=_SLOW_DISK)
+
+    return Source(digest, f"{tarball.name} (sha256 {digest[:12]})", export, tarball=digest)
+
+
+def folder_source(folder: Path) -> Source:
+    """The files as they are now. In a git checkout, uncommitted changes count and ignored files do not."""
+    if not _is_source(folder):
+        raise _not_source(folder)
+    head = None
+    if (folder / ".git").exists():
+        listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").stdout
+        paths = {folder / name for name in listed.split("\0")}
+        commit = git(folder, "rev-parse", "HEAD", check=False)
+        head = None if commit.returncode else commit.stdout.strip()
+        origin = f"working tree at git {head[:12]}" if head else "working tree"
+    elif (folder / "config.status").exists():
+        raise UsageError(f"{folder} has been configured, and may hold objects with other flags: run `make distclean`")
+    else:
+        paths, origin = set(folder.rglob("*")), f"folder {folder.name}"
+    files = sorted(str(path.relative_to(folder)) for path in paths if path.is_file())
+
+    def digest(tree: Path) -> str:
+        return cache.key([(name, cache.file_digest(tree / name)) for name in files])
+
+    identity = digest(folder)
+
+    def export(to: Path) -> None:
+        for name in files:
+            (to / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(folder / name, to / name)
+            (to / name).chmod(0o755 if os.access(to / name, os.X_OK) else 0o644)
+        if digest(to) != identity:
+            raise PgdrillError(f"{folder} changed while it was being built: run this again")
+
+    return Source(identity, f"{origin} (content {identity[:12]})", export, head, edited=True)
+
+
+def find_commit(repository: Path, ref: str) -> str:
+    if not repository.is_dir() or git(repository, "rev-parse", "--git-dir", check=False).returncode:
+        raise UsageError(f"git:{ref} needs a git checkout as --source, and {repository} is not one")
+    found = git(repository, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}", check=False)
+    if found.returncode:
+        raise UsageError(f"{repository} has no commit called {ref}")
+    return found.stdout.strip()
+
+
+def commit_source(repository: Path, ref: str) -> Source:
+    commit = find_commit(repository, ref)
+
+    def export(to: Path) -> None:
+        archive = to.with_suffix(".tar")
+        git(repository, "archive", f"--output={archive}", commit)
+        to.mkdir()
+        process.run(["tar", "--no-same-owner", "--no-same-permissions", "-xf", archive, "-C", to], timeout=_SLOW_DISK)
+        if not _is_source(to):
+            raise _not_source(f"git:{ref}")
+
+    return Source(commit, f"git {commit[:12]}", export, commit)
+
+
+def changes_since(repository: Path, commit: str, source: Source) -> bytes:
+    """As a patch. Files that git does not track are not in it."""
+    with scratch_folder() as folder:
+        options = ["--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--src-prefix=a/", "--dst-prefix=b/"]
+        until = [] if source.edited or not source.commit else [source.commit]
+        git(repository, "diff", *options, f"--output={folder / 'diff'}", commit, *until, "--")
+        return (folder / "diff").read_bytes()
+
+
+def git(repository: Path, *words: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+    """The user named this repository, so git may read it whoever owns it; but it is to start no monitor there."""
+    settings = ["-c", f"safe.directory={repository}", "-c", "core.fsmonitor=false", "-c", "diff.autoRefreshIndex=false"]
+    return process.run(["git", *settings, "-C", repository, *words], timeout=_SLOW_DISK, check=check)
+
+
+def _is_source(tree: Path) -> bool:
+    return (tree / "configure").is_file() and (tree / _LANDMARK).is_file()
+
+
+def _not_source(what: object) -> UsageError:
+    return UsageError(f"{what} is not PostgreSQL's source: it has no configure and {_LANDMARK}")

@@ -1,0 +1,210 @@
+"""A throwaway cluster: unprivileged, in its own cgroup, on a private Unix socket, and gone afterwards."""
+
+import contextlib
+import os
+import re
+import resource
+import signal
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import make_conninfo
+
+from pgdrill.errors import BuildMisbehaved, PgdrillError
+from pgdrill.postgres.builds.build import Build
+from pgdrill.postgres.builds.sandbox import run_confined
+from pgdrill.postgres.servers.target import MONITOR_NAME, Target
+from pgdrill.system.confinement import Confinement
+from pgdrill.system.process import describe_exit, run, spawn, tail, wait_until
+from pgdrill.system.scratch import cgroup_if_allowed, scratch_folder
+from pgdrill.system.users import server_user
+
+FIXED_SETTINGS = {
+    "port": "5432",  # only a part of the socket's name
+    "restart_after_crash": "off",
+    # Roles and the census are read from the log, which never reaches the run folder.
+    "logging_collector": "off",
+    "log_destination": "stderr",
+    "log_line_prefix": "%p %v ",
+    "log_connections": "on",
+    "log_min_error_statement": "panic",
+    "log_error_verbosity": "terse",
+    "lc_messages": "C",
+}
+RESERVED_SETTINGS = {*FIXED_SETTINGS, "unix_socket_directories", "data_directory", "config_file"}
+
+_SUPERUSER = "pgdrill"
+_MAX_SOCKET_PATH = 107
+_SPARE_DESCRIPTORS = 128
+_TROUBLE = re.compile(r"\b(FATAL|PANIC|TRAP):|was terminated by|exited with exit code|shutdown request|invalid")
+
+
+@dataclass
+class Cluster:
+    name: str
+    process: subprocess.Popen[bytes]
+    data: Path
+    log: Path
+    target: Target
+    settings: dict[str, str]
+
+    @property
+    def env(self) -> dict[str, str]:
+        """libpq's variables for this cluster."""
+        return {"PGHOST": str(self.data), "PGPORT": "5432", "PGUSER": _SUPERUSER, "PGDATABASE": "postgres"}
+
+    @property
+    def conninfo(self) -> str:
+        return _conninfo(self.data)
+
+    def plain_settings(self, names: Iterable[str]) -> list[str]:
+        """Returns those of the named settings that are numbers, booleans or enums."""
+        query = "SELECT lower(name) FROM pg_settings WHERE vartype <> 'string' AND lower(name) = ANY (%s)"
+        try:
+            with self.target.connect() as session:
+                return [name for (name,) in session.execute(query, [list(names)])]
+        except psycopg.Error as error:
+            self.raise_if_failed(grace=1)
+            raise BuildMisbehaved(self.name, f"the {self.name} server did not list its settings: {error}") from error
+
+    def log_size(self) -> int:
+        return self.log.stat().st_size
+
+    def log_since(self, offset: int) -> str:
+        with self.log.open("rb") as file:
+            file.seek(offset)
+            return file.read().decode(errors="surrogateescape")
+
+    def raise_if_failed(self, grace: float = 0) -> None:
+        """Fail with the server's own words if it has exited, or does so within `grace` seconds."""
+        if wait_until(lambda: self.process.poll() is not None, grace):
+            lines = self.log_since(max(0, self.log_size() - 200_000)).splitlines()
+            words = "\n".join([line for line in lines if _TROUBLE.search(line)][:6])
+            status = self.process.returncode
+            how = describe_exit(status) if status else "shut down"
+            raise BuildMisbehaved(self.name, f"the {self.name} server {how}" + (f":\n{tail(words)}" if words else ""))
+
+
+def tcp_port(settings: Mapping[str, str]) -> int | None:
+    """The port of a server with these settings, or None if it has only its Unix socket."""
+    return int(FIXED_SETTINGS["port"]) if settings.get("listen_addresses") else None
+
+
+@contextlib.contextmanager
+def data_template(build: Build) -> Iterator[Path]:
+    """A fresh data folder. Copying it is several times faster than another initdb."""
+    with _data_folder() as data:
+        options = ["--username", _SUPERUSER, "--auth", "trust", "--encoding", "UTF8", "--no-locale", "--no-sync"]
+        try:
+            # It cannot write in /dev/shm, and so chooses System V's dynamic shared memory.
+            run_confined([build.bindir / "initdb", "--pgdata", data, *options], data, timeout=300)
+        except PgdrillError as error:
+            raise BuildMisbehaved(build.info.name, f"{build.info.name}: {error}") from error
+        yield data
+
+
+@contextlib.contextmanager
+def start_cluster(
+    build: Build,
+    settings: Mapping[str, str],
+    connections: int,
+    template: Path | None = None,
+    also_writable: Sequence[Path] = (),
+) -> Iterator[Cluster]:
+    """Start a server with room for `connections` sessions, unless `settings` has its own max_connections.
+
+    It can write only in its data folder and in `also_writable`.
+    """
+    _allow_descriptors(connections + _SPARE_DESCRIPTORS)
+    with contextlib.ExitStack() as stack:
+        if template:
+            data = stack.enter_context(_data_folder())
+            run(["cp", "-a", f"{template}/.", data], user=server_user(), cwd=data)
+        else:
+            data = stack.enter_context(data_template(build))
+        cgroup = stack.enter_context(cgroup_if_allowed())  # collectors that need one say so
+        chosen = {"listen_addresses": "", "max_connections": str(connections), **settings}
+        options = {**chosen, **FIXED_SETTINGS, "unix_socket_directories": f'"{data}"'}
+        log = data.parent / "server.log"
+        with log.open("ab") as output:
+            process = stack.enter_context(
+                spawn(
+                    [build.bindir / "postgres", "-D", data, *(f"--{key}={value}" for key, value in options.items())],
+                    user=server_user(),
+                    cwd=data,
+                    cgroup=cgroup,
+                    confinement=Confinement([data, *also_writable], bind_port=tcp_port(chosen)),
+                    stdout=output,
+                    stderr=output,
+                    death_signal=signal.SIGQUIT,  # an immediate shutdown, which takes the backends along
+                )
+            )
+
+        def connect() -> psycopg.Connection[Any]:
+            return _connect(data)
+
+        cluster = Cluster(
+            build.info.name, process, data, log, Target(connect, build.info.major, process.pid, cgroup), chosen
+        )
+        if not wait_until(lambda: _is_ready(cluster), 60):
+            said = tail(cluster.log_since(0))
+            raise BuildMisbehaved(cluster.name, f"the {cluster.name} server was not ready within 60 s:\n{said}")
+        yield cluster
+
+
+@contextlib.contextmanager
+def _data_folder() -> Iterator[Path]:
+    with scratch_folder() as folder:
+        data = folder / "data"
+        if len(os.fsencode(data / ".s.PGSQL.5432")) > _MAX_SOCKET_PATH or "," in str(data):
+            raise PgdrillError(f"{folder.parent} cannot hold a Unix socket: set TMPDIR to a short path with no comma")
+        data.mkdir(mode=0o700)
+        if user := server_user():
+            folder.chmod(0o711)
+            os.chown(data, *user)
+            if run(["test", "-w", data], user=user, check=False, cwd=Path("/")).returncode:
+                raise PgdrillError(
+                    f"the server's user cannot enter {folder.parent}: set TMPDIR to a folder that it can"
+                )
+        yield data
+
+
+def _is_ready(cluster: Cluster) -> bool:
+    cluster.raise_if_failed()
+    with contextlib.suppress(FileNotFoundError):
+        return "ready" in (cluster.data / "postmaster.pid").read_text(errors="replace").split()[-1:]
+    return False
+
+
+def _conninfo(data: Path) -> str:
+    # psycopg runs in this process, so the caller's own PG* variables must find nothing left to fill in.
+    return make_conninfo(
+        host=str(data),
+        hostaddr="",
+        port=5432,
+        user=_SUPERUSER,
+        dbname="postgres",
+        options="",
+        target_session_attrs="any",
+        connect_timeout=30,
+    )
+
+
+def _connect(data: Path) -> psycopg.Connection[Any]:
+    return psycopg.connect(_conninfo(data), application_name=MONITOR_NAME, autocommit=True)
+
+
+def _allow_descriptors(needed: int) -> None:
+    """Raise this process's own limit, which the server and the clients inherit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < needed:
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, max(hard, needed)))
+        except (ValueError, OSError):
+            raise PgdrillError(
+                f"this scenario needs {needed} open files and the hard limit is {hard}: raise it, or run as root"
+            ) from None

@@ -1,0 +1,136 @@
+"""Prove which local processes are the server, or say why none can be.
+
+A pid that SQL reports is only a number. It counts once the kernel confirms that it is at the other end of our socket,
+or, for a postmaster that the user names, once its cluster, its start and its child all agree with what SQL says.
+"""
+
+import contextlib
+import os
+import socket
+import struct
+from pathlib import Path
+
+import psutil
+
+from pgdrill.errors import PgdrillError, Unavailable
+from pgdrill.postgres.servers.guarded_sql import Session, own_socket
+from pgdrill.postgres.servers.pids import namespace_pids
+from pgdrill.system.cgroups import cgroup_mount, cgroup_of
+
+_FIX = "run pgdrill as root on the server's own host, and connect straight to PostgreSQL's socket or give --pid"
+_NAMESPACE = "pgdrill is in a pid namespace that does not hold the server; run it on the host (for Docker, --pid=host)"
+_CLOCK_SECONDS = 2  # /proc gives the time of boot in whole seconds
+
+# One statement, since a pooler may give the next to another backend.
+_IDENTITY = """
+SELECT pid, extract(epoch FROM backend_start)::float8, extract(epoch FROM pg_postmaster_start_time())::float8,
+       (SELECT system_identifier FROM pg_control_system())
+FROM pg_stat_activity WHERE pid = pg_backend_pid()
+"""
+
+
+def find_postmaster(session: Session) -> int:
+    """The postmaster's pid on this host. Raises Unavailable, with the reason and the fix, unless it is proved."""
+    [(backend,)] = session.execute("SELECT pg_backend_pid()").fetchall()
+    if backend != session.info.backend_pid:  # a pooler makes up the one that it sends at login
+        raise Unavailable(f"the connection goes through a pooler; {_FIX}")
+    if Path("/proc/self").resolve().name != str(os.getpid()):
+        raise Unavailable("/proc belongs to another pid namespace than pgdrill; mount this one's")
+    with own_socket(session) as ours:
+        try:
+            prove = _by_credentials if ours.family == socket.AF_UNIX else _by_addresses
+            return prove(ours, backend)
+        except psutil.NoSuchProcess:
+            raise Unavailable(f"the server's processes are not visible here; {_FIX}") from None
+        except psutil.AccessDenied:
+            raise Unavailable(f"this user may not inspect the server's processes; {_FIX}") from None
+
+
+def verify_postmaster(session: Session, pid: int) -> int:
+    """Raises unless `pid` is the postmaster of the server that `session` leads to."""
+    [(backend, backend_start, postmaster_start, identifier)] = session.execute(_IDENTITY).fetchall()
+    try:
+        process = psutil.Process(pid)
+        if not _is_postgres(process):
+            raise PgdrillError(f"--pid {pid} is not a PostgreSQL server")
+        if (parent := process.parent()) and _is_postgres(parent):
+            raise PgdrillError(f"--pid {pid} is a backend; its postmaster is {parent.pid}")
+        folder = Path(f"/proc/{pid}/cwd")
+        with (folder / "global" / "pg_control").open("rb") as control:
+            same_cluster = control.read(8) == struct.pack("=q", identifier)
+        started = (folder / "postmaster.pid").read_bytes().splitlines()[2]
+        child = _child(process, backend)
+    except psutil.NoSuchProcess:
+        raise PgdrillError(f"--pid {pid}: this host has no such process") from None
+    except (psutil.AccessDenied, PermissionError):
+        raise PgdrillError(f"--pid {pid}: this user may not inspect that process; run pgdrill with sudo") from None
+    except (OSError, IndexError):
+        raise PgdrillError(f"--pid {pid}: its data folder cannot be read, so it cannot be verified") from None
+    # Copies of one image share an identifier, and may be started together.
+    gaps = [float(started) - postmaster_start, child.create_time() - backend_start] if child else []
+    if not (same_cluster and gaps and max(map(abs, gaps)) <= _CLOCK_SECONDS):
+        raise PgdrillError(f"--pid {pid} is another server than the one that the connection leads to")
+    return pid
+
+
+def find_postmaster_again(session: Session) -> int:
+    """Of a server that `--pid` named once, and that may have been restarted."""
+    for process in psutil.process_iter():
+        with contextlib.suppress(PgdrillError, psutil.Error):
+            if _is_postgres(process) and not ((parent := process.parent()) and _is_postgres(parent)):
+                return verify_postmaster(session, process.pid)
+    raise Unavailable("the server that --pid named is no longer on this host")
+
+
+def exclusive_cgroup(postmaster: int) -> Path | None:
+    """The server's cgroup v2, if it holds the whole server and nothing else."""
+    try:
+        cgroup = cgroup_of(postmaster)
+        if cgroup is None or cgroup == cgroup_mount() or any(entry.is_dir() for entry in cgroup.iterdir()):
+            return None
+        members = {int(pid) for pid in (cgroup / "cgroup.procs").read_text().split()}
+        family = {postmaster, *(child.pid for child in psutil.Process(postmaster).children(recursive=True))}
+        later = {int(pid) for pid in (cgroup / "cgroup.procs").read_text().split()}
+    except (OSError, psutil.Error):
+        return None
+    # Backends come and go between the three reads, so only those that lasted can tell against the cgroup.
+    strangers = (members & later) - family
+    outside = filter(_is_alive, family - members - later)
+    return cgroup if postmaster in members and not strangers and not any(outside) else None
+
+
+def _by_credentials(ours: socket.socket, backend: int) -> int:
+    """SO_PEERCRED names the process that listens on the socket, in our own namespace's numbers."""
+    peer: int = struct.unpack("iII", ours.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+    if peer == 0:
+        raise Unavailable(_NAMESPACE)
+    owner = psutil.Process(peer)
+    if not _is_postgres(owner) or not _child(owner, backend):
+        raise Unavailable(f"the socket belongs to a pooler or a proxy, not to the server; {_FIX}")
+    return peer
+
+
+def _by_addresses(ours: socket.socket, backend: int) -> int:
+    mirrored = (ours.getpeername()[:2], ours.getsockname()[:2])
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if _is_postgres(process) and namespace_pids(process.pid)[-1:] == [backend]:
+                ends = process.net_connections("tcp")
+                if any((end.laddr, end.raddr) == mirrored for end in ends):
+                    return process.ppid()
+    raise Unavailable(f"the server is on another host, in a container, or behind a pooler or a proxy; {_FIX}")
+
+
+def _child(postmaster: psutil.Process, sql_pid: int) -> psutil.Process | None:
+    return next((child for child in postmaster.children() if namespace_pids(child.pid)[-1:] == [sql_pid]), None)
+
+
+def _is_postgres(process: psutil.Process) -> bool:
+    return process.name().endswith(("postgres", "postmaster"))
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

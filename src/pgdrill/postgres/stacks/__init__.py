@@ -1,0 +1,1 @@
+"""What the stacks of a PostgreSQL server mean."""

@@ -1,0 +1,1 @@
+"""Compare two profiles, and tell real changes from noise."""

@@ -1,0 +1,1 @@
+"""Readers for each format of profile."""

@@ -1,0 +1,149 @@
+"""Open a profile in any format, compressed or not, and tell the format by its contents."""
+
+import codecs
+import contextlib
+import itertools
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from pgdrill.profiles.profile import BadProfile, Profile
+from pgdrill.profiles.readers.bcc_text import is_bcc, read_bcc
+from pgdrill.profiles.readers.bpftrace_maps import is_bpftrace_line, read_bpftrace
+from pgdrill.profiles.readers.folded import read_folded, split_line
+from pgdrill.profiles.readers.perf_parts import read_in_parts
+from pgdrill.profiles.readers.perf_text import is_perf_line, read_perf_text
+from pgdrill.profiles.readers.text_input import decode, whole_lines
+from pgdrill.system.compressed import BadArchive, CutShort, expanded
+
+_PERF_MAGIC = (b"PERFILE2", b"2ELIFREP")
+_FORMATS = "perf.data, `perf script` text, folded stacks, or the stacks that bpftrace or bcc print"
+_REPORT_ROW = re.compile(rb"\s*\d+[.,]\d\d%\s")
+_REPORT_HEADER = re.compile(rb"^# +(?:Overhead|Children) +\w", re.M)
+_TWO_WEIGHTS = re.compile(rb"\S\s+\d+(?:\.\d+)?\s+\d+(?:\.\d+)?\s*$")
+
+
+def is_recording_folder(path: Path) -> bool:
+    """`perf record --threads` writes one."""
+    return (path / "data").is_file() and not (path / "manifest.json").exists()
+
+
+def read_profile(source: str | Path, event: str | None = None, lines: bool = False) -> Profile:
+    """Read a file, or standard input for "-". Only perf.data can give `lines`."""
+    name = "standard input" if source == "-" else str(source)
+    try:
+        if source != "-" and is_recording_folder(Path(source)):
+            profile = _read_recording(Path(source), (), event, lines)
+        else:
+            # By its descriptor, so that its name has no say in its format.
+            with contextlib.nullcontext(sys.stdin) if source == "-" else Path(source).open("rb") as named:
+                file = open(named.fileno(), "rb", closefd=False)  # noqa: SIM115
+                profile = _read(file, None if source == "-" else Path(source), event, lines)
+        if not profile.total:
+            raise BadProfile("holds no samples")
+    except (BadProfile, BadArchive) as error:
+        raise BadProfile(f"{name} {error}") from None
+    profile.name = name
+    return profile
+
+
+def _read(file: BinaryIO, path: Path | None, event: str | None, lines: bool) -> Profile:
+    problems: list[str] = []
+    chunks = _chunks(file, problems)
+    first = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    chunks = itertools.chain([first], chunks)
+    if first.startswith(_PERF_MAGIC):
+        in_place = path if path and path.is_file() and _starts_as_recording(path) else None
+        profile = _read_recording(in_place, chunks, event, lines)
+    elif lines:
+        raise BadProfile("has no source lines: --lines takes a run folder or perf.data")
+    elif first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise BadProfile("is UTF-16 text: convert it with `iconv -f UTF-16 -t UTF-8`")
+    elif not first.strip():
+        raise BadProfile("is cut short before its first line" if problems else "is empty")
+    else:
+        as_it_is = path and path.is_file() and os.pread(file.fileno(), len(first), 0) == first
+        profile = _read_text(whole_lines(chunks), event, file.fileno() if as_it_is else None)
+    profile.problems += problems
+    return profile
+
+
+def _starts_as_recording(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(8) in _PERF_MAGIC
+
+
+def _chunks(file: BinaryIO, problems: list[str]) -> Iterator[bytes]:
+    last = b""
+    try:
+        for chunk in expanded(file):
+            if last and chunk:
+                yield last
+            last = chunk or last
+    except CutShort:
+        problems.append("The compressed file is cut short; this is what came before the cut.")
+        last = last[: last.rfind(b"\n") + 2]  # one byte of the last line shows the reader that it is unfinished
+    yield last
+
+
+def _read_recording(path: Path | None, chunks: Iterable[bytes], event: str | None, lines: bool) -> Profile:
+    from pgdrill.profiles.readers.perf_data import read_perf_data
+    from pgdrill.system.scratch import scratch_folder
+
+    if path:
+        return read_perf_data(path, event, lines)
+    with scratch_folder() as folder:
+        with (folder / "perf.data").open("wb") as copy:
+            copy.writelines(chunks)
+        return read_perf_data(folder / "perf.data", event, lines)
+
+
+def _read_text(blocks: Iterator[bytes], event: str | None, descriptor: int | None) -> Profile:
+    """`descriptor` is of a file that holds exactly these bytes."""
+    seen: list[bytes] = []
+    lines: list[bytes] = []
+    for block in blocks:
+        seen.append(block)
+        lines += [line for line in block.split(b"\n") if line.strip() and not line.startswith(b"#")]
+        if len(lines) >= 200 or len(seen) >= 16:
+            break
+    del lines[2000:]
+    blocks = itertools.chain(seen, blocks)
+    _refuse_lookalikes(b"".join(seen[:1]), lines)
+    folded = [parts[0] for line in lines if (parts := split_line(decode(line)))]
+    nested = sum(";" in stack for stack in folded)
+    if nested * 2 <= len(lines):
+        if any(map(is_bpftrace_line, lines)):
+            return read_bpftrace(blocks, event)
+        if is_bcc(lines) and not any(line.startswith(b"\t") for line in lines):
+            _refuse_event(event, "bcc's stacks")
+            return read_bcc(blocks)
+        if any(map(is_perf_line, lines)):
+            return (descriptor is not None and read_in_parts(descriptor, event)) or read_perf_text(blocks, event)
+    if not lines:
+        raise BadProfile("holds no samples")
+    # Prose has lines that end in a number too, so stacks of one frame need every line to be a word and a weight.
+    flat = sum(" " not in stack for stack in folded) == len(lines)
+    if not (flat or (nested and len(folded) * 4 >= len(lines))):
+        raise BadProfile(f"is not a profile: expected {_FORMATS}")
+    _refuse_event(event, "folded stacks")
+    return read_folded(blocks)
+
+
+def _refuse_event(event: str | None, what: str) -> None:
+    if event is not None:
+        raise BadProfile(f"holds {what}, which have no events for --event to pick from")
+
+
+def _refuse_lookalikes(start: bytes, lines: list[bytes]) -> None:
+    if _REPORT_HEADER.search(start) or any(map(_REPORT_ROW.match, lines[:3])):
+        raise BadProfile(
+            "is the text of `perf report`, which has shares and no samples: give perf.data, or `perf script`"
+        )
+    if any(b";" in line for line in lines) and sum(bool(_TWO_WEIGHTS.search(line[-80:])) for line in lines) > 0.9 * len(
+        lines
+    ):
+        raise BadProfile("is a folded diff, with two weights on a line: give its two profiles to `pgdrill diff`")

@@ -1,0 +1,115 @@
+"""Read perf.data. perf unwinds and finds the symbols; inlined functions are looked up once for each address."""
+
+import contextlib
+import fcntl
+import itertools
+import shutil
+import subprocess
+import tempfile
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pgdrill.profiles.frames import Frame, file_name
+from pgdrill.profiles.profile import BadProfile, Profile, Stack
+from pgdrill.profiles.readers.perf_text import PerfScript
+from pgdrill.profiles.readers.text_input import whole_lines
+from pgdrill.profiles.symbols.binaries import open_binary
+from pgdrill.system import process
+
+_MAX_STACK = 2048  # perf's default of 127 would cut off the roots of deep stacks
+_SIGNAL_RETURN = "__restore_rt"  # where a signal handler returns to
+
+
+@dataclass
+class PerfData:
+    stacks: dict[int, Counter[Stack]]
+    """By pid: root first, kernel frames marked, weighted by period."""
+    samples: int
+    lost_samples: int
+    with_lines: dict[int, Counter[Stack]]
+
+
+def read_by_pid(path: Path, root: Path = Path("/")) -> PerfData:
+    """Every sample of a recording. For a server in a container, `root` is /proc/PID/root."""
+    try:
+        script, frames = _script(path, by_pid=True)
+    except BadProfile as error:
+        raise BadProfile(f"{path.name} {error}") from None
+    stacks: dict[int, Counter[Stack]] = defaultdict(Counter)
+    lines: dict[int, Counter[Stack]] = defaultdict(Counter)
+    for into, names in ((stacks, _Names(frames, root)), (lines, _Names(frames, root, lines=True))):
+        for source, chain, weight in script.stacks():
+            into[source.pid or 0][names.spell(chain)] += weight
+    return PerfData(dict(stacks), script.samples(), script.lost, dict(lines))
+
+
+def read_perf_data(path: Path, event: str | None = None, lines: bool = False) -> Profile:
+    script, frames = _script(path)
+    return script.profile(event, _Names(frames, Path("/"), lines).spell)
+
+
+def _script(path: Path, by_pid: bool = False) -> tuple[PerfScript[int], dict[Frame, int]]:
+    """Call chains as numbers from 1, and the frames that those stand for."""
+    if not shutil.which("perf"):
+        raise BadProfile("is a perf.data file, and perf is not installed: install it, or pass `perf script` output")
+    frames: dict[Frame, int] = {}
+    script = PerfScript(lambda frame: frames.setdefault(frame, len(frames) + 1), by_pid)
+    argv = ["perf", "script", f"--input={path.absolute()}", "--force", "--no-inline", "--show-lost-events"]
+    argv += ["--fields=+pid,+period,+ip,+sym,+symoff,+dso", f"--max-stack={_MAX_STACK}"]
+    with (
+        tempfile.TemporaryFile() as messages,
+        process.spawn(argv, stdout=subprocess.PIPE, stderr=messages, env={"DEBUGINFOD_URLS": ""}) as perf,
+    ):
+        assert perf.stdout
+        with contextlib.suppress(PermissionError):  # so that perf goes on unwinding while its output is parsed
+            fcntl.fcntl(perf.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
+        script.read(whole_lines(iter(partial(perf.stdout.read, 1 << 18), b"")))
+        status = perf.wait()
+        messages.seek(0)
+        said = messages.read().decode(errors="replace")
+    if status or (said.strip() and not script.samples() and not script.lost and "no samples" not in said):
+        raise BadProfile(f"cannot be read by perf, so it may be damaged or cut short:\n{process.tail(said)}")
+    return script, frames
+
+
+class _Names:
+    """What each frame is called, as the place where a process was stopped and as a caller."""
+
+    def __init__(self, frames: dict[Frame, int], root: Path, lines: bool = False) -> None:
+        self._lines = lines
+        self._in_kernel = {number for frame, number in frames.items() if frame.in_kernel}
+        self._stopped: dict[int, Stack] = {number: (frame.name(),) for frame, number in frames.items()}
+        self._calling = dict(self._stopped)
+        by_file = defaultdict(list)
+        for frame, number in frames.items():
+            if frame.file.startswith("/") and number not in self._in_kernel:
+                by_file[frame.file].append((frame, number))
+        for file, listed in by_file.items():
+            self._expand(file, root, listed)
+
+    def _expand(self, file: str, root: Path, frames: list[tuple[Frame, int]]) -> None:
+        binary = open_binary(file, root)
+        places = {}
+        for frame, number in frames:
+            if not frame.symbol and binary.find(_SIGNAL_RETURN, -1, frame.address):
+                self._calling[number] = (_SIGNAL_RETURN,)  # the unwinder stepped a byte back, to before its start
+            if frame.offset is None or not (symbol := binary.find(frame.symbol, frame.offset, frame.address)):
+                continue
+            if symbol.size and frame.offset > symbol.size:  # perf stretched a symbol over its nameless neighbours
+                self._stopped[number] = self._calling[number] = (file_name(file),)
+            else:
+                # One byte back is within the call, whether or not perf's unwinder has stepped back already.
+                places[number] = symbol.start + frame.offset, symbol.start + max(frame.offset - 1, 0)
+        inlined = (binary.with_lines if self._lines else binary.inlined)(itertools.chain.from_iterable(places.values()))
+        for number, (exact, call) in places.items():
+            self._stopped[number] += inlined[exact]
+            self._calling[number] += inlined[call]
+
+    def spell(self, chain: tuple[int, ...]) -> Stack:
+        last = len(chain) - 1
+        while last > 0 and chain[last] in self._in_kernel:
+            last -= 1
+        parts = [*map(self._calling.__getitem__, chain[:last]), *map(self._stopped.__getitem__, chain[last:])]
+        return tuple(itertools.chain.from_iterable(parts))

@@ -1,0 +1,65 @@
+"""What the text readers share: blocks of whole lines, a count of bad lines, and the choice among events."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from pgdrill.profiles.profile import MAX_LINE_BYTES, BadProfile
+
+
+def decode(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Blocks that end in a line feed, whatever ended the lines before. Only the last block can lack one."""
+    rest = b""
+    line_feeds = False
+    for chunk in chunks:
+        line_feeds = line_feeds or b"\n" in chunk
+        if not line_feeds:
+            chunk = chunk.replace(b"\r", b"\n")
+        first, end = chunk.find(b"\n"), chunk.rfind(b"\n") + 1
+        if len(rest) + (first if end else len(chunk)) > MAX_LINE_BYTES:
+            raise BadProfile(f"has a line longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+        if end:
+            block, rest = b"".join((rest, memoryview(chunk)[:end])), chunk[end:]
+            yield block.replace(b"\r\n", b"\n") if b"\r" in block else block
+        else:
+            rest += chunk
+    if rest:
+        yield rest
+
+
+class BadLines:
+    def __init__(self) -> None:
+        self.count = 0
+        self._first = ""
+
+    def add(self, line: str, times: int = 1) -> None:
+        self.count += times
+        self._first = self._first or line.strip()[:60]
+
+    def problems(self, good: float) -> list[str]:
+        """`good` is the number of lines that could be read. What is left of a file that is mostly bad is no profile."""
+        if self.count > good:
+            raise BadProfile(
+                f"has {self.count:,} lines that cannot be read, which is most of them. The first: {self._first}"
+            )
+        if self.count == 0:
+            return []
+        if self.count == 1:
+            return [f"1 line could not be read and is left out: {self._first}"]
+        return [f"{self.count:,} lines could not be read and are left out. The first: {self._first}"]
+
+
+def choose_event(events: Sequence[str], wanted: str | None, kind: str = "event") -> tuple[str, list[str]]:
+    """The event to read, and a sentence that names the others. `cycles` also finds `cycles:u`, and `us` `@us`."""
+    if not events:
+        raise BadProfile("holds no samples")
+    matches = [name for name in events if wanted in (None, name)]
+    matches += [name for name in events if wanted in (name.partition(":")[0], name.removeprefix("@"))]
+    if not matches:
+        raise BadProfile(f"has no {kind} {wanted}; it has: {', '.join(events) or 'no named events'}")
+    others = [name for name in events if name != matches[0]]
+    if not others or wanted == matches[0]:
+        return matches[0], []
+    return matches[0], [f"Only {kind} {matches[0]} is read. --event picks one of the others: {', '.join(others)}"]

@@ -1,0 +1,1 @@
+"""Find the function at an address, and the address of a function."""

@@ -1,0 +1,76 @@
+"""Programs and libraries, each read once, with the functions that were inlined at their addresses."""
+
+import functools
+import itertools
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from pgdrill.errors import PgdrillError
+from pgdrill.profiles.frames import function_name
+from pgdrill.profiles.line_frames import line_frame
+from pgdrill.profiles.profile import Stack
+from pgdrill.profiles.symbols.elf import Elf
+from pgdrill.system import process
+from pgdrill.system.progress import warn
+
+_OFFLINE = {"DEBUGINFOD_URLS": ""}
+
+_Levels = tuple[tuple[str, str], ...]
+"""The symbol's function and then those inlined in it, each with its line's frame. Either may be empty."""
+
+
+class Binary(Elf):
+    def __init__(self, path: str, root: Path) -> None:
+        super().__init__(path, root)
+        self._inlined: dict[int, _Levels] = {}
+
+    def inlined(self, addresses: Iterable[int]) -> dict[int, Stack]:
+        """For each address, the inlined functions within its symbol, outermost first. Ask for many at once."""
+        return {at: tuple(name for name, _ in its[1:] if name) for at, its in self._levels(addresses).items()}
+
+    def with_lines(self, addresses: Iterable[int]) -> dict[int, Stack]:
+        """The same, with a line's frame after the symbol and after each inlined function."""
+        return {at: tuple(filter(None, [*itertools.chain(*its)][1:])) for at, its in self._levels(addresses).items()}
+
+    def _levels(self, addresses: Iterable[int]) -> dict[int, _Levels]:
+        wanted = set(addresses)
+        if (dwarf := self.dwarf) and (new := sorted(wanted - self._inlined.keys())):
+            try:
+                self._inlined.update(_ask_addr2line(dwarf, new))
+            except PgdrillError as error:
+                warn(f"functions inlined in {dwarf.name} are counted as their callers: {error}")
+                self.dwarf = None
+        return {address: self._inlined.get(address, ()) for address in wanted}
+
+
+def open_binary(path: str, root: Path) -> Binary:
+    """The file that a process whose root folder is `root` calls `path`."""
+    try:
+        status = (root / path.lstrip("/")).stat()
+    except (OSError, ValueError):
+        return Binary("", root)
+    return _cached(path, root, (status.st_dev, status.st_ino, status.st_mtime_ns))
+
+
+@functools.lru_cache(maxsize=64)
+def _cached(path: str, root: Path, _version: tuple[int, ...]) -> Binary:
+    return Binary(path, root)
+
+
+def _ask_addr2line(file: Path, addresses: list[int]) -> dict[int, _Levels]:
+    if not shutil.which("addr2line"):
+        raise PgdrillError("addr2line is missing; install binutils")
+    feed = "".join(f"{address:#x}\n" for address in addresses).encode()
+    argv = ["addr2line", "--addresses", "--functions", "--inlines", "--demangle", f"--exe={file}"]
+    output = process.run(argv, feed=feed, timeout=600, env=_OFFLINE).stdout
+    found = {}
+    for answer in f"\n{output}".split("\n0x")[1:]:
+        # After the address come a function and its source line for each level, the symbol's own function last.
+        address, *lines = answer.rstrip("\n").split("\n")
+        # A function that the compiler split in two, and then inlined again, is listed twice.
+        levels = itertools.groupby(reversed([*zip(lines[::2], lines[1::2], strict=False)]), lambda level: level[0])
+        found[int(address, 16)] = tuple(
+            ("" if name == "??" else function_name(name), line_frame([*same][-1][1])) for name, same in levels
+        )
+    return found

@@ -1,0 +1,120 @@
+"""A profile made ready to be looked at: tidy names, the part that was asked for, and costs in a unit for people."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pgdrill.errors import PgdrillError, UsageError
+from pgdrill.profiles.function_names import tidy, tidy_name
+from pgdrill.profiles.profile import KERNEL, NANOSECONDS, Divisor, Profile, Stack, without_kernel
+from pgdrill.profiles.views.call_tree import TOP, from_root
+
+
+class NothingSelected(PgdrillError):
+    """A profile has no stack of the kind that was asked for."""
+
+
+class Scale(NamedTuple):
+    """Weight times `factor` is a cost in `unit`."""
+
+    factor: float
+    unit: str  # such as "us per NOTIFY", "ms" or "samples"
+
+
+@dataclass(frozen=True)
+class Selection:
+    root: str | None = None
+    """Keep the stacks that reach this function, from its outermost call on."""
+    focus: tuple[str, ...] = ()
+    """Keep the stacks that have a frame for each of these: a function's name, or else a regular expression."""
+    ignore: tuple[str, ...] = ()
+    """Drop the stacks that have a frame for any of these."""
+    kernel: bool = True
+    """False counts the kernel's time as that of the function which entered it."""
+
+
+@dataclass
+class View:
+    profile: Profile
+    stacks: dict[Stack, float]
+    total: float
+    """Of the whole profile: the denominator of every share."""
+    scale: Scale
+    root: str | None
+    """None when stacks start at the top."""
+    notes: list[str]
+
+    @property
+    def labelled(self) -> bool:
+        return self.profile.labelled and self.root is None
+
+    def percent(self, weight: float) -> float:
+        return 100 * weight / self.total
+
+    def cost(self, weight: float) -> float:
+        return weight * self.scale.factor
+
+
+def scale_of(unit: str, per: Divisor | None) -> Scale:
+    if per is None:
+        return Scale(1e-6, "ms") if unit == NANOSECONDS else Scale(1, unit)
+    if unit == NANOSECONDS:
+        return Scale(1e-3 / per.amount, f"us per {per.label}")
+    return Scale(1 / per.amount, f"{unit} per {per.label}")
+
+
+def make_view(profile: Profile, selection: Selection | None = None) -> View:
+    (view,) = make_views([profile], selection or Selection())
+    return view
+
+
+def make_views(profiles: list[Profile], selection: Selection) -> list[View]:
+    """Views that are cut alike, so that they can be compared."""
+    tidied = [tidy(profile).stacks for profile in profiles]
+    names = set[str]().union(*(stack for stacks in tidied for stack in stacks))
+    root, notes = selection.root and find_function(selection.root, names), []
+    if selection.root not in (None, TOP) and not root:
+        notes.append(f"No stack has {selection.root}, so this starts at the top.")
+    focus = [_matching(pattern, names) for pattern in selection.focus]
+    ignore = set[str]().union(*(_matching(pattern, names) for pattern in selection.ignore))
+    notes += [f"Only stacks with {pattern} are shown." for pattern in selection.focus]
+    notes += [f"Stacks with {pattern} are left out." for pattern in selection.ignore]
+
+    def wanted(stack: Stack) -> bool:
+        return ignore.isdisjoint(stack) and not any(matches.isdisjoint(stack) for matches in focus)
+
+    views = []
+    for profile, stacks in zip(profiles, tidied, strict=True):
+        kept = {stack: weight for stack, weight in stacks.items() if weight and wanted(stack)}
+        if root:
+            kept = from_root(kept, root)
+        if not selection.kernel:
+            kept = _close_kernel(kept, profile.labelled and not root)
+        said = [*notes, *profile.notes]
+        views.append(View(profile, kept, profile.total, scale_of(profile.unit, profile.per), root or None, said))
+    if not any(weight for view in views for weight in view.stacks.values()):
+        raise NothingSelected(f"no stack of {profiles[0].name} is left by --root, --focus and --ignore")
+    return views
+
+
+def find_function(name: str, names: set[str]) -> str | None:
+    """A function as the views spell it. The user may give its raw name, and leave out a kernel frame's mark."""
+    return next((found for found in (name, tidy_name(name), tidy_name(name) + KERNEL) if found in names), None)
+
+
+def _matching(pattern: str, names: set[str]) -> set[str]:
+    if exact := find_function(pattern, names):
+        return {exact}
+    try:
+        return set(filter(re.compile(pattern).search, names))
+    except re.error as error:
+        raise UsageError(f"{pattern} is neither a function in the profile nor a regular expression: {error}") from None
+
+
+def _close_kernel(stacks: dict[Stack, float], labelled: bool) -> dict[Stack, float]:
+    """A stack with no user frame keeps the kernel's entry point."""
+    closed: dict[Stack, float] = defaultdict(int)
+    for stack, weight in stacks.items():
+        closed[without_kernel(stack, keep=1 + labelled)] += weight
+    return dict(closed)

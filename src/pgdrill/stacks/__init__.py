@@ -1,1 +1,0 @@
-"""The profile model, its readers, and the naming of addresses."""

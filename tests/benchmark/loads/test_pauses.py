@@ -1,0 +1,103 @@
+"""A wait that goes on during a pause is found out, and the load then takes long turns."""
+
+import heapq
+
+import numpy as np
+import pytest
+from support.collect import order_of_turns
+
+from pgdrill.benchmark.loads.pause_check import PausedLoad, pause_distortion
+from pgdrill.runs.reader import open_run
+
+LEAD, TURN, TURNS = 0.002, 0.025, 60
+
+
+def paused_load(clients, work, wait, seed):
+    """Simulates clients whose transactions work for `work()` of running time, and then wait for `wait()` by the clock.
+
+    The load pauses for none, one or two turns between its own, as it does beside one other build.
+    """
+    chance = np.random.default_rng(seed)
+    leads = LEAD * chance.uniform(0.5, 1.5, TURNS)
+    running = np.append(0, np.cumsum(leads + TURN))
+    paused = np.cumsum((LEAD + TURN) * chance.choice([0.01, 1, 1, 2], TURNS))
+    running_edges = np.column_stack([running[:-1], running[1:]]).ravel()
+    clock_edges = running_edges + paused.repeat(2)
+
+    def after_waiting(start, seconds):
+        return np.interp(np.interp(start, running_edges, clock_edges) + seconds, clock_edges, running_edges)
+
+    starts, ends, due, worked = [], [], [0.0] * clients, []
+    while (start := heapq.heappop(due)) < running[-1]:
+        worked.append(work(chance))
+        end = after_waiting(start + worked[-1], wait(chance)) + 1e-5
+        starts.append(start)
+        ends.append(end)
+        heapq.heappush(due, end)
+    turns = np.column_stack([running[:-1] + leads, running[1:]])
+    return PausedLoad(np.array(starts), np.array(ends), turns, clients, cores=sum(worked) / running[-1])
+
+
+def about(seconds):
+    return lambda chance: seconds * chance.uniform(0.9, 1.1)
+
+
+def rarely(share, seconds):
+    return lambda chance: seconds if chance.random() < share else 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("clients", "work", "wait", "matters"),
+    [
+        (1, about(0.0002), about(0), False),
+        (100, lambda chance: chance.gamma(4, 0.003), about(0), False),
+        (1, about(0.0002), about(0.0003), False),
+        (1, about(0.0002), about(0.022), True),
+        (1, about(0.0002), about(0.036), True),
+        (100, about(0.001), about(0.02), True),
+        (1, about(0.0002), rarely(0.001, 0.1), True),
+        (4, about(0.0005), rarely(0.004, 0.05), True),
+    ],
+    ids=["cpu", "queue", "fast-disk", "22-ms", "36-ms", "all-sleep", "rare-stall", "some-stall"],
+)
+def test_only_long_waits_by_the_clock_matter(clients, work, wait, matters, seed):
+    assert bool(pause_distortion(paused_load(clients, work, wait, seed), steal=0)) == matters
+
+
+def test_bursts_in_a_few_turns_are_not_taken_for_a_pattern():
+    """A crowd has only three turns in a block, and its transactions end in bursts, at no fixed point of a turn."""
+    chance, turns = np.random.default_rng(0), np.array([(0, 0.5), (0.5, 1), (1, 1.5)])
+    alarms = 0
+    for _ in range(200):
+        ends = chance.uniform(0, 1.5, 12).repeat(100)
+        alarms += bool(pause_distortion(PausedLoad(ends - 0.1, ends, turns, clients=100, cores=1.8), steal=0))
+    assert alarms <= 4
+
+
+def test_a_stall_that_the_hypervisor_explains_does_not_matter():
+    load = paused_load(1, about(0.0002), rarely(0.0005, 0.06), seed=1)
+    assert "stall" in pause_distortion(load, steal=0)
+    assert "stall" not in pause_distortion(load, steal=0.09)
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("sql", ["SELECT pg_sleep(0.03);", "SELECT 1;\n\\sleep 30 ms"], ids=["server", "client"])
+def test_a_load_that_sleeps_moves_to_long_turns(bench, sql):
+    """benchmarks/pauses.py holds such verdicts against plain pgbench."""
+    scenario = bench.scenario('measure pgbench -n -c 4 -f "$HERE/load.sql"\n', load=sql)
+    for result in bench.results(scenario, builds="ab", time=1, check_pauses=True):
+        conditions = result["conditions"]
+        assert (conditions["method"], conditions["long_turns"]) == ("steady", True)
+        assert 0 < result["tps"]["mean"] <= 4 * (1 / 0.03 + 2), "each turn of 0.5 s may cut one transaction"
+    assert sorted(order_of_turns(bench.out, "mine.block-0")) == ["a", "b"]
+    assert "long steady turns, because" in " ".join((bench.out / "summary.txt").read_text().split())
+
+
+@pytest.mark.server
+def test_blocks_from_before_a_stall_was_seen_are_taken_again(bench, monkeypatch):
+    reasons = iter(["", "it stalled"])
+    monkeypatch.setattr("pgdrill.benchmark.loads.steady.pause_distortion", lambda load, steal: next(reasons))
+    bench.collect("1x1", check_pauses=True)
+    blocks = open_run(bench.out).measurements.values()
+    assert [side.conditions.reason for block in blocks for side in block.sides] == ["it stalled"] * 2

@@ -1,0 +1,64 @@
+from xml.etree import ElementTree
+
+import pytest
+from support.profiles import HOSTILE, sampled
+
+from pgdrill.output.profiles.flame_svg import diff_svg, flame_svg
+from pgdrill.profiles.diff.compare import diff_profiles
+from pgdrill.profiles.views.view import make_view
+from pgdrill.system.text import printable
+
+SVG = "{http://www.w3.org/2000/svg}"
+HOSTILE_PROFILE = sampled({f"pg;main;{name}": 10 for name in HOSTILE}, name="<b>&\x1b")
+
+
+def boxes(svg):
+    """Each box's rectangle, by its name."""
+    groups = (group for group in ElementTree.fromstring(svg).iter(f"{SVG}g") if group.find(f"{SVG}title") is not None)
+    return {group.find(f"{SVG}title").text.rpartition(" (")[0]: group.find(f"{SVG}rect").attrib for group in groups}
+
+
+def test_widths_follow_costs():
+    svg = flame_svg(make_view(sampled({"pg;a;b": 5000, "pg;a": 2500, "pg;c": 2499, "pg;speck": 1})))
+    widths = {name: float(box["width"]) / 1180 for name, box in boxes(svg).items()}
+    assert widths == pytest.approx({"all": 1, "pg": 1, "a": 0.75, "b": 0.5, "c": 0.25}, abs=0.001)
+    assert "<title>b (5,000 ms, 50.00%)</title>" in svg
+
+
+def test_only_significant_changes_are_coloured():
+    before = sampled({"pg;gone": 500, "pg;same": 1000}, 100)
+    after = sampled({"pg;new": 500, "pg;same": 1030}, 100)
+    drawn = boxes(diff_svg(diff_profiles(before, after)))
+    colours = {name: bytes.fromhex(box["fill"][1:]) for name, box in drawn.items()}
+    assert len(set(colours["same"])) == 1
+    assert colours["new"][0] > colours["new"][2]
+    assert colours["gone"][0] < colours["gone"][2]
+    assert float(drawn["gone"]["width"]) == pytest.approx(float(drawn["new"]["width"]), abs=0.2)
+
+
+def test_hostile_names_stay_whole_and_stay_text():
+    assert boxes(flame_svg(make_view(HOSTILE_PROFILE))).keys() == {"all", "pg", "main", *map(printable, HOSTILE)}
+
+
+def test_hover_zoom_and_search_work_in_a_browser(tmp_path, browser):
+    (tmp_path / "flame.svg").write_text(flame_svg(make_view(HOSTILE_PROFILE)))
+    with browser.new_page() as page:
+        trouble = []
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.goto((tmp_path / "flame.svg").as_uri())
+        groups = {
+            group.locator("title").text_content().rpartition(" (")[0]: group
+            for group in page.locator("g:has(> title)").all()
+        }
+        for name in map(printable, HOSTILE):
+            groups[name].dispatch_event("mouseover")
+            assert name in page.locator("#details").text_content()
+        box = groups["a<b>&c"].locator("rect")
+        fill = box.get_attribute("fill")
+        page.evaluate("search('a<b')")
+        assert box.get_attribute("fill") != fill
+        groups["a<b>&c"].dispatch_event("click")
+        assert float(box.get_attribute("width")) == pytest.approx(1180, abs=1)
+        assert groups["a<b>&c"].locator("text").text_content().strip() == "a<b>&c"
+        assert trouble == []

@@ -1,0 +1,30 @@
+"""A notification's stages, with the builds side by side."""
+
+from pgdrill.instruments.result import Journey, Result, Stage
+from pgdrill.output.deep_tables import journey_tables
+from pgdrill.tables import WIDTH, as_text
+
+FIGURES = ["mean_us", "p50_us", "p99_us", "typical_us", "slow_us", "slowest_us"]
+
+
+def tables(*builds):
+    def result(place, build):
+        stage = Stage(name="waiting for the commit lock", **{key: 100.0 * place + n for n, key in enumerate(FIGURES)})
+        journey = Journey(total_us=7.0 * place, stages=[stage], followed=1, unmatched=0)
+        return Result(scenario="1x1", build=build, params={}, journey=journey)
+
+    return journey_tables([result(place, build) for place, build in enumerate(builds, 1)])
+
+
+def test_two_short_names_share_a_table():
+    spread, _ = tables("stock", "nolock")
+    assert spread.rows[0][1:] == [100, 101, 102, 200, 201, 202]
+
+
+def test_more_builds_get_a_table_for_each_figure_that_fits_a_mail():
+    found = tables("stock", "nolock", "notify-through-wal")
+    assert [table.rows[0][1:] for table in found] == [[100 + n, 200 + n, 300 + n] for n in range(6)]
+    assert [table.columns[1].key for table in found] == [f"{key}:stock" for key in FIGURES]
+    assert found[0].rows[1:] == [["all stages", 100, 200, 300], ["the clients measured", 7, 14, 21]]
+    assert len(found[1].rows) == 1
+    assert max(len(line) for table in found for line in as_text(table).splitlines()) <= WIDTH
