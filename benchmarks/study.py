@@ -12,8 +12,8 @@ from pathlib import Path
 from sessions import PGDRILL
 from study_tables import PATCHES, blocks
 
-from pgdrill.benchmark.summary import summarize
-from pgdrill.runs.reader import open_run
+from pgdrill.instruments.registry import open_run
+from pgdrill.summaries import summarize
 
 ROOT = Path(__file__).resolve().parent.parent
 GALLERY = ROOT / "flamegraphs"

@@ -4,7 +4,8 @@ import math
 import statistics
 
 from pgdrill.instruments.bill.tables import bill_tables
-from pgdrill.output.result_tables import overview
+from pgdrill.instruments.locks.summary import LOCKS
+from pgdrill.output.benchmark.overview import overview
 from pgdrill.tables import Column, Table, as_markdown, as_text, number
 
 PATCHES = ["nolock", "signal-dedup", "targeted-wakeup", "notify-through-wal"]
@@ -123,7 +124,7 @@ def faults(runs):
 
 def wal_bill(runs):
     def lock(name, key):
-        return lambda one: next((getattr(its, key) for its in one.locks if its.name == name), 0)
+        return lambda one: next((getattr(its, key) for its in one.part(LOCKS) if its.name == name), 0)
 
     def syscall(name):
         return lambda one: one.bill.total.syscalls.get(name, 0)

@@ -15,7 +15,7 @@ import psutil
 from sessions import PGDRILL, answer
 from targets import verdict
 
-from pgdrill.runs.reader import open_run
+from pgdrill.instruments.registry import open_run
 
 
 def resident(process):

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from support.recordings import FOLDER, RECORDINGS
 
-from pgdrill.runs.reader import MANIFEST, MEASUREMENTS, open_run
+from pgdrill.instruments.registry import open_run
+from pgdrill.runs.reader import MANIFEST, MEASUREMENTS
 from pgdrill.runs.writer import RunWriter
 
 KEPT = (MANIFEST, MEASUREMENTS, "stacks")

@@ -3,25 +3,17 @@
 import pytest
 from support.made_up_runs import made_up_run
 
-from pgdrill.benchmark.summary import summarize
+from pgdrill.instruments.bill.readings import Counts
 from pgdrill.instruments.cpu.profiles import cell_profile
+from pgdrill.instruments.cpu.readings import CpuProfile
+from pgdrill.instruments.cpu.summary import PROFILE
+from pgdrill.instruments.registry import open_run
+from pgdrill.instruments.signals.readings import SignalCount, Signals
+from pgdrill.instruments.syscalls.readings import Syscalls
 from pgdrill.output.summary import summary_text
 from pgdrill.profiles.views.view import make_view
-from pgdrill.runs.reader import open_run
-from pgdrill.runs.schema import (
-    Block,
-    Capture,
-    Cell,
-    Counts,
-    CpuProfile,
-    Delivery,
-    Load,
-    Overhead,
-    SignalCount,
-    Signals,
-    Slices,
-    Syscalls,
-)
+from pgdrill.runs.schema import Block, Capture, Cell, Delivery, Load, Overhead, Slices
+from pgdrill.summaries import evidence_of, summarize
 from pgdrill.tables import Format
 
 CELL = Cell(scenario="s", build="stock")
@@ -85,9 +77,9 @@ def profiled(cpu_seconds):
 
 def test_a_profile_has_the_bills_total_and_a_gap_is_warned_of(tmp_path):
     result = result_of(tmp_path, block(load(cpu_seconds=0.25)), profiled(0.5))
-    view = make_view(cell_profile(open_run(tmp_path / "run"), CELL, "cpu"))
+    view = make_view(cell_profile(evidence_of(open_run(tmp_path / "run"), CELL), "cpu"))
     assert view.cost(view.total) == pytest.approx(result.per_notify.cpu_us) == 250
-    assert result.profile.over_untraced == 2
+    assert result.part(PROFILE).over_untraced == 2
     assert [notice.id for notice in result.warnings] == ["passes-disagree"]
 
 
@@ -109,7 +101,7 @@ def test_two_counts_of_kill_are_held_against_each_other(tmp_path, called, warnin
     assert [notice.id for notice in result_of(tmp_path, signals, calls).warnings] == warnings
 
 
-def test_a_new_collectors_counts_get_a_row_of_the_bill(tmp_path):
+def test_a_new_instruments_counts_get_a_row_of_the_bill(tmp_path):
     counts = Counts(name="page faults", by_role={"listener": 2500})
     result = result_of(tmp_path, Capture(cell=CELL, pass_name="syscalls", load=load(), readings=[counts]))
     assert result.bill.roles["listener"].counts == {"page faults": 2.5}

@@ -15,10 +15,12 @@ from pgdrill.capture.prerequisites import with_tracefs
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.instruments.cpu.off_cpu import OffCpuProfiler
 from pgdrill.instruments.cpu.on_cpu import CpuProfiler
-from pgdrill.instruments.passes import WINDOWS
+from pgdrill.instruments.registry import windows_of
 from pgdrill.instruments.signals.recorder import SignalCounter
+from pgdrill.instruments.syscalls.readings import SyscallCheck, Syscalls
 from pgdrill.instruments.syscalls.recorder import SyscallCounter
 from pgdrill.instruments.syscalls.syscount import Syscount
+from pgdrill.instruments.waits.readings import WaitEvents
 from pgdrill.instruments.waits.wait_events import WaitSampler
 from pgdrill.runs import schema
 from pgdrill.system.paths import PROBES
@@ -66,11 +68,11 @@ def test_a_uprobe_that_does_not_attach_is_not_a_zero(server, tmp_path):
     result = record(tmp_path / "run", server.cluster.target, [Inlined, WaitSampler], lambda: server.load(1, 5))
     assert "NoSuchFunction" in result.not_measured["signals"]
     assert [warning.id for warning in result.warnings] == ["probe-not-attached"]
-    assert [type(item) for item in result.readings] == [schema.WaitEvents]
+    assert [type(item) for item in result.readings] == [WaitEvents]
 
 
-@pytest.mark.parametrize(("collector", "name"), [(SignalCounter, "bpftrace"), (CpuProfiler, "perf")])
-def test_a_tracer_that_dies_ends_the_window(collector, name, server, tmp_path):
+@pytest.mark.parametrize(("recorder", "name"), [(SignalCounter, "bpftrace"), (CpuProfiler, "perf")])
+def test_a_tracer_that_dies_ends_the_window(recorder, name, server, tmp_path):
     def observe():
         [tracer] = tracers(name)
         tracer.kill()
@@ -78,7 +80,7 @@ def test_a_tracer_that_dies_ends_the_window(collector, name, server, tmp_path):
         pytest.fail("the window went on")
 
     with pytest.raises(PgdrillError, match=f"{name}.* was killed by signal 9"):
-        record(tmp_path, server.cluster.target, [collector], observe)
+        record(tmp_path, server.cluster.target, [recorder], observe)
     assert signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
 
 
@@ -91,7 +93,7 @@ def test_a_tracer_that_dies_on_its_way_out_costs_only_its_reading(server, tmp_pa
     result = record(tmp_path, server.cluster.target, [Unlucky, WaitSampler], lambda: server.load(1, 5))
     assert [warning.id for warning in result.warnings] == ["tracer-died"]
     assert list(result.not_measured) == ["signals"]
-    assert reading(result, schema.WaitEvents).samples
+    assert reading(result, WaitEvents).samples
 
 
 def test_a_failed_load_leaves_no_tracer(server, tmp_path):
@@ -129,7 +131,7 @@ def test_bcc_agrees_when_one_notify_of_few_falls_just_after_the_window(server, t
             return schema.Load(seconds=1, transactions=10, notifications=10), {}
 
         result = record(tmp_path, server.cluster.target, [SyscallCounter, Late], observe)
-    check = reading(result, schema.SyscallCheck)
+    check = reading(result, SyscallCheck)
     assert check.bcc > 1.05 * check.pgdrill
     assert not result.warnings
 
@@ -139,13 +141,13 @@ def test_without_a_cgroup_only_bcc_is_missing(server, tmp_path):
     result = record(tmp_path, target, [SyscallCounter, Syscount], lambda: server.load(1, 5))
     assert "cgroup" in result.not_measured.pop("syscount")
     assert not result.not_measured
-    assert reading(result, schema.Syscalls).calls["notifier"]["kill"] > 0
+    assert reading(result, Syscalls).calls["notifier"]["kill"] > 0
 
 
 @pytest.mark.parametrize("pass_name", ["profile", "signals", "syscalls"])
 def test_a_server_out_of_reach_is_not_loaded(pass_name, server, tmp_path):
     target = dataclasses.replace(server.cluster.target, postmaster=None, unreachable="it is on another host")
-    result = record(tmp_path, target, WINDOWS[pass_name][0].collectors, never)
+    result = record(tmp_path, target, windows_of([pass_name])[0].recorders, never)
     assert result.load is None
     assert set(result.not_measured.values()) == {"it is on another host"}
 

@@ -14,26 +14,8 @@ from pgdrill.capture.user_stacks import address
 from pgdrill.instruments.cpu.on_cpu import FREQUENCY, buffer_bytes, frequency
 from pgdrill.instruments.signals.recorder import count_signals
 from pgdrill.instruments.syscalls.names import syscall_names
-from pgdrill.instruments.waits.runqlat import add_up, sections_of
 from pgdrill.live.attach.windows import PROFILE_MEMORY
 from pgdrill.runs.schema import ROLES
-
-RUNQLAT = """Tracing run queue latency... Hit Ctrl-C to end.
-
-pid = 10 postgres
-     usecs               : count    distribution
-         0 -> 1          : 0        |                                        |
-         2 -> 3          : 4        |****************************************|
-
-pid = 11 pgbench
-     usecs               : count    distribution
-         2 -> 3          : 70       |****************************************|
-
-pid = 12 postgres
-     usecs               : count    distribution
-         2 -> 3          : 1        |********                                |
-         4 -> 7          : 5        |****************************************|
-"""
 
 
 def test_an_overflowed_map_warns_with_the_share_lost():
@@ -107,12 +89,6 @@ def test_every_kill_has_one_cause_and_keeps_its_sender(sent):
 )
 def test_a_frame_s_address_in_each_version_s_form(line, expected):
     assert address(line, [range(0x400000, 0x500000), range(0x7F9C0F400000, 0x7F9C0F600000)]) == expected
-
-
-def test_runqlat_keeps_only_the_server():
-    kept = sections_of(RUNQLAT, {10, 12})
-    assert "pgbench" not in kept
-    assert add_up(kept).buckets == [(2, 4, 5), (4, 8, 5)]
 
 
 @pytest.mark.parametrize(

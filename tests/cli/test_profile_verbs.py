@@ -9,12 +9,12 @@ from support.made_up_runs import add_stacks, made_up_run
 from support.profiles import HOSTILE, STACKS
 from support.programs import pgdrill, pgdrill_process
 
-from pgdrill.benchmark.summary import summarize
 from pgdrill.instruments.cpu.profiles import cell_profile
+from pgdrill.instruments.registry import open_run
 from pgdrill.output.profiles import flame_svg
 from pgdrill.output.profiles.files import write_profile_files
-from pgdrill.runs.reader import open_run
 from pgdrill.runs.schema import Load, Notice
+from pgdrill.summaries import evidence_of, summarize
 
 COMMIT = "notifier;main;PostgresMain;CommitTransaction"
 NOLOCK = {f"{COMMIT};AtCommit_Notify;__GI___kill;do_syscall_64_[k]": 300, "listener;main;PostgresMain;recv": 200}
@@ -110,7 +110,7 @@ def test_the_divisor(run, transactions, notifications, per):
     opened = open_run(run)
     cell = opened.cells()[0]
     opened.captures(cell)[0].load = Load(seconds=2, transactions=transactions, notifications=notifications)
-    assert cell_profile(opened, cell, "cpu").per == per
+    assert cell_profile(evidence_of(opened, cell), "cpu").per == per
 
 
 def test_fold_reads_standard_input_and_passes_bytes_through():

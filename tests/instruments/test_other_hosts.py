@@ -12,8 +12,8 @@ from pgdrill.capture.prerequisites import bcc_tool
 from pgdrill.capture.probe_output import Maps
 from pgdrill.capture.user_stacks import frame_lines
 from pgdrill.doctor import packages as setup
+from pgdrill.instruments.signals.readings import Signals
 from pgdrill.instruments.signals.recorder import SignalCounter, count_signals
-from pgdrill.runs.schema import Signals
 
 
 def pretend(folder, monkeypatch, name, script):
@@ -33,7 +33,7 @@ def test_bccs_tools_are_found_under_each_systems_name(tmp_path, monkeypatch, nam
 )
 def test_perfs_package_on_ubuntu(monkeypatch, release, package):
     monkeypatch.setattr(setup, "os_release", lambda: {"ID": "ubuntu", "VERSION_ID": release})
-    assert setup.tracing_needs(["profile"])[0].packages.split()[0] == package
+    assert setup.tracing_needs()[0].packages.split()[0] == package
 
 
 @pytest.mark.parametrize(

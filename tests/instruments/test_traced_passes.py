@@ -11,12 +11,15 @@ from support.profiles import sampling_noise
 
 from pgdrill.instruments.cpu.off_cpu import OffCpuProfiler
 from pgdrill.instruments.cpu.on_cpu import CpuProfiler
-from pgdrill.instruments.passes import WINDOWS
+from pgdrill.instruments.cpu.readings import CpuProfile, OffCpuProfile
+from pgdrill.instruments.registry import windows_of
+from pgdrill.instruments.signals.readings import Signals
 from pgdrill.instruments.signals.recorder import SignalCounter
+from pgdrill.instruments.syscalls.readings import ContextSwitches, SyscallCheck, Syscalls, Wakeups
 from pgdrill.instruments.syscalls.recorder import SyscallCounter
 from pgdrill.instruments.syscalls.wakeups import WakeupCounter
 from pgdrill.instruments.waits.commit_lock import CommitLockTimer
-from pgdrill.runs import schema
+from pgdrill.instruments.waits.readings import CommitLock, RunQueue, WaitEvents
 from pgdrill.runs.schema import Load
 from pgdrill.system.process import run
 
@@ -35,9 +38,9 @@ def single():
         yield started
 
 
-def collectors(pass_name):
+def recorders(pass_name):
     """Those of all its windows, to run together."""
-    return [collector for window in WINDOWS[pass_name] for collector in window.collectors]
+    return [recorder for window in windows_of([pass_name]) for recorder in window.recorders]
 
 
 def kills_by_cause(signals):
@@ -68,8 +71,8 @@ def test_kills_equal_perf_stat_and_leave_out_another_server(fan_out, single, tmp
         single.load(5, 50)
         return counted_by_perf(fan_out, "syscalls:sys_enter_kill", counts, 1, 200)()
 
-    result = record(tmp_path, fan_out.cluster.target, collectors("signals"), observe)
-    signals = reading(result, schema.Signals)
+    result = record(tmp_path, fan_out.cluster.target, recorders("signals"), observe)
+    signals = reading(result, Signals)
     causes = kills_by_cause(signals)
     assert [causes.total()] == counts
     assert 90 * 200 <= causes["notify"] <= 100 * 200  # a listener that has already read a notification is spared
@@ -85,8 +88,8 @@ def test_kills_equal_perf_stat_and_leave_out_another_server(fan_out, single, tmp
 
 
 def test_contention_shows_as_lock_handoff(single, tmp_path):
-    result = record(tmp_path, single.cluster.target, collectors("signals"), lambda: single.load(100, 40))
-    causes = kills_by_cause(reading(result, schema.Signals))
+    result = record(tmp_path, single.cluster.target, recorders("signals"), lambda: single.load(100, 40))
+    causes = kills_by_cause(reading(result, Signals))
     assert 0 < causes["lock_handoff"] <= 100 * 40
     assert 0 < causes["notify"] <= 100 * 40
 
@@ -100,22 +103,22 @@ def test_load_outside_the_window_is_not_counted(single, tmp_path):
             single.load(1, 30)
 
     result = record(tmp_path, single.cluster.target, [Noisy], lambda: single.load(1, 7))
-    assert 1 <= kills_by_cause(reading(result, schema.Signals))["notify"] <= 7
+    assert 1 <= kills_by_cause(reading(result, Signals))["notify"] <= 7
 
 
 def test_syscalls_agree_with_perf_stat(fan_out, tmp_path):
     counts = []
     observe = counted_by_perf(fan_out, "raw_syscalls:sys_enter", counts, 1, 200)
-    syscalls = reading(record(tmp_path, fan_out.cluster.target, [SyscallCounter], observe), schema.Syscalls)
+    syscalls = reading(record(tmp_path, fan_out.cluster.target, [SyscallCounter], observe), Syscalls)
     total = sum(sum(names.values()) for names in syscalls.calls.values()) + syscalls.connection_calls
     assert total == pytest.approx(counts[0], rel=0.005)
     assert syscalls.calls["notifier"]["kill"] >= 90 * 200
 
 
 def test_syscalls_agree_with_bcc(fan_out, tmp_path):
-    [window] = [window for window in WINDOWS["syscalls"] if window.brief]
-    result = record(tmp_path, fan_out.cluster.target, window.collectors, lambda: fan_out.load(1, 200))
-    check = reading(result, schema.SyscallCheck)
+    [window] = [window for window in windows_of(["syscalls"]) if window.brief]
+    result = record(tmp_path, fan_out.cluster.target, window.recorders, lambda: fan_out.load(1, 200))
+    check = reading(result, SyscallCheck)
     assert check.pgdrill > 100 * 200
     assert check.bcc == pytest.approx(check.pgdrill, rel=0.01)
     assert not result.warnings
@@ -138,13 +141,13 @@ def test_fan_out_wastes_no_wakeup_and_its_sleeps_agree_with_proc(fan_out, tmp_pa
 
     slept = []
     result = record(tmp_path, fan_out.cluster.target, [SyscallCounter, WakeupCounter], observe)
-    assert reading(result, schema.ContextSwitches).voluntary["listener"] == pytest.approx(slept[0], abs=200)
-    assert reading(result, schema.Wakeups) == schema.Wakeups(total=100 * 100, wasted=0)
+    assert reading(result, ContextSwitches).voluntary["listener"] == pytest.approx(slept[0], abs=200)
+    assert reading(result, Wakeups) == Wakeups(total=100 * 100, wasted=0)
 
 
 def test_connecting_is_kept_apart(single, tmp_path):
     result = record(tmp_path, single.cluster.target, [SyscallCounter], lambda: single.load(50, 1, "SELECT 1"))
-    syscalls = reading(result, schema.Syscalls)
+    syscalls = reading(result, Syscalls)
     assert syscalls.connection_calls > 50 * 50
     assert not {"setsid", "exit_group"} & set(syscalls.calls["notifier"])
     assert syscalls.calls["notifier"]["sendto"] >= 50
@@ -153,7 +156,7 @@ def test_connecting_is_kept_apart(single, tmp_path):
 def test_own_channels_waste_most_wakeups(tmp_path):
     with rig(30, own_channels=True) as started:
         result = record(tmp_path, started.cluster.target, [WakeupCounter], lambda: started.load(3, 200, OWN_CHANNEL))
-    wakeups = reading(result, schema.Wakeups)
+    wakeups = reading(result, Wakeups)
     assert wakeups.wasted > 0.6 * wakeups.total
     assert 0 < wakeups.total - wakeups.wasted <= 3 * 200
 
@@ -162,9 +165,9 @@ def test_own_channels_waste_most_wakeups(tmp_path):
 def test_profile_covers_the_server_and_nothing_else(server, load, request, tmp_path):
     started = request.getfixturevalue(server)
     result = record(
-        tmp_path, started.cluster.target, collectors("profile"), lambda: started.load(*load), keep_perf_data=True
+        tmp_path, started.cluster.target, recorders("profile"), lambda: started.load(*load), keep_perf_data=True
     )
-    profile = reading(result, schema.CpuProfile)
+    profile = reading(result, CpuProfile)
     assert profile.lost_samples == 0
     assert profile.sampled_seconds / profile.cpu_seconds == pytest.approx(1, abs=sampling_noise(profile.samples))
     stacks = folded(tmp_path, profile)
@@ -182,7 +185,7 @@ def test_profile_covers_the_server_and_nothing_else(server, load, request, tmp_p
 def test_profile_without_a_cgroup_is_filtered_unless_perf_data_is_kept(single, tmp_path, keep, scope):
     target = dataclasses.replace(single.cluster.target, cgroup=None)
     result = record(tmp_path, target, [CpuProfiler], lambda: single.load(1, 5000), keep_perf_data=keep)
-    stacks = folded(tmp_path, reading(result, schema.CpuProfile))
+    stacks = folded(tmp_path, reading(result, CpuProfile))
     assert weight(stacks, "notifier", "PostgresMain") > 0
     assert weight(stacks, "listener", "PostgresMain") > 0
     assert bool(list(tmp_path.rglob("*perf.data"))) == keep
@@ -191,25 +194,23 @@ def test_profile_without_a_cgroup_is_filtered_unless_perf_data_is_kept(single, t
 
 
 def test_waits_pass_times_every_commit(single, tmp_path):
-    result = record(tmp_path, single.cluster.target, collectors("waits"), lambda: single.load(50, 100))
+    result = record(tmp_path, single.cluster.target, recorders("waits"), lambda: single.load(50, 100))
     assert not result.not_measured
     assert {warning.id for warning in result.warnings} <= {"no-frame-pointers"}  # which depends on the host's package
-    lock = reading(result, schema.CommitLock)
+    lock = reading(result, CommitLock)
     assert events(lock.wait) == events(lock.hold) == 50 * 100
-    queue = reading(result, schema.RunQueue)
+    queue = reading(result, RunQueue)
     for histogram in (lock.wait, lock.hold, queue.delay):
         least = sum(low * count for low, _, count in histogram.buckets)
         assert 0 < least <= histogram.total_us <= sum(high * count for _, high, count in histogram.buckets)
-    assert events(queue.bcc_delay) > 0
-    stacks = folded(tmp_path, reading(result, schema.OffCpuProfile))
+    stacks = folded(tmp_path, reading(result, OffCpuProfile))
     assert weight(stacks, "notifier", "schedule_[k]") > 0
-    assert "pgbench" not in (tmp_path / "raw" / "test.runqlat.txt").read_text()
-    assert reading(result, schema.WaitEvents).samples
+    assert reading(result, WaitEvents).samples
 
 
 def test_an_untouched_commit_lock_is_empty_not_missing(single, tmp_path):
     result = record(tmp_path, single.cluster.target, [CommitLockTimer], lambda: single.load(2, 20, "SELECT 1"))
-    lock = reading(result, schema.CommitLock)
+    lock = reading(result, CommitLock)
     assert (lock.wait.buckets, lock.hold.buckets, lock.wait.total_us) == ([], [], 0)
 
 
@@ -233,5 +234,5 @@ def test_sleep_is_clipped_to_the_window_even_when_unfinished(single, tmp_path):
             return Load(seconds=0.3, transactions=0, notifications=0), {pid: "listener"}
 
         result = record(tmp_path, target, [Early], observe)
-    slept = weight(folded(tmp_path, reading(result, schema.OffCpuProfile)), "listener") / 1e9
+    slept = weight(folded(tmp_path, reading(result, OffCpuProfile)), "listener") / 1e9
     assert 0.29 <= slept <= spans[1] - spans[0]

@@ -10,11 +10,12 @@ import pytest
 from support.probes import reading, record, rig, stuck_commit
 from support.programs import eventually
 
-from pgdrill.instruments.passes import WINDOWS
+from pgdrill.instruments.registry import windows_of
+from pgdrill.instruments.waits.readings import WaitEvents
 from pgdrill.instruments.waits.sampler import ActivitySampler, SamplerThread
 from pgdrill.instruments.waits.wait_events import WaitSampler
 from pgdrill.postgres.servers.target import MONITOR_NAME
-from pgdrill.runs.schema import Load, WaitEvents
+from pgdrill.runs.schema import Load
 
 pytestmark = pytest.mark.server
 
@@ -34,7 +35,7 @@ def test_names_the_holder_of_the_commit_lock_and_counts_its_waiters(server, tmp_
     roles |= {listener.pid: "listener" for listener in server.listeners.all}
     with stuck_commit(server.cluster, holder) as queue:
         queue(*waiters)
-        result = record(tmp_path, target, WINDOWS["waits"][1].collectors, lambda: (NO_LOAD, roles))
+        result = record(tmp_path, target, windows_of(["waits"])[1].recorders, lambda: (NO_LOAD, roles))
 
     sample = reading(result, WaitEvents).samples[0]
     assert (sample.lock_waiters, sample.lock_holder_event) == (2, "IPC/SyncRep")

@@ -9,8 +9,8 @@ from support.attach import readings
 from support.programs import pgdrill
 from support.recordings import RECORDINGS, edit_readings, results_of, unpack
 
+from pgdrill.instruments.sessions.readings import Sessions
 from pgdrill.live import findings
-from pgdrill.runs.schema import Sessions
 
 # The recording, the finding that comes first, the guilty application, a channel that it names, and words of its fix.
 TROUBLE = [

@@ -1,17 +1,22 @@
 """Hosts side by side."""
 
+from pgdrill.benchmark.results import BenchmarkResult
+from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.instruments.host.machine import describe_host
-from pgdrill.instruments.result import Estimate, Result, Summary
-from pgdrill.output.benchmark.host_tables import by_host, hosts_table
+from pgdrill.instruments.result import Estimate
+from pgdrill.output.benchmark.host_tables import hosts_table
+from pgdrill.output.environment import by_host
 from pgdrill.runs.schema import BuildInfo, Manifest, Notice, Part
 
 
 def test_a_doubtful_figure_is_marked_on_its_own_host():
     def result(host, *warnings):
-        return Result(scenario="1x1", build="a", params={"host": host}, tps=Estimate(5.0), warnings=list(warnings))
+        return BenchmarkResult(
+            scenario="1x1", build="a", params={"host": host}, tps=Estimate(5.0), warnings=list(warnings)
+        )
 
     results = [result("one"), result("two", Notice("lost-notifications", "Some were lost."))]
-    table = hosts_table(Summary(results=results, comparisons=[], hosts=["one", "two"]))
+    table = hosts_table(BenchmarkSummary(results=results, comparisons=[], hosts=["one", "two"]))
     assert table.rows == [["1x1", "a", 5.0, 5.0, "!"]]
     assert "marked !" in table.notes[0]
 

@@ -1,7 +1,8 @@
 """A notification's stages, with the builds side by side."""
 
-from pgdrill.instruments.result import Journey, Result, Stage
-from pgdrill.output.deep_tables import journey_tables
+from pgdrill.instruments.journey.summary import Journey, Stage
+from pgdrill.instruments.journey.tables import journey_sections
+from pgdrill.instruments.result import Result
 from pgdrill.tables import WIDTH, as_text
 
 FIGURES = ["mean_us", "p50_us", "p99_us", "typical_us", "slow_us", "slowest_us"]
@@ -11,9 +12,10 @@ def tables(*builds):
     def result(place, build):
         stage = Stage(name="waiting for the commit lock", **{key: 100.0 * place + n for n, key in enumerate(FIGURES)})
         journey = Journey(total_us=7.0 * place, stages=[stage], followed=1, unmatched=0)
-        return Result(scenario="1x1", build=build, params={}, journey=journey)
+        return Result(scenario="1x1", build=build, params={}, parts={"journey": journey})
 
-    return journey_tables([result(place, build) for place, build in enumerate(builds, 1)])
+    [section] = journey_sections([result(place, build) for place, build in enumerate(builds, 1)])
+    return section.tables
 
 
 def test_two_short_names_share_a_table():

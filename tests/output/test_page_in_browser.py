@@ -6,11 +6,11 @@ import pytest
 from playwright.sync_api import expect
 from support.made_up_runs import add_blocks, add_stacks, made_up_run, steady
 
-from pgdrill.benchmark.summary import summarize
+from pgdrill.instruments.registry import open_run
 from pgdrill.output.benchmark.studies import study_charts
 from pgdrill.output.report.page import report_page
-from pgdrill.runs.reader import open_run
 from pgdrill.runs.schema import Notice, Patch, ScenarioInfo
+from pgdrill.summaries import summarize
 
 COMMIT = "notifier;main;ServerLoop;PostgresMain;CommitTransaction"
 SHARED = {

@@ -4,7 +4,7 @@ import pytest
 from support.profiles import STACKS, sampled
 
 from pgdrill.errors import UsageError
-from pgdrill.instruments.cpu.stack_checks import check_stacks
+from pgdrill.instruments.cpu.summary import stack_warnings
 from pgdrill.profiles.function_names import tidy, tidy_name
 from pgdrill.profiles.readers.inputs import read_profile
 from pgdrill.profiles.views.drill_down import Layout, callers, drill_down
@@ -115,17 +115,17 @@ def test_a_split_function_is_one_call():
     ],
 )
 def test_stack_checks_on_real_captures(capture, expected):
-    notices = check_stacks(read_profile(STACKS / f"captures/{capture}.txt.gz"))
+    notices = stack_warnings(read_profile(STACKS / f"captures/{capture}.txt.gz"))
     assert [notice.id for notice in notices] == expected
     assert any("the file postgres, which is stripped" in n.text for n in notices) == ("stripped" in capture)
 
 
 def test_idle_background_processes_do_not_count_against_off_cpu_stacks():
     profile = replace(sampled({"other;select": 60, "listener;PostgresMain;read": 40}), of_server=True)
-    assert [notice.id for notice in check_stacks(profile)] == ["broken-stacks"]
-    assert check_stacks(replace(profile, off_cpu=True)) == []
+    assert [notice.id for notice in stack_warnings(profile)] == ["broken-stacks"]
+    assert stack_warnings(replace(profile, off_cpu=True)) == []
 
 
 def test_other_programs_and_background_processes_are_not_faults():
     counts = {"nginx;[unknown];[nginx]": 80, "postgres;main;PostmasterMain;WalWriterMain": 15}
-    assert check_stacks(sampled({**counts, "postgres;main;PostmasterMain;PostgresMain": 5})) == []
+    assert stack_warnings(sampled({**counts, "postgres;main;PostmasterMain;PostgresMain": 5})) == []

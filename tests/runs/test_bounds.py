@@ -7,7 +7,7 @@ from support.collect import ids
 from support.programs import FIXTURES
 from support.recordings import RECORDINGS, edit_readings, results_of, unpack
 
-from pgdrill.runs.reader import open_run
+from pgdrill.instruments.registry import open_run
 
 WRAPPED_NS = 2**64 - 4058
 """A difference of -4,058 ns, read as unsigned."""

@@ -10,8 +10,9 @@ import pytest
 from support.collect import ids
 from support.programs import FIXTURES, PGDRILL, pgdrill
 
-from pgdrill.benchmark.summary import summarize
-from pgdrill.runs.reader import open_run
+from pgdrill.instruments.cpu.summary import PROFILE
+from pgdrill.instruments.registry import open_run
+from pgdrill.summaries import summarize
 
 
 @pytest.fixture
@@ -29,8 +30,8 @@ def test_damaged_stacks(run, damage):
     stacks.write_bytes(damage(stacks.read_bytes()))
     damaged, whole = summarize(open_run(run)).results
     assert "damaged-profile" in [notice.id for notice in damaged.warnings]
-    assert (damaged.profile.coverage, damaged.bill.roles["notifier"].costs.cpu_us) == (None, None)
-    assert damaged.per_notify.cpu_us > 0 and whole.profile.coverage > 0.9
+    assert (damaged.part(PROFILE).coverage, damaged.bill.roles["notifier"].costs.cpu_us) == (None, None)
+    assert damaged.per_notify.cpu_us > 0 and whole.part(PROFILE).coverage > 0.9
     assert stacks.name in pgdrill("diff", run, status=1).stderr
 
 

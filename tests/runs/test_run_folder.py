@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.programs import FIXTURES, pgdrill
 
 from pgdrill.errors import PgdrillError
-from pgdrill.runs.reader import open_run
+from pgdrill.instruments.registry import open_run
 from pgdrill.runs.schema import FORMAT
 
 RUNS = FIXTURES / "runs"

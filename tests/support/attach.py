@@ -21,11 +21,11 @@ import psutil
 import psycopg
 from psycopg import sql
 
-from pgdrill.benchmark.summary import summarize
+from pgdrill.instruments.registry import open_run
 from pgdrill.live.attach.run import run_attach
 from pgdrill.live.attach.schedule import choose_passes
 from pgdrill.postgres.servers.login import Login
-from pgdrill.runs.reader import open_run
+from pgdrill.summaries import summarize
 from support.programs import PGDRILL, eventually, pgdrill, system_prefix
 
 OWNER = pwd.getpwnam("daemon") if os.geteuid() == 0 else None

@@ -1,4 +1,4 @@
-"""A real server under a known load, for collectors to record."""
+"""A real server under a known load, for recorders to record."""
 
 import contextlib
 import re
@@ -12,10 +12,12 @@ import psutil
 from pgdrill.benchmark.loads.client.listeners import Listeners, start_listeners
 from pgdrill.benchmark.loads.client.program import client_program
 from pgdrill.benchmark.loads.verbs import parse_listeners
-from pgdrill.capture.engine import Window
+from pgdrill.capture import engine
+from pgdrill.capture.engine import Recording
 from pgdrill.capture.prerequisites import with_tracefs
+from pgdrill.capture.recorder import Setup
+from pgdrill.capture.window import Window
 from pgdrill.instruments.host.machine import describe_host
-from pgdrill.instruments.passes import capture
 from pgdrill.instruments.waits.sampler import ActivitySampler
 from pgdrill.postgres.builds.provide import provide_builds
 from pgdrill.postgres.builds.specs import parse_specs
@@ -114,12 +116,12 @@ def last_output(probe):
         return probe.communicate(timeout=60)[0]
 
 
-def record(folder, target, collectors, observe, **options):
-    """Capture one window into a new run folder."""
+def record(folder, target, recorders, run_load, **options):
+    """Record one window into a new run folder."""
     manifest = Manifest(kind="collect", pgdrill="test", started="", command=[], host=describe_host())
     with write_run(folder, manifest) as writer:
-        window = Window("test", "test", tuple(collectors))
-        return capture(window, target, Cell(scenario="test", build="test"), writer, "test", observe, **options)
+        window, cell = Window("test", tuple(recorders)), Cell(scenario="test", build="test")
+        return engine.record(Recording(window, Setup(target, seconds=3, **options), cell, writer.run, "test"), run_load)
 
 
 def reading(result, kind):

@@ -5,7 +5,8 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pgdrill.instruments.result import Estimate, MetricVerdict, Verdict
+from pgdrill.benchmark.results import MetricVerdict, Verdict
+from pgdrill.instruments.result import Estimate
 
 SAME_WITHIN = 0.03
 """An interval that holds 1, and lies within this of it, says that two builds are the same."""

@@ -1,4 +1,4 @@
-"""Run one of bcc's CO-RE tools, scoped to the server's cgroup, as a collector."""
+"""Run one of bcc's CO-RE tools, scoped to the server's cgroup, as a recorder."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ import tty
 from typing import ClassVar
 
 from pgdrill.capture.prerequisites import bcc_tool, postmaster_of, require_bpf, with_tracefs
-from pgdrill.capture.recorder import Collector, Found
+from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder
 from pgdrill.capture.tracer import Tracer
 from pgdrill.errors import Unavailable
 from pgdrill.system.process import readable
@@ -15,14 +15,14 @@ from pgdrill.system.process import readable
 _SILENCE_SECONDS = 60
 
 
-class BccCollector(Collector):
+class BccRecorder(Recorder):
     """These tools have no gate and count from start to stop, so they are started last and stopped first."""
 
     tool: ClassVar[str]
     options: ClassVar[tuple[str, ...]]
     _ended = False
 
-    def interpret(self, output: str) -> Found:
+    def interpret(self, output: str, window: ClosedWindow) -> Recorded:
         raise NotImplementedError
 
     def wait_ready(self) -> None:
@@ -63,8 +63,8 @@ class BccCollector(Collector):
             pass
         self._tracer.wait()
 
-    def read(self) -> Found:
-        return self.interpret(self._output.decode(errors="replace"))
+    def read(self, window: ClosedWindow) -> Recorded:
+        return self.interpret(self._output.decode(errors="replace"), window)
 
     def _receive(self, timeout: float) -> bool:
         with contextlib.suppress(OSError):  # EIO is a terminal's end of file

@@ -1,4 +1,4 @@
-"""Run one of probes/*.bt as a collector."""
+"""Run one of probes/*.bt as a recorder."""
 
 import functools
 import os
@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from pgdrill.capture.prerequisites import find_tool, postmaster_of, require_bpf, version_in, with_tracefs
 from pgdrill.capture.probe_output import Maps, check_maps, read_maps
-from pgdrill.capture.recorder import Collector, Found
+from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder
 from pgdrill.capture.tracer import Died, NotAttached, Tracer
 from pgdrill.errors import Unavailable
 from pgdrill.system.paths import PROBES
@@ -19,18 +19,17 @@ from pgdrill.system.process import run
 _PASSING_BACKENDS = 4096  # that may come and go within a window
 _KEY_LIMITS = ("BPFTRACE_MAP_KEYS_MAX", "BPFTRACE_MAX_MAP_KEYS")  # 0.20 renamed it
 _ATTACH_POINT = re.compile(r"^(?:BEGIN|END|(?:tracepoint|uprobe|uretprobe|interval|profile):)", re.MULTILINE)
-_TIDYING = re.compile(r"^END\s*\{(?:\s|clear\(@\w+\);|if \([^)]*\) \{|\})*^\}", re.MULTILINE)
 _FUNCTION = re.compile(r"^u(?:ret)?probe:[^:]+:(\w+)", re.MULTILINE)
 
 
-class ProbeCollector(Collector):
+class ProbeRecorder(Recorder):
     """The probe's parameters are the postmaster's pid, its binary, and the pid that works the gate.
 
     It has one attach point a line, and prints a line from an interval probe once it is ready: bpftrace's own
-    message comes before the probes are attached.
+    message comes before the probes are attached. Its END block comes last, and only clears maps.
     """
 
-    probe: ClassVar[str | Path]
+    probe: str | Path
     """A file in probes/, or a whole path."""
     totals: ClassVar[dict[str, str]] = {}
     """For a map, the scalar that its values must add up to."""
@@ -41,7 +40,7 @@ class ProbeCollector(Collector):
     gated: ClassVar[bool] = True
     """Otherwise it counts from ready to stop."""
 
-    def interpret(self, maps: Maps) -> Found | None:
+    def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
         """Return the readings, and any warnings."""
         raise NotImplementedError
 
@@ -50,8 +49,10 @@ class ProbeCollector(Collector):
         return []
 
     def _adapted(self, text: str) -> str:
-        """Before 0.16 a stripped bpftrace, such as Ubuntu 22.04's, cannot run END. One that only tidies can go."""
-        return _TIDYING.sub("", text) if _version(find_tool("bpftrace", "bpftrace")) < (0, 16) else text
+        """Before 0.16 a stripped bpftrace, such as Ubuntu 22.04's, cannot run an END block, so leave that out."""
+        if _version(find_tool("bpftrace", "bpftrace")) < (0, 16):
+            return text.partition("\nEND\n")[0]
+        return text
 
     def launch(self) -> None:
         postmaster = postmaster_of(self.target)
@@ -93,18 +94,18 @@ class ProbeCollector(Collector):
         # bpftrace 0.17 overlooks a signal that comes between two polls. A second SIGINT would cut its output short.
         self._tracer.wait(reminder=signal.SIGTERM)
 
-    def read(self) -> Found | None:
+    def read(self, window: ClosedWindow) -> Recorded:
         output = self._output()
-        self.recording.save_raw(f"{self._path.stem}.jsonl", output)
+        window.save_raw(f"{self._path.stem}.jsonl", output)
         maps = read_maps(output)
         if maps.unreadable_lines:
             raise Died(f"{self._tracer.name} wrote results that are cut short; is the disk full?")
         if self.gated and maps.scalar("@gate") != 2:
             raise Unavailable(f"{self._tracer.name} did not see the window open and close, so it counted nothing sure")
         if problems := check_maps(maps, self._path.name, self._keys, self.totals):
-            self.recording.capture.warnings += problems
+            yield from problems
             raise Unavailable(f"its counts would be too low. {problems[0].text}")
-        return self.interpret(maps)
+        yield from self.interpret(maps, window)
 
     def _output(self) -> str:
         return self._tracer.output.read_text(encoding="utf-8", errors="replace")

@@ -1,191 +1,124 @@
-"""Take a window of a server with some collectors. Every experiment records through this."""
+"""Record windows of a server. `collect`, `attach`, `watch` and `doctor` all record through this."""
 
 import contextlib
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-
-from msgspec.structs import replace
 
 from pgdrill.capture import gate
-from pgdrill.capture.recorder import Collector, Receipt, Recording
-from pgdrill.capture.tracer import Died, NotAttached
-from pgdrill.errors import Unavailable
-from pgdrill.postgres.servers.target import Roles, Target
+from pgdrill.capture.group import RecorderGroup
+from pgdrill.capture.recorder import ClosedWindow, Receipt, Setup
+from pgdrill.capture.window import Window
+from pgdrill.postgres.servers.target import Roles
 from pgdrill.runs.bounds import drop_impossible
-from pgdrill.runs.schema import Capture, Cell, Counts, Load, Notice
-from pgdrill.runs.writer import RunWriter
+from pgdrill.runs.reader import Run
+from pgdrill.runs.schema import Capture, Cell, Load
 
 
-@dataclass(frozen=True)
-class Window:
-    """Collectors that run together. They are readied and read in this order, so perf and bcc's tools go last."""
-
-    pass_name: str
-    name: str
-    """Tells it from every other window, in file names."""
-    collectors: tuple[Callable[[Recording], Collector], ...]
-    brief: bool = False
-    """It checks a tool and not a build, so a little load is enough, once in a run."""
-    counts_only: bool = False
-    """It times nothing, so the load may stand still during part of it."""
-    needs_receipts: bool = False
-    alone: bool = False
-    """No other probe may be attached meanwhile, because its cost would be part of the times."""
-
-    @property
-    def tags(self) -> list[str]:
-        return [tag for make in self.collectors for tag in getattr(make, "tags", ())]
-
-    @property
-    def pausable(self) -> bool:
-        return all(getattr(make, "pausable", False) for make in self.collectors)
-
-
-class Take:
+class Recording:
     """One window of one server. `attached` and `counting` drive it, and `read` ends it."""
 
-    def __init__(
-        self,
-        window: Window,
-        target: Target,
-        cell: Cell,
-        writer: RunWriter,
-        name: str,
-        *,
-        seconds: float,
-        keep_perf_data: bool = False,
-    ) -> None:
+    def __init__(self, window: Window, setup: Setup, cell: Cell, run: Run, name: str) -> None:
         self.name = name
-        self._manifest = writer.run.manifest
+        self.group = RecorderGroup(make(setup) for make in window.recorders)
         self.capture = Capture(cell=cell, pass_name=window.pass_name, load=None)
-        self.collectors: list[Collector] = []
-        """Those that are still at work."""
-        self._resources = contextlib.ExitStack()
-        for make in window.collectors:
-            own = Capture(cell=cell, pass_name=window.pass_name, load=None)
-            self.collectors.append(make(Recording(target, writer, name, own, seconds, keep_perf_data)))
-            self._resources.enter_context(self.collectors[-1].resources)
+        self._run = run
 
     def close(self) -> None:
-        self._resources.close()
+        self.group.close()
 
-    def step(self, action: Callable[[Collector], None]) -> None:
-        for collector in list(self.collectors):
-            try:
-                action(collector)
-            except Unavailable as error:
-                if isinstance(error, NotAttached):
-                    self._warn("probe-not-attached", error)
-                self._drop(collector, error)
-
-    def last_step(self, action: Callable[[Collector], None]) -> None:
-        """The window is over, so one tracer's failure need not cost the others' readings."""
-
-        def spared(collector: Collector) -> None:
-            try:
-                action(collector)
-            except Died as error:
-                self._warn("tracer-died", error)
-                raise Unavailable(str(error)) from error
-
-        self.step(spared)
+    def include(self, group: RecorderGroup, load: Load | None) -> None:
+        """Add what other recorders saw of this window. They stay attached from one window to the next."""
+        self._add(group, ClosedWindow(self._run, self.name, load))
 
     def read(self, load: Load | None, roles: Roles, receipts: Sequence[Receipt] | None = None) -> Capture:
-        """`load` is what the server did while it was being counted."""
-        capture, known = self.capture, dict(roles)
-        capture.load = load
-
-        def read_one(collector: Collector) -> None:
-            own = collector.recording
-            own.capture.load, own.capture.readings = load, [*map(replace, capture.readings), *own.capture.readings]
-            own.roles.update(known)
-            own.receipts = receipts
-            found = list(collector.read() or ())
-            known.update(own.roles)
-            capture.not_measured |= own.capture.not_measured
-            capture.warnings += own.capture.warnings + [item for item in found if isinstance(item, Notice)]
-            new = [item for item in found if not isinstance(item, Notice)]
-            replaced = {type(reading) for reading in new} - {Counts}
-            capture.readings = [reading for reading in own.capture.readings if type(reading) not in replaced] + new
-
-        self.last_step(read_one)
+        """Return the finished capture. `load` is what the server did while the window was open."""
+        self.capture.load = load
+        self._add(self.group, ClosedWindow(self._run, self.name, load, roles, receipts))
+        self.capture.warnings += self.group.failures
         self.close()
-        drop_impossible(capture, self._manifest)
-        return capture
+        drop_impossible(self.capture, self._run.manifest)
+        return self.capture
 
-    def _warn(self, warning_id: str, error: Exception) -> None:
-        self.capture.warnings.append(Notice(warning_id, str(error).partition("\n")[0].rstrip(":") + "."))
-
-    def _drop(self, collector: Collector, error: Unavailable) -> None:
-        self.capture.not_measured.update(dict.fromkeys(collector.tags, str(error)))
-        self.capture.warnings += collector.recording.capture.warnings
-        self.collectors.remove(collector)
-        collector.resources.close()
+    def _add(self, group: RecorderGroup, window: ClosedWindow) -> None:
+        readings, warnings = group.read(window)
+        self.capture.readings += readings
+        self.capture.warnings += warnings
+        self.capture.not_measured |= group.not_measured
 
 
-class Relay:
-    """Takes whose tools are attached one group after another.
+class AttachSequence:
+    """Attaches the tools of one set of recordings after another.
 
-    The kernel takes up to a second to detach a probe, and uses no CPU for it, so the next group is started meanwhile.
+    The kernel takes up to a second to detach a probe, and uses no CPU for it, so the next set is started meanwhile.
     """
 
     def __init__(self) -> None:
-        self._leaving: Sequence[Take] = ()
+        self._detaching: Sequence[Recording] = ()
 
     @contextlib.contextmanager
-    def attached(self, takes: Sequence[Take]) -> Iterator[None]:
+    def attached(self, recordings: Sequence[Recording]) -> Iterator[None]:
         """Within the block these tools are attached, and no others. Call it from the main thread."""
-        for take in takes:
-            take.step(lambda collector: collector.launch())
+        for recording in recordings:
+            recording.group.launch()
         self.wait_detached()
-        for take in takes:
-            take.step(lambda collector: collector.wait_ready())
-        with _watched(takes):
+        for recording in recordings:
+            recording.group.wait_ready()
+        with _watched(recordings):
             yield
-        for take in takes:
-            take.step(lambda collector: collector.stop())
-        self._leaving = takes
+        for recording in recordings:
+            recording.group.stop()
+        self._detaching = recordings
 
     def wait_detached(self) -> None:
-        for take in self._leaving:
-            take.last_step(lambda collector: collector.wait_stopped())
-        self._leaving = ()
+        for recording in self._detaching:
+            recording.group.wait_stopped()
+        self._detaching = ()
 
 
 @contextlib.contextmanager
-def attached(takes: Sequence[Take]) -> Iterator[None]:
+def attached(recordings: Sequence[Recording]) -> Iterator[None]:
     """Within the block the tools are attached, and after it they are gone. Call it from the main thread."""
-    relay = Relay()
-    with relay.attached(takes):
+    sequence = AttachSequence()
+    with sequence.attached(recordings):
         yield
-    relay.wait_detached()
+    sequence.wait_detached()
 
 
 @contextlib.contextmanager
-def counting(takes: Sequence[Take]) -> Iterator[None]:
-    """Open the window. All probes share one gate, so all takes that have an attached probe must open together."""
-    for take in takes:
-        take.step(lambda collector: collector.begin())
+def counting(recordings: Sequence[Recording]) -> Iterator[None]:
+    """Open the window. All probes share one gate, so all recordings with an attached probe must open together."""
+    for recording in recordings:
+        recording.group.begin()
     start = time.time()
     gate.toggle()
     yield
     gate.toggle()
     end = time.time()
-    for take in takes:
-        take.step(lambda collector: collector.end())
-        take.capture.start, take.capture.end = take.capture.start or start, end
+    for recording in recordings:
+        recording.group.end()
+        recording.capture.start, recording.capture.end = recording.capture.start or start, end
+
+
+def record(recording: Recording, run_load: Callable[[], tuple[Load, Roles]]) -> Capture:
+    """Record a whole window while `run_load` runs. If no recorder works on this host, `run_load` is not called."""
+    load: Load | None = None
+    roles: Roles = {}
+    with contextlib.closing(recording):
+        with attached([recording]):
+            if recording.group.recorders:
+                with counting([recording]):
+                    load, roles = run_load()
+        return recording.read(load, roles)
 
 
 @contextlib.contextmanager
-def _watched(takes: Sequence[Take]) -> Iterator[None]:
+def _watched(recordings: Sequence[Recording]) -> Iterator[None]:
     """Raise as soon as a tracer dies, rather than at the end of a window that may last minutes."""
 
     def check() -> None:
-        for take in takes:
-            for collector in take.collectors:
-                collector.check()
+        for recording in recordings:
+            recording.group.check()
 
     checking = False
 

@@ -1,87 +1,85 @@
-"""What a collector is."""
+"""The interface between the engine and an instrument's recorders."""
 
 import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
-from pgdrill.postgres.servers.target import Target
-from pgdrill.runs.schema import Capture, Notice, Reading, Role
-from pgdrill.runs.writer import RunWriter
+from pgdrill.postgres.servers.target import Roles, Target
+from pgdrill.runs.reader import Run
+from pgdrill.runs.schema import Load, Notice, Reading, Role
 
-Found = Iterable[Reading | Notice]
-"""Readings and warnings. A reading replaces an earlier collector's of the same type, unless it is `Counts`."""
+Recorded = Iterable[Reading | Notice]
+"""The readings and warnings of one recorder."""
 
 
 class Receipt(NamedTuple):
-    """A delivery as pgdrill's own clients timed it, in microseconds of Unix time."""
+    """A delivery as pgdrill's own clients timed it. Times are microseconds of Unix time."""
 
-    sender: int
+    sender: int  # the pid of its backend
     listener: int
-    """The pids of their backends."""
-    sent: float
-    """When the sender's transaction began."""
+    sent: float  # when the sender's transaction began
     arrived: float
 
 
-@dataclass
-class Recording:
-    """What one collector knows of its window. No other collector sees it."""
+@dataclass(frozen=True)
+class Setup:
+    """What a recorder is told before its window."""
 
     target: Target
-    writer: RunWriter
-    name: str
-    capture: Capture
-    """By the time of `read`, it has the load, and the readings of collectors earlier in the window."""
-    seconds: float
-    """About how long the window will be."""
+    seconds: float = 0  # about how long the window will be
     keep_perf_data: bool = False
-    roles: dict[int, Role] = field(default_factory=dict)
-    """There by the time of `read`."""
-    receipts: Sequence[Receipt] | None = None
-    """So are these, if the window asks for them and the load is pgdrill's own."""
+
+
+@dataclass(frozen=True)
+class ClosedWindow:
+    """What a recorder is told after its window, when it is asked for its readings."""
+
+    run: Run
+    name: str  # of the measurement
+    load: Load | None
+    roles: Roles = field(default_factory=dict)
+    receipts: Sequence[Receipt] | None = None  # if the window asks for them, and the load is pgdrill's own
+    readings: Sequence[Reading] = ()  # of the recorders that come earlier in the window
 
     def role(self, pid: int) -> Role:
         return self.roles.get(pid, "other")
 
-    def warn(self, warning_id: str, text: str) -> None:
-        self.capture.warnings.append(Notice(warning_id, text))
-
     def save_raw(self, suffix: str, content: bytes | str) -> None:
-        self.writer.save(f"raw/{self.name}.{suffix}", content)
+        """Keep a tool's own output in the run folder."""
+        self.run.write(f"raw/{self.name}.{suffix}", content)
 
 
-class Collector:
-    """Records one window. Each step is taken for all of a window's collectors before the next step begins.
+class Recorder:
+    """Records one thing of a running server. The engine takes each step for all recorders before the next step.
 
-    A step that raises Unavailable takes this collector out, and the others go on.
+    A step that raises Unavailable takes this recorder out, and the others go on.
     """
 
-    tags: ClassVar[tuple[str, ...]]
-    """Its keys in `Capture.not_measured`: the tags of its readings."""
+    tags: tuple[str, ...]
+    """The tags of its readings. If it fails, the reason is stored under these in `Capture.not_measured`."""
     pausable: ClassVar[bool] = False
-    """Whether `begin` and `end` may come many times. In between it costs the server nothing, and asks it nothing."""
+    """Whether `begin` and `end` may come many times. In between, the recorder must cost the server nothing."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
-        self.target = recording.target
-        self.resources = contextlib.ExitStack()
-        """Closed however the window ends."""
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.target = setup.target
+        self.resources = contextlib.ExitStack()  # The engine closes it, however the window ends.
 
     def launch(self) -> None:
         """Start a tool that is slow to attach, and do not wait for it."""
 
     def wait_ready(self) -> None:
-        """Return when nothing would be missed. A tool that counts from its start is started here, late."""
+        """Return when no event would be missed. A tool that counts from its start is started here, not earlier."""
 
     def begin(self) -> None:
-        """The window opens. Be quick."""
+        """Open the window. This must be quick."""
 
     def check(self) -> None:
         """Raise PgdrillError if the tool has died. This may run in a signal handler."""
 
     def end(self) -> None:
-        """The window has closed. Be quick."""
+        """Close the window. This must be quick."""
 
     def stop(self) -> None:
         """Tell the tool to detach, and do not wait for it."""
@@ -89,6 +87,6 @@ class Collector:
     def wait_stopped(self) -> None:
         """Return when the tool no longer slows the server."""
 
-    def read(self) -> Found | None:
-        """Return what was found. What is added to `recording` instead is taken too."""
+    def read(self, window: ClosedWindow) -> Recorded:
+        """Return or yield the readings and warnings. Warnings that were yielded before a failure are kept."""
         raise NotImplementedError

@@ -1,20 +1,20 @@
 """Turn a gate's rulings into words and an exit status."""
 
+from pgdrill.benchmark.metrics import get_metric
+from pgdrill.benchmark.results import Comparison
 from pgdrill.benchmark.verdicts.gate import GateDecision, gate_decisions
 from pgdrill.errors import PgdrillError
-from pgdrill.instruments.result import Comparison, Metric
-from pgdrill.output.benchmark.verdict_tables import METRIC_NAMES
 from pgdrill.runs.names import workload_label
 from pgdrill.system.progress import say, warn
 
 
-def enforce(comparisons: list[Comparison], metric: Metric, percent: float, remedy: str) -> None:
+def enforce(comparisons: list[Comparison], metric: str, percent: float, remedy: str) -> None:
     """Raises if a build fails. `remedy` tells how to decide what is still open."""
     tripped = list(dict.fromkeys(_why_withheld(comparison) for comparison in comparisons if comparison.withheld))
     for decision in gate_decisions(comparisons, metric, percent / 100):
         one = decision.comparison
         what = f"{one.other} on {workload_label(one.scenario, one.params)}"
-        worse = "slower" if decision.metric == "tps" else f"worse in {METRIC_NAMES[decision.metric]}"
+        worse = "slower" if decision.metric == "tps" else f"worse in {get_metric(decision.metric).title}"
         if decision.fails:
             doubts = ", ".join(dict.fromkeys(notice.id for notice in one.warnings))
             tripped.append(f"{what} is {_loss(decision):.1%} {worse} than {one.base}{f' ({doubts})' * bool(doubts)}")

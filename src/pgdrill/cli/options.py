@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pgdrill.benchmark.metrics import METRIC_NAMES
 from pgdrill.errors import UsageError
 from pgdrill.system.cores import allowed_cores
 from pgdrill.tables import Format
-
-if TYPE_CHECKING:
-    from pgdrill.instruments.result import Metric
 
 
 class PinChoice(StrEnum):
@@ -23,16 +21,11 @@ class PinChoice(StrEnum):
     NONE = "none"
 
 
-class MetricChoice(StrEnum):
-    TPS = "tps"
-    CPU = "cpu"
-    LATENCY = "latency"
-    DELIVERY_P50 = "delivery_p50"
-    DELIVERY_P99 = "delivery_p99"
-
-    @property
-    def metric(self) -> "Metric":
-        return self.value
+# mypy cannot follow an enum that is made from a list. Its members are strings.
+if TYPE_CHECKING:
+    MetricChoice = str
+else:
+    MetricChoice = StrEnum("MetricChoice", METRIC_NAMES)
 
 
 def require_positive(numbers: dict[str, float | None]) -> None:

@@ -5,7 +5,7 @@ import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,6 @@ from pathlib import Path
 from pgdrill.capture.prerequisites import bcc_tool, version_in
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.host.machine import os_release
-from pgdrill.runs.schema import TRACED_PASSES
 from pgdrill.system.flamegraph import find_flamegraph
 from pgdrill.system.process import run
 from pgdrill.system.progress import say, warn
@@ -45,29 +44,26 @@ def build_needs() -> list[Need]:
     return [Need(name, name, partial(shutil.which, name), essential=True) for name in programs]
 
 
-def tracing_needs(passes: Sequence[str]) -> list[Need]:
+def tracing_needs() -> list[Need]:
     by_kernel = "ubuntu" in _family() and version_in(os_release().get("VERSION_ID", "")) < (25, 10)
     perf = f"linux-tools-common linux-tools-{platform.release()}" if by_kernel else "linux-perf"
-    wanted_by = [
-        ({"profile"}, Need("perf", f"{perf} libc6-dbg", _has_perf)),
-        ({"profile", "waits", "locks"}, Need("addr2line", "binutils", partial(shutil.which, "addr2line"))),
-        ({"profile", "waits"}, Need("flamegraph.pl", "libdevel-nytprof-perl", find_flamegraph)),
-        (
-            {"signals", "syscalls", "waits", "locks", "journey"},
-            Need("bpftrace", "bpftrace", partial(shutil.which, "bpftrace")),
-        ),
-        ({"syscalls", "waits"}, Need("bcc's tools", "libbpf-tools", partial(bcc_tool, "syscount"))),
+    return [
+        Need("perf", f"{perf} libc6-dbg", _has_perf),
+        Need("addr2line", "binutils", partial(shutil.which, "addr2line")),
+        Need("flamegraph.pl", "libdevel-nytprof-perl", find_flamegraph),
+        Need("bpftrace", "bpftrace", partial(shutil.which, "bpftrace")),
+        Need("bcc's tools", "libbpf-tools", partial(bcc_tool, "syscount")),
     ]
-    return [need for users, need in wanted_by if users.intersection(passes)]
 
 
-def ensure_packages(*, compiling: bool, passes: Sequence[str], yes: bool) -> None:
+def ensure_packages(*, compiling: bool, tools: Container[str], yes: bool) -> None:
     """Install what `collect` lacks. Raises when something essential stays missing, and warns of the rest."""
-    provide([*client_needs(), *(build_needs() if compiling else []), *tracing_needs(passes)], yes=yes)
+    tracing = [need for need in tracing_needs() if need.what in tools]
+    provide([*client_needs(), *(build_needs() if compiling else []), *tracing], yes=yes)
 
 
 def every_need(*, tracing_only: bool) -> list[Need]:
-    return [*([] if tracing_only else client_needs() + build_needs()), *tracing_needs(TRACED_PASSES)]
+    return [*([] if tracing_only else client_needs() + build_needs()), *tracing_needs()]
 
 
 def provide(needs: Sequence[Need], *, yes: bool) -> list[Need]:

@@ -11,19 +11,20 @@ from pathlib import Path
 from typing import NoReturn
 
 from pgdrill import __version__
-from pgdrill.capture.bpftrace import ProbeCollector
-from pgdrill.capture.engine import Window
+from pgdrill.capture.bpftrace import ProbeRecorder
+from pgdrill.capture.engine import Recording, record
 from pgdrill.capture.probe_output import Maps
-from pgdrill.capture.recorder import Collector, Found, Recording
+from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder, Setup
+from pgdrill.capture.window import Window
 from pgdrill.errors import Unavailable
 from pgdrill.instruments.cpu.on_cpu import CpuProfiler
+from pgdrill.instruments.cpu.readings import CpuProfile
 from pgdrill.instruments.host.machine import describe_host
-from pgdrill.instruments.passes import capture
 from pgdrill.instruments.syscalls.names import syscall_names
 from pgdrill.instruments.syscalls.syscount import Syscount
 from pgdrill.postgres.servers.target import Roles, Target
 from pgdrill.profiles.symbols.binaries import open_binary
-from pgdrill.runs.schema import Cell, CpuProfile, Load, Manifest
+from pgdrill.runs.schema import Cell, Load, Manifest
 from pgdrill.runs.writer import write_run
 from pgdrill.system.paths import PROBES
 from pgdrill.system.process import spawn, wait_until
@@ -32,27 +33,29 @@ from pgdrill.system.scratch import cgroup_if_allowed, scratch_folder
 _BUSY_SECONDS = 0.1
 
 
-class _TrialProbe(ProbeCollector):
+class _TrialProbe(ProbeRecorder):
     tags = ("trial",)
     probe = Path(__file__).with_name("trial.bt")
 
-    def interpret(self, maps: Maps) -> None:
+    def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
         for kind in ("tracepoint", "uprobe"):
             if not maps.scalar(f"@{kind}"):
                 raise Unavailable(f"bpftrace attached, but its {kind} never fired")
+        return ()
 
 
-class _ShippedProbe(ProbeCollector):
+class _ShippedProbe(ProbeRecorder):
     """It only has to attach. The shell's idle builtins stand in for PostgreSQL's functions."""
 
     gated = False
     max_keys = 1024
 
-    def __init__(self, recording: Recording, path: Path) -> None:
-        super().__init__(recording)
-        self.tags, self.probe = (path.name,), path  # type: ignore[misc]
+    def __init__(self, setup: Setup, path: Path) -> None:
+        super().__init__(setup)
+        self.tags, self.probe = (path.name,), path
 
     def _adapted(self, text: str) -> str:
+        """Name the shell's functions in place of the server's. bpftrace takes no parameter for all of them at once."""
         shell = open_binary(f"/proc/{self.target.postmaster}/exe", Path("/"))
         spare = [one.name for one in shell.functions if re.fullmatch(r"(?!kill|wait|colon)[a-z]+_builtin", one.name)]
         taken: dict[str, str] = {}
@@ -62,12 +65,12 @@ class _ShippedProbe(ProbeCollector):
             super()._adapted(text),
         )
 
-    def read(self) -> None:
-        pass
+    def read(self, window: ClosedWindow) -> Recorded:
+        return ()
 
 
 class _TrialSyscount(Syscount):
-    def interpret(self, output: str) -> Found:
+    def interpret(self, output: str, window: ClosedWindow) -> Recorded:
         """Debian 12's gives only numbers on arm64."""
         numbers = (number for number, name in syscall_names(platform.machine()).items() if name == "kill")
         if "kill" not in output.split() and not any(f"[unknown: {number}]" in output for number in numbers):
@@ -93,7 +96,7 @@ def try_perf() -> None:
         raise Unavailable("perf recorded no stack with its callers; install a perf built with DWARF unwinding")
 
 
-def _record(*collectors: Callable[[Recording], Collector], busy: bool = True) -> str:
+def _record(*recorders: Callable[[Setup], Recorder], busy: bool = True) -> str:
     """Returns the folded stacks, if the collector takes any."""
     manifest = Manifest(kind="attach", pgdrill=__version__, started="", command=[], host=describe_host())
     with _stand_in(busy) as target, scratch_folder() as folder, write_run(folder / "run", manifest) as writer:
@@ -103,8 +106,10 @@ def _record(*collectors: Callable[[Recording], Collector], busy: bool = True) ->
             wait_until(lambda: (target.cpu_seconds() or 0) >= enough, timeout=10, interval=0.05)
             return Load(seconds=time.monotonic() - started, transactions=None, notifications=None), {}
 
-        window = Window("trial", "trial", collectors)
-        result = capture(window, target, Cell(scenario="trial", build="shell"), writer, "trial", observe)
+        cell = Cell(scenario="trial", build="shell")
+        result = record(
+            Recording(Window("trial", recorders), Setup(target, seconds=3), cell, writer.run, "trial"), observe
+        )
         for reason in result.not_measured.values():
             others = list(result.not_measured)[1:]
             raise Unavailable(f"{reason} (so too {', '.join(others)})" if others else reason)

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pgdrill.benchmark.loads.client.program import SOURCE, libpq_flags
-from pgdrill.doctor import packages as setup
-from pgdrill.doctor import tracers
+from pgdrill.doctor import packages, tracers
 from pgdrill.errors import PgdrillError, Unavailable
-from pgdrill.runs.schema import TRACED_PASSES
 from pgdrill.system.flamegraph import find_flamegraph
 from pgdrill.system.process import run, spawn
 from pgdrill.system.scratch import scratch_cgroup, scratch_folder
@@ -28,22 +26,22 @@ class Capability:
 
 
 def examine() -> Iterator[Capability]:
-    tracing = {need.what: [need] for need in setup.tracing_needs(TRACED_PASSES)}
-    yield _try("client", "collect", setup.client_needs(), _compile_client)
-    yield _try("build tools", "compiling PostgreSQL", setup.build_needs(), _run_build_tools)
+    tracing = {need.what: [need] for need in packages.tracing_needs()}
+    yield _try("client", "collect", packages.client_needs(), _compile_client)
+    yield _try("build tools", "compiling PostgreSQL", packages.build_needs(), _run_build_tools)
     yield _try("scratch folder", "throwaway servers, tracers' output", [], _write_scratch)
     yield _try("cgroup v2", "full profile coverage, bcc's tools", [], _join_cgroup)
     yield _try("perf", "the profile pass", tracing["perf"], tracers.try_perf)
     yield _try("addr2line", "inlined functions", tracing["addr2line"], lambda: run(["addr2line", "--version"]))
     yield _try("flamegraph.pl", "flame graph SVGs", tracing["flamegraph.pl"], _draw)
     yield _try("bpftrace", "signals, syscalls, waits; attach's counts", tracing["bpftrace"], tracers.try_bpftrace)
-    yield _try("bcc", "cross-checks of syscalls and waits", tracing["bcc's tools"], tracers.try_bcc)
+    yield _try("bcc", "the cross-check of syscalls", tracing["bcc's tools"], tracers.try_bcc)
 
 
-def _try(capability: str, needed_for: str, needs: Sequence[setup.Need], trial: Callable[[], object]) -> Capability:
+def _try(capability: str, needed_for: str, needs: Sequence[packages.Need], trial: Callable[[], object]) -> Capability:
     problem = None
     if missing := [need for need in needs if not need.present()]:
-        problem = f"not installed; {setup.how_to_install(missing)}"
+        problem = f"not installed; {packages.how_to_install(missing)}"
     else:
         try:
             trial()
@@ -75,7 +73,7 @@ def _compile_client() -> None:
 
 
 def _run_build_tools() -> None:
-    for need in setup.build_needs():
+    for need in packages.build_needs():
         run([need.what, "--help" if need.what == "bzip2" else "--version"])
 
 

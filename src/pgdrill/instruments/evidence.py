@@ -1,108 +1,84 @@
-"""Everything that a run holds about one cell."""
+"""Everything that a run holds about one cell. Instruments derive their figures from this."""
 
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Literal
 
-from pgdrill.instruments.host.busy import is_busy
-from pgdrill.live.evidence.view import Observed, observe
+from pgdrill.profiles.profile import Divisor
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import BuildInfo, Capture, Cell, Conditions, Load, Reading, Signals, Slices, SyscallCheck
+from pgdrill.runs.schema import AnyReading, BuildInfo, Capture, Cell, HostUsage, Load
 
-AnyReading = TypeVar("AnyReading", bound=Reading)
-
-_FEWEST_QUIET_BLOCKS = 2
+Unit = Literal["NOTIFY", "transaction"]
 
 
-@dataclass(frozen=True)
-class Evidence:
+@dataclass(frozen=True, eq=False)
+class Evidence(ABC):
+    """A benchmark and a live server each have a subclass, which says what is known of the load."""
+
     run: Run
     cell: Cell
-    blocks: dict[int, Slices]
-    """Those in which the host was busy are left out, unless `--allow-busy` was given or too few others remain."""
     captures: list[Capture]
-    busy_blocks: dict[int, Slices]
-    """Those in which the host was busy."""
-
-    @classmethod
-    def of(cls, run: Run, cell: Cell) -> "Evidence":
-        blocks = run.blocks(cell)
-        busy = {number: block for number, block in blocks.items() if is_busy(block.usage)}
-        quiet = {number: block for number, block in blocks.items() if number not in busy}
-        if not run.manifest.allow_busy and len(quiet) >= max(_FEWEST_QUIET_BLOCKS, len(busy)):
-            blocks = quiet
-        return cls(run, cell, blocks, run.captures(cell), busy)
 
     @property
-    def rests_on_busy_blocks(self) -> bool:
-        return not self.busy_blocks.keys().isdisjoint(self.blocks)
+    @abstractmethod
+    def loads(self) -> list[Load]:
+        """The least disturbed loads that were measured."""
 
-    @cached_property
-    def live(self) -> Observed | None:
-        return observe(self.run)
+    @property
+    @abstractmethod
+    def untraced_cpu_us(self) -> float | None:
+        """The whole server's CPU time for one unit of work, if the load was the same in every window."""
+
+    @property
+    @abstractmethod
+    def host_usages(self) -> list[HostUsage]:
+        """What the host's CPUs did during `loads`."""
+
+    @abstractmethod
+    def expected_clients(self, capture: Capture) -> int:
+        """Return how many notifiers are connected while a window is under its full load."""
+
+    @abstractmethod
+    def work_done(self, loads: Sequence[Load]) -> Divisor | None:
+        """Return what to divide a profile of these loads by. With None, the profile is given for each second."""
 
     @property
     def build(self) -> BuildInfo:
         return self.run.build(self.cell)
 
     @property
-    def slices(self) -> list[Load]:
-        """The untraced ones."""
-        return [load for block in self.blocks.values() for load in block.slices]
-
-    @property
-    def billed(self) -> list[Capture]:
-        """All but the window that checks pgdrill against bcc, which is too brief and too disturbed."""
-        return [one for one in self.captures if not any(isinstance(reading, SyscallCheck) for reading in one.readings)]
-
-    @property
     def traced(self) -> list[Load]:
         return [capture.load for capture in self.captures if capture.load]
 
-    @property
-    def untraced(self) -> list[Load]:
-        """The timing pass. Without one, the turns between traced windows."""
-        timing = [capture.load for capture in self.captures if capture.load and capture.pass_name == "timing"]
-        between = {one.block: one.overhead.untraced for one in self.captures if one.overhead}
-        return self.slices or timing or list(between.values())
+    @cached_property
+    def unit(self) -> Unit:
+        """What costs are counted for."""
+        return "NOTIFY" if any(load.notifications for load in [*self.loads, *self.traced]) else "transaction"
 
     @property
-    def conditions(self) -> Conditions | None:
-        """None for a live server."""
-        found = [*(block.conditions for block in self.blocks.values()), *(one.conditions for one in self.captures)]
-        known = [one for one in found if one] or [Conditions()] * (self.run.manifest.kind == "collect")
-        return max(known, key=lambda one: (one.method == "restarted", one.long_turns), default=None)
+    def main_captures(self) -> list[Capture]:
+        """All captures but those that only check a tool."""
+        return [capture for capture in self.captures if not any(reading.is_cross_check for reading in capture.readings)]
 
-    @property
-    def loads(self) -> list[Load]:
-        """The least disturbed that there are."""
-        return self.slices or self.traced
-
-    @property
-    def handoffs_seen(self) -> bool:
-        return all(signals.handoffs_seen for signals, _ in self.readings(Signals))
-
-    @property
-    def block_tps(self) -> dict[int, float]:
-        return {number: rate for number, block in self.blocks.items() if (rate := tps(block.slices))}
+    def units(self, load: Load) -> float | None:
+        return load.notifications if self.unit == "NOTIFY" else load.transactions
 
     def readings(self, kind: type[AnyReading]) -> list[tuple[AnyReading, Load]]:
-        """Each with the load of its own window, which is the only thing that it may be divided by."""
+        """Return each reading with the load of its own window, which is the only load that it may be divided by."""
+        captures = self.captures if kind.is_cross_check else self.main_captures
         return [
-            (reading, capture.load)
-            for capture in (self.captures if kind is SyscallCheck else self.billed)
-            for reading in capture.readings
-            if capture.load and isinstance(reading, kind)
+            (reading, capture.load) for capture in captures if capture.load for reading in capture.readings_of(kind)
         ]
 
-
-def tps(loads: Sequence[Load]) -> float | None:
-    return quotient((load.transactions, load.seconds) for load in loads)
+    def per_unit(self, kind: type[AnyReading], amount: Callable[[AnyReading], float]) -> float | None:
+        """Return an amount in these readings for one NOTIFY, or for one transaction where none was sent."""
+        return quotient((amount(reading), self.units(load)) for reading, load in self.readings(kind))
 
 
 def quotient(pairs: Iterable[tuple[float | None, float | None]]) -> float | None:
-    """The sum of the first over the sum of the second, of the pairs in which both are known."""
+    """Divide the sum of the numerators by the sum of the denominators. Pairs with an unknown number are left out."""
     known = [(top, bottom) for top, bottom in pairs if top is not None and bottom is not None]
     bottom = sum(bottom for _, bottom in known)
     return sum(top for top, _ in known) / bottom if bottom > 0 else None

@@ -5,8 +5,20 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 
-from pgdrill.instruments.result import Spread
+from msgspec import Struct
+
 from pgdrill.runs.schema import Histogram
+
+
+class Spread(Struct, kw_only=True):
+    """A histogram in brief. A percentile is the upper edge of its bucket."""
+
+    count: int
+    mean_us: float | None = None
+    p50_us: float | None = None
+    p99_us: float | None = None
+    max_us: float | None = None
+    buckets: list[tuple[float, float, int]] = []
 
 
 def spread(histograms: Sequence[Histogram]) -> Spread | None:

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from pgdrill.instruments.result import SEVERITIES, Answer, Result
+from pgdrill.instruments.result import SEVERITIES
+from pgdrill.instruments.waits.summary import WAITS
 from pgdrill.live.blind_time import blind_spell
-from pgdrill.live.evidence.view import Observed
+from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.results import Answer, LiveResult
 from pgdrill.live.wording import some
 from pgdrill.runs.schema import Notice
 
@@ -24,7 +26,7 @@ _MEANINGS = {
 }
 
 
-def answer(result: Result, live: Observed, warnings: Sequence[Notice]) -> Answer:
+def answer(result: LiveResult, live: LiveEvidence, warnings: Sequence[Notice]) -> Answer:
     blind = _why_blind(live, warnings)
     if harmful := [one for one in result.findings if one.severity != "info"]:
         worst = max((one.severity for one in harmful), key=SEVERITIES.index)
@@ -38,7 +40,7 @@ def answer(result: Result, live: Observed, warnings: Sequence[Notice]) -> Answer
     return Answer(severity="info", text=text, checked=list(_checked(result, live)), instead=list(_instead(live)))
 
 
-def _why_blind(live: Observed, warnings: Sequence[Notice]) -> str | None:
+def _why_blind(live: LiveEvidence, warnings: Sequence[Notice]) -> str | None:
     ids = {notice.id for notice in warnings}
     if "hidden-sessions" in ids:
         return "this role sees only its own sessions. Grant it pg_monitor"
@@ -47,11 +49,11 @@ def _why_blind(live: Observed, warnings: Sequence[Notice]) -> str | None:
     return blind_spell(live.captures) or (None if live.samples else "it was not sampled even once")
 
 
-def _checked(result: Result, live: Observed) -> Iterator[str]:
+def _checked(result: LiveResult, live: LiveEvidence) -> Iterator[str]:
     view = live.view
     if live.samples:
-        peak = max(sample.lock_waiters for sample in live.samples)
-        yield f"The commit lock: {result.waits.lock_waiters:.2f} sessions waited for it on average, and {peak} at most."
+        mean, peak = result.part(WAITS).lock_waiters, max(sample.lock_waiters for sample in live.samples)
+        yield f"The commit lock: {mean:.2f} sessions waited for it on average, and {peak} at most."
     if view.queue:
         yield f"The notification queue: {view.queue.peak:.4%} full at most."
     late = [one.late_seconds for one in result.listeners if one.late_seconds is not None]
@@ -63,7 +65,7 @@ def _checked(result: Result, live: Observed) -> Iterator[str]:
         yield f"Traffic: {rate:,.0f} NOTIFY a second{cores}, and {view.rates.listens_per_second or 0:,.0f} LISTEN."
 
 
-def _instead(live: Observed) -> Iterator[str]:
+def _instead(live: LiveEvidence) -> Iterator[str]:
     waiting: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for one in live.view.applications:
         for event, sessions in one.waiting.items():

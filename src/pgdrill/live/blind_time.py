@@ -4,7 +4,8 @@ import itertools
 import statistics
 from collections.abc import Iterable
 
-from pgdrill.runs.schema import Capture, Measurement, WaitEvents
+from pgdrill.instruments.waits.readings import WaitEvents
+from pgdrill.runs.schema import Capture, Measurement
 
 _SHORTEST_GAP, _ALWAYS_A_GAP = 2, 5  # seconds between two samples
 _GAP_FACTOR = 4  # times the usual interval, which grows with the number of sessions

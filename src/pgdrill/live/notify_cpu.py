@@ -3,11 +3,16 @@
 from collections import defaultdict
 
 from pgdrill.errors import Unavailable
-from pgdrill.instruments.evidence import Evidence, quotient
-from pgdrill.live.evidence.rates import xid_rate
+from pgdrill.instruments.cpu.profiles import stored_profiles
+from pgdrill.instruments.cpu.readings import CpuProfile
+from pgdrill.instruments.cpu.summary import has_low_coverage
+from pgdrill.instruments.evidence import quotient
+from pgdrill.instruments.waits.readings import WaitEvents
+from pgdrill.live.activity.rates import xid_rate
+from pgdrill.live.evidence import LiveEvidence
 from pgdrill.profiles.function_names import tidy_name
 from pgdrill.profiles.profile import Profile
-from pgdrill.runs.schema import ROLES, Capture, CpuProfile, Role, WaitEvents
+from pgdrill.runs.schema import ROLES, Capture, Role
 
 _SENDING = {"Async_Notify", "PreCommit_Notify", "AtCommit_Notify", "ProcessCompletedNotifies"}
 _SENDING |= {"PreCommitRecord_Notify", "AtCommitRecord_Notify"}  # of notify-through-wal
@@ -18,11 +23,14 @@ _FEWEST_SAMPLES = 20
 _CHANGE = 2  # in CPU time for each NOTIFY, between the profile and the untraced windows
 
 
-def notify_cpu_us(evidence: Evidence, profile: Profile | None) -> dict[Role, float]:
+def notify_cpu_us(evidence: LiveEvidence) -> dict[Role, float]:
     """For each NOTIFY: the untraced CPU time, times NOTIFY's share of the profile. Or raises Unavailable."""
+    profile, _ = stored_profiles(evidence)
+    if has_low_coverage(evidence):
+        raise Unavailable("the profile covers too little of the server's CPU time to tell NOTIFY's share of it")
     if not (profile and profile.samples):
         raise Unavailable("it takes a profile to tell NOTIFY's CPU time from the server's other work")
-    shares = _shares(profile, _SENDING | _HANDING_ON if evidence.live and evidence.live.view.pileups else _SENDING)
+    shares = _shares(profile, _SENDING | _HANDING_ON if evidence.view.pileups else _SENDING)
     if sum(shares.values()) * profile.samples < _FEWEST_SAMPLES:
         raise Unavailable("NOTIFY used too little CPU time to measure")
     timing = [capture for capture in evidence.captures if capture.pass_name == "timing"]
@@ -52,7 +60,7 @@ def _shares(profile: Profile, sending: set[str]) -> dict[Role, float]:
     return {role: weight / profile.total for role, weight in own.items()}
 
 
-def _notifications(capture: Capture, evidence: Evidence) -> float | None:
+def _notifications(capture: Capture, evidence: LiveEvidence) -> float | None:
     """Where counting them was too dear to go on with, they are as many for each transaction as when they were."""
     assert capture.load
     if capture.load.notifications is not None:

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from pgdrill.instruments.result import Finding, Severity
-from pgdrill.live.evidence.sessions import SessionHistory, by_party
+from msgspec.structs import replace
+
+from pgdrill.instruments.result import Finding
+from pgdrill.live.activity.sessions import SessionHistory, by_party
 from pgdrill.runs.clock import iso
 from pgdrill.runs.schema import SessionId
 
@@ -13,26 +15,22 @@ _MOST_SESSIONS = 100
 _CHANNEL_SHARE = 0.1
 
 
-def finding(
-    finding_id: str,
-    severity: Severity,
-    problem: str,
-    fix: str,
-    *,
-    when: tuple[float | None, float | None] = (None, None),
-    sessions: Iterable[SessionHistory] = (),
+def attribute(
+    finding: Finding,
+    when: tuple[float | None, float | None],
+    sessions: Iterable[SessionHistory],
     channels: Iterable[str] = (),
+    detail: str = "",
 ) -> Finding:
+    """Add when it happened, and the sessions and channels behind it. `detail` is a sentence for before the fix."""
     start, end = (iso(time) if time else None for time in when)
-    return Finding(
-        id=finding_id,
-        text=f"{problem} {fix}",
-        severity=severity,
+    return replace(
+        finding,
+        text=f"{finding.problem} {detail} {finding.fix}" if detail else finding.text,
         start=start,
         end=end,
-        sessions=[one.who for one in sessions][:_MOST_SESSIONS],
+        sessions=[session.who for session in sessions][:_MOST_SESSIONS],
         channels=list(dict.fromkeys(channels))[:_MOST_SESSIONS],
-        fix=fix,
     )
 
 
@@ -42,6 +40,10 @@ def application(who: SessionId) -> str:
     details += [f"from {who.client}"] * (who.client not in ("", "local"))
     name = f'"{who.application}"' if who.application else "an application with no name"
     return f"{name} ({', '.join(details)})" if details else name * bool(who.application)
+
+
+def most_of_them(sessions: Sequence[SessionHistory]) -> str:
+    return f"Most of them are {parties(sessions)}." if sessions else ""
 
 
 def parties(sessions: Sequence[SessionHistory]) -> str:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pgdrill.instruments.result import Comparison, Summary
+from pgdrill.benchmark.results import Comparison
 from pgdrill.runs.names import cell_label
 from pgdrill.runs.schema import Notice
+from pgdrill.summaries import Summary
 from pgdrill.tables import markdown_text, paragraph
 
 _MOST_PLACES = 4
@@ -41,22 +42,6 @@ def gaps_prose(summary: Summary) -> Prose:
             by_reason.setdefault(" ".join(reason.split()), []).append(what)
         placed += [(cell_label(result.cell), Notice(", ".join(whats), reason)) for reason, whats in by_reason.items()]
     return Prose("Not measured", _grouped(summary, placed))
-
-
-def load_conditions(summary: Summary) -> dict[str, str]:
-    """How the load was run and where its processes ran, by the scenarios that share that."""
-    scenarios: dict[str, dict[str, None]] = {}
-    for result in summary.results:
-        if one := result.conditions:
-            method = "steady turns" if one.method == "steady" else "restarted slices"
-            method = f"long {method}" if one.long_turns else method
-            reason = f", because {one.reason}" if one.reason else ""
-            scenarios.setdefault(f"{method}{reason}. Processes: {one.placement}", {})[result.scenario] = None
-    conditions: dict[str, str] = {}
-    for how, names in scenarios.items():
-        where = ", ".join(names)
-        conditions[where] = f"{conditions[where]}. At other points: {how}" if where in conditions else how
-    return conditions
 
 
 def comparison_notes(comparisons: list[Comparison]) -> list[str]:

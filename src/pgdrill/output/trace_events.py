@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pgdrill.runs.schema import STAGES, Trip
+from pgdrill.instruments.journey.readings import STAGES, Trip
 
 _Event = dict[str, Any]
 

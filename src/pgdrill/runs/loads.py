@@ -26,3 +26,8 @@ def combined(loads: Sequence[Load]) -> Load:
 def _total(numbers: Iterable[float | None]) -> float | None:
     parts = list(numbers)
     return None if None in parts else sum(part or 0 for part in parts)
+
+
+def total_transactions(loads: Iterable[Load]) -> int | None:
+    """Return None if there were none, or if any load's number is unknown."""
+    return round(_total(load.transactions for load in loads) or 0) or None

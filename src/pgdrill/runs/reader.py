@@ -1,14 +1,17 @@
 """Open a run folder."""
 
+import functools
+import operator
 import os
 import re
+import types
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from pgdrill.errors import PgdrillError
-from pgdrill.runs.bounds import drop_impossible, folded_seconds
+from pgdrill.runs.bounds import drop_impossible
 from pgdrill.runs.files import write_file
 from pgdrill.runs.schema import (
     FORMAT,
@@ -20,10 +23,9 @@ from pgdrill.runs.schema import (
     Manifest,
     Measurement,
     Notice,
-    OffCpuProfile,
     Part,
+    Reading,
     Slices,
-    Stacks,
 )
 
 MANIFEST = "manifest.json"
@@ -44,6 +46,15 @@ class Run:
     measurements: dict[str, Measurement]
     damage: list[Notice]
     """Measurements that the manifest lists, but that are missing or unreadable."""
+
+    @property
+    def warnings(self) -> list[Notice]:
+        """The warnings about the run as a whole."""
+        warnings = [*self.damage, *self.manifest.warnings]
+        if not self.manifest.complete:
+            cause = self.manifest.failure or "it was killed, or is still running"
+            warnings.insert(0, Notice("incomplete-run", f"The run did not finish: {cause}."))
+        return warnings
 
     def cells(self) -> list[Cell]:
         """Everything measured: workloads in the order that they ran, and builds in the manifest's."""
@@ -81,7 +92,8 @@ class Run:
         write_file(self.path / relative, content, inside=self.path)
 
 
-def open_run(path: Path) -> Run:
+def read_run(path: Path, reading_types: tuple[type[Reading], ...]) -> Run:
+    """Read a run folder that may hold these kinds of reading. `open_run` supplies those of every instrument."""
     if not (path / MANIFEST).is_file():
         raise PgdrillError(
             f"{path} is not a run folder: " + (f"it has no {MANIFEST}" if path.exists() else "it does not exist")
@@ -98,7 +110,7 @@ def open_run(path: Path) -> Run:
     run = Run(path, manifest, {}, [])
     for name in manifest.measurements:
         try:
-            run.measurements[name] = _read_measurement(run, name)
+            run.measurements[name] = _read_measurement(run, name, _decoder(reading_types))
         except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
             cause = f"{Path(error.filename).name}: {error.strerror}" if isinstance(error, OSError) else error
             run.damage.append(
@@ -109,16 +121,22 @@ def open_run(path: Path) -> Run:
     return run
 
 
-def _read_measurement(run: Run, name: str) -> Measurement:
+@functools.cache
+def _decoder(reading_types: tuple[type[Reading], ...]) -> msgspec.json.Decoder[Measurement]:
+    """msgspec decodes a tagged value only as one of a union of types, so it gets a Capture that lists them."""
+    readings = types.GenericAlias(list, functools.reduce(operator.or_, reading_types))
+    capture = msgspec.defstruct("Capture", [("readings", readings, [])], bases=(Capture,), kw_only=True, tag="capture")
+    return msgspec.json.Decoder(Block | capture)
+
+
+def _read_measurement(run: Run, name: str, decoder: msgspec.json.Decoder[Measurement]) -> Measurement:
     text = _text(run.file(f"{MEASUREMENTS}/{name}.json"))
-    item: Measurement = msgspec.json.decode(text, type=Measurement)
+    item = decoder.decode(text)
     if "-" in text and _NEGATIVE.search(_STRING.sub("", text)):
         raise msgspec.ValidationError("it has a negative count")
-    for reading in item.readings if isinstance(item, Capture) else []:
-        if isinstance(reading, Stacks):
-            run.file(reading.path).stat()
-        if isinstance(reading, OffCpuProfile) and reading.asleep_seconds is None:
-            reading.asleep_seconds = folded_seconds(run.file(reading.path).read_bytes())
+    if isinstance(item, Capture):
+        for reading in item.readings:
+            reading.check_files(run.file)
     drop_impossible(item, run.manifest)
     return item
 

@@ -1,10 +1,13 @@
 """What a run folder holds. docs/run-folder.md describes the files.
 
-These types are a released format. A new field needs a default; any other change needs a new FORMAT and a
-migration. Counts are totals over a slice or a capture: dividing them is the job of analysis.
+These types, and those in each instrument's readings.py, are a released format. A new field needs a default;
+any other change needs a new FORMAT and a migration. Counts are totals over a slice or a capture.
 """
 
-from typing import Annotated, Literal
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -13,31 +16,8 @@ FORMAT = 1
 Role = Literal["notifier", "listener", "other"]
 ROLES: tuple[Role, ...] = ("notifier", "listener", "other")
 
-Cause = Literal["notify", "lock_handoff", "self", "other"]
-CAUSES: tuple[Cause, ...] = ("notify", "lock_handoff", "self", "other")
-
-TRACED_PASSES = ("profile", "signals", "syscalls", "waits", "locks", "journey")
-PASSES = ("timing", *TRACED_PASSES)
-FUNCTIONS_PASS = "functions"
-"""It is asked for by `--probe`."""
 
 HOST = "host"
-
-UNNAMED_LOCK = "tranche "
-"""With its number, the name of an LWLock whose own name could not be read."""
-
-STAGES = (
-    "reaching the commit",
-    "waiting for the commit lock",
-    "writing the queue",
-    "committing",
-    "the signal loop",
-    "waiting for a CPU",
-    "reading the queue",
-    "sending",
-    "the client's read",
-)
-"""Of a notification's journey. The first and the last take the times of pgdrill's own clients."""
 
 
 class Notice(Struct, frozen=True):
@@ -253,170 +233,6 @@ class Overhead(Struct, kw_only=True):
     untraced: Load
 
 
-# What collectors read
-
-
-class Stacks(Struct, kw_only=True, tag_field="reading"):
-    path: str  # of folded stacks, from the run folder: `role;root;...;leaf NANOSECONDS`
-
-
-class CpuProfile(Stacks, kw_only=True, tag="cpu-profile"):
-    samples: int
-    lost_samples: int
-    sampled_seconds: float
-    cpu_seconds: float | None  # by the scheduler's own account, over the same window
-    lines: str | None = None  # the same stacks, with `@FILE:LINE` after each function that has debug information
-
-
-class OffCpuProfile(Stacks, kw_only=True, tag="off-cpu-profile"):
-    asleep_seconds: float | None = None  # the sum of its stacks
-
-
-class SignalCount(Struct, kw_only=True):
-    role: Role
-    signal: str  # such as "SIGUSR1"
-    count: int
-    cause: Cause | None = None  # for kills only
-
-
-class Signals(Struct, kw_only=True, tag_field="reading", tag="signals"):
-    kills: list[SignalCount]  # by the sender's role
-    delivered: list[SignalCount]  # by the receiver's role
-    coalesced: list[SignalCount]  # the same signal was already pending; by the receiver's role
-    handoffs_seen: bool = True  # otherwise those to hand a lock over are among the `other` kills
-    commit_lock_handoffs: int | None = None  # those of the `lock_handoff` kills that were for the commit lock
-
-
-class Syscalls(Struct, kw_only=True, tag_field="reading", tag="syscalls"):
-    calls: dict[Role, dict[str, int]]
-    connection_calls: int = 0  # made while a backend started or exited, and left out of `calls`
-
-
-class SyscallCheck(Struct, kw_only=True, tag_field="reading", tag="syscount"):
-    """Every syscall of one brief window, less rt_sigreturn, counted twice."""
-
-    pgdrill: int
-    bcc: int
-
-
-class ContextSwitches(Struct, kw_only=True, tag_field="reading", tag="context-switches"):
-    voluntary: dict[Role, int]
-    forced: dict[Role, int]
-
-
-class Wakeups(Struct, kw_only=True, tag_field="reading", tag="wakeups"):
-    """Times that a signalled listener looked at the queue."""
-
-    total: int
-    wasted: int  # it had nothing to deliver
-
-
-class LockTime(Struct):
-    """Seconds of a window, and of what the commit lock did in it. Each is measured by itself."""
-
-    window: float
-    held: float
-    handing_on: float
-    idle: float
-
-
-class CommitLock(Struct, kw_only=True, tag_field="reading", tag="commit-lock"):
-    wait: Histogram
-    hold: Histogram
-    handoff: Histogram | None = None  # from a release until the next holder, which was waiting, runs
-    time: LockTime | None = None
-
-
-class LockUse(Struct):
-    name: str
-    role: Role
-    caller: str
-    acquires: int
-    waits: int  # that slept
-    wait_ns: int
-    hold_ns: int
-
-
-class LWLocks(Struct, kw_only=True, tag_field="reading", tag="lwlocks"):
-    uses: list[LockUse]
-
-
-class FunctionCalls(Struct, kw_only=True, tag_field="reading", tag="function"):
-    name: str
-    calls: dict[Role, int]
-    times: dict[Role, Histogram]
-    probe_us: float | None  # the time that the probe gives an empty function
-
-
-class Trip(Struct, array_like=True):
-    """One notification's way to one listener."""
-
-    xid: int
-    sender: int
-    listener: int
-    times: list[float]  # microseconds of Unix time: the start, and the end of each stage
-
-
-class Journeys(Struct, kw_only=True, tag_field="reading", tag="journey"):
-    stages: dict[str, Histogram]
-    slowest: list[float]  # microseconds by stage: the mean of the slowest 1%
-    typical: list[float]  # the one at the median
-    slow: list[float]  # the one at the 99th percentile
-    unmatched: int
-    measured: Histogram | None  # by the clients, of every delivery in the same span
-    stretch: list[Trip]
-
-
-class RunQueue(Struct, kw_only=True, tag_field="reading", tag="run-queue"):
-    delay: Histogram
-    bcc_delay: Histogram | None = None  # runqlat's, if it ran: it sees only what the server's own processes cause
-
-
-class Counts(Struct, kw_only=True, tag_field="reading", tag="counts"):
-    """Events of any other kind. They get a row of the bill."""
-
-    name: str
-    by_role: dict[Role, int]
-
-
-class WaitCount(Struct, kw_only=True):
-    role: Role
-    event: str  # "Lock/object", "IO/WALSync", or "CPU" when not waiting
-    sessions: int
-
-
-class WaitSample(Struct, kw_only=True):
-    """One look at pg_stat_activity and pg_locks."""
-
-    at: float  # Unix time
-    events: list[WaitCount]
-    lock_waiters: int  # sessions waiting for the commit lock
-    lock_holder: int | None = None  # its pid
-    lock_holder_event: str | None = None
-    queue_usage: float | None = None  # a fraction
-    next_xid: int | None = None
-    aborted_xids: float | None = None  # since the first look, estimated from a sample of each look's new ones
-    queue_reads: int | None = None  # of its pages, ever: every commit that notifies makes one
-
-
-class WaitEvents(Struct, kw_only=True, tag_field="reading", tag="wait-events"):
-    samples: list[WaitSample]
-
-
-class StuckSession(Struct, kw_only=True):
-    pid: int
-    state: str  # such as "idle in transaction"
-    event: str
-    seconds: float  # for how long it has been so
-    listening: bool | None  # None when that could not be observed
-
-
-class StuckSessions(Struct, kw_only=True, tag_field="reading", tag="stuck-sessions"):
-    """Sessions that could not read the queue throughout a window: in a transaction, or blocked on the client."""
-
-    sessions: list[StuckSession]
-
-
 class SessionId(Struct, kw_only=True, frozen=True):
     """A session of a live server. The names are other people's text, or hashes of it."""
 
@@ -427,84 +243,52 @@ class SessionId(Struct, kw_only=True, frozen=True):
     client: str = ""  # an address, or "local"
 
 
-class SessionRecord(Struct, kw_only=True, omit_defaults=True):
-    """What the looks of one window saw of a session. Counts are of looks, so rates from them are lower bounds."""
-
-    who: SessionId
-    started: float  # Unix time
-    listening: bool | None = None  # None when that could not be observed
-    listens_to: list[str] = []  # channels that a statement was seen to name
-    notifies: list[str] | None = None  # the same; empty for a NOTIFY whose channel could not be read
-    events: dict[str, int] = {}  # other than waiting for its next statement
-    lock_waits: int = 0
-    lock_holds: int = 0  # while others waited
-    statements: int = 0
-    listens: int = 0
-    unlistens: int = 0
-    stopped: int = 0  # times that it had left the server's list of listeners
-    renames: int = 0  # of its application, while it listened
-    pooler: str = ""  # the local program at the other end of its socket
-    longest_transaction: float = 0  # seconds, while it listened
-    transactions_ended: int = 0  # long ones
-    advances: int = 0  # signs of progress after it was blocked on its client
-    late_seconds: float | None = None  # the greatest age of its place in the queue
-    behind_bytes: int | None = None  # at the last look
+# Readings
 
 
-class Sessions(Struct, kw_only=True, tag_field="reading", tag="sessions"):
-    """Those that listened, or did anything."""
-
-    sessions: list[SessionRecord]
-    looks: int
-    all_listeners_known: bool = False
-    most_listeners: list[int] | None = None  # their pids, at the last look that saw the most at once
-    queued_bytes: int | None = None  # how far the queue's head moved
+Limit = tuple[str, float, float]
+"""A quantity's name, its value, and the most that it can be."""
 
 
-class ChannelCount(Struct, array_like=True):
-    pid: int  # 0 for a session that had gone before it could be looked at
-    channel: str
-    count: int
+@dataclass(frozen=True)
+class Extent:
+    """Upper bounds on the size of a window. A reading's limits follow from them."""
+
+    seconds: float
+    processes: int
+    cpus: int
 
 
-class Traffic(Struct, kw_only=True, tag_field="reading", tag="traffic"):
-    """Calls of NOTIFY and LISTEN. Keys that are numbers are pids."""
+class Reading(Struct, tag_field="reading"):
+    """What a recorder found in one window. Each instrument defines its subclasses, with a `tag` that names them."""
 
-    sent: list[ChannelCount]
-    payload_bytes: dict[str, float]  # the mean, by channel
-    commits: dict[int, int]  # that notified
-    largest: dict[int, int]  # calls in one transaction
-    listens: dict[int, int]
-    relistens: dict[int, int] | None = None  # those that were the first after an UNLISTEN
-    cleared: list[int] = []  # ran UNLISTEN *
+    is_cross_check: ClassVar[bool] = False
+    """Whether its window only checks a tool. Such a window is too brief and too disturbed to give any other figure."""
+
+    @classmethod
+    def tag(cls) -> str:
+        return str(cls.__struct_config__.tag)
+
+    def limits(self, extent: Extent) -> Iterable[Limit]:
+        """Return the limits that physics sets on this reading. Keep them wide, so that no true reading is refused."""
+        return ()
+
+    def event_count(self) -> int:
+        """Return how many events were counted. The speed of the CPUs limits that number."""
+        return 0
+
+    def contradiction(self, capture: "Capture") -> str | None:
+        """Say what else in the same window shows that this reading is wrong."""
+        return None
+
+    def check_files(self, locate: Callable[[str], Path]) -> None:
+        """Raise OSError if a file that this reading names is missing from the run folder."""
+
+    def move_files(self, folder: str) -> None:
+        """Note that the files which this reading names have moved into a folder within the run."""
 
 
-class Deliveries(Struct, kw_only=True, tag_field="reading", tag="deliveries"):
-    by_channel: dict[str, int]
-    by_listener: dict[int, int]
-    channels: dict[int, list[str]]  # some of each listener's
-
-
-Reading = (
-    CpuProfile
-    | OffCpuProfile
-    | Signals
-    | Syscalls
-    | SyscallCheck
-    | ContextSwitches
-    | Wakeups
-    | CommitLock
-    | LWLocks
-    | FunctionCalls
-    | Journeys
-    | RunQueue
-    | WaitEvents
-    | StuckSessions
-    | Counts
-    | Sessions
-    | Traffic
-    | Deliveries
-)
+AnyReading = TypeVar("AnyReading", bound=Reading)
 
 
 # Measurements: one file each
@@ -545,6 +329,9 @@ class Capture(Struct, kw_only=True, tag_field="measurement", tag="capture"):
     block: int | None = None  # whose servers it was taken of
     conditions: Conditions | None = None  # of a scenario's load
     overhead: Overhead | None = None
+
+    def readings_of(self, kind: type[AnyReading]) -> list[AnyReading]:
+        return [reading for reading in self.readings if isinstance(reading, kind)]
 
 
 Measurement = Block | Capture

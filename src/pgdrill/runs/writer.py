@@ -15,8 +15,8 @@ import msgspec
 from pgdrill.errors import Interrupted, PgdrillError
 from pgdrill.runs.changes import same_host
 from pgdrill.runs.files import give_to_sudo_caller, make_folder
-from pgdrill.runs.reader import MANIFEST, MEASUREMENTS, Run, open_run
-from pgdrill.runs.schema import Manifest, Measurement
+from pgdrill.runs.reader import MANIFEST, MEASUREMENTS, Run, read_run
+from pgdrill.runs.schema import Manifest, Measurement, Reading
 from pgdrill.system.process import commands
 
 
@@ -56,32 +56,43 @@ def refuse_existing(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def write_run(path: Path, manifest: Manifest, *, resume: bool = False) -> Iterator[RunWriter]:
-    """Hold a run folder. On the way out, its manifest says that the run is complete, or why it is not."""
-    if not resume:
-        refuse_existing(path)
-        make_folder(path)
+def write_run(path: Path, manifest: Manifest) -> Iterator[RunWriter]:
+    """Make a run folder, and hold it for writing."""
+    refuse_existing(path)
+    make_folder(path)
     with locked(path):
-        if resume:
-            run = open_run(path)
-            if run.manifest.plan != manifest.plan or not same_host(run.manifest.host, manifest.host):
-                raise PgdrillError(f"cannot resume {path}: its host, builds, scenarios or options differ from these")
-            run.manifest.complete, run.manifest.failure = False, None
-        else:
-            refuse_existing(path)
-            run = Run(path, manifest, {}, [])
-        writer = RunWriter(run)
-        writer.save_manifest()
-        try:
-            with _command_log(path / "commands.log"):
-                yield writer
-        except BaseException as error:
-            run.manifest.failure = _describe(error)
-            with contextlib.suppress(PgdrillError):  # the disk may be what failed
-                writer.save_manifest()
-            raise
-        run.manifest.complete = True
-        writer.save_manifest()
+        refuse_existing(path)
+        with _writing(Run(path, manifest, {}, [])) as writer:
+            yield writer
+
+
+@contextlib.contextmanager
+def resume_run(path: Path, manifest: Manifest, reading_types: tuple[type[Reading], ...]) -> Iterator[RunWriter]:
+    """Hold an existing run folder for writing. It must be of the same plan and host as `manifest`."""
+    with locked(path):
+        run = read_run(path, reading_types)
+        if run.manifest.plan != manifest.plan or not same_host(run.manifest.host, manifest.host):
+            raise PgdrillError(f"cannot resume {path}: its host, builds, scenarios or options differ from these")
+        run.manifest.complete, run.manifest.failure = False, None
+        with _writing(run) as writer:
+            yield writer
+
+
+@contextlib.contextmanager
+def _writing(run: Run) -> Iterator[RunWriter]:
+    """On the way out, write into the manifest that the run is complete, or why it is not."""
+    writer = RunWriter(run)
+    writer.save_manifest()
+    try:
+        with _command_log(run.path / "commands.log"):
+            yield writer
+    except BaseException as error:
+        run.manifest.failure = _describe(error)
+        with contextlib.suppress(PgdrillError):  # The disk may be what failed.
+            writer.save_manifest()
+        raise
+    run.manifest.complete = True
+    writer.save_manifest()
 
 
 def _describe(error: BaseException) -> str:

@@ -16,7 +16,7 @@ from pgdrill.benchmark.loads.placement import split_cores
 from pgdrill.instruments.host import machine
 from pgdrill.instruments.host.busy import is_busy
 from pgdrill.instruments.host.meter import UsageMeter
-from pgdrill.runs.reader import open_run
+from pgdrill.instruments.registry import open_run
 from pgdrill.runs.schema import HostUsage
 from pgdrill.system import cores
 

@@ -11,7 +11,7 @@ import pytest
 from support.hosts import farm
 from support.programs import PGDRILL, eventually, pgdrill, system_prefix
 
-from pgdrill.runs.reader import open_run
+from pgdrill.instruments.registry import open_run
 
 pytestmark = [pytest.mark.slow, pytest.mark.tracing]
 

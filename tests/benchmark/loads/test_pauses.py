@@ -7,7 +7,7 @@ import pytest
 from support.collect import order_of_turns
 
 from pgdrill.benchmark.loads.pause_check import PausedLoad, pause_distortion
-from pgdrill.runs.reader import open_run
+from pgdrill.instruments.registry import open_run
 
 LEAD, TURN, TURNS = 0.002, 0.025, 60
 

@@ -11,7 +11,7 @@ from support.attach import WITHOUT_ROOT
 from support.collect import order_of_turns
 from support.programs import PGDRILL, eventually, pgdrill
 
-from pgdrill.runs.reader import open_run
+from pgdrill.instruments.registry import open_run
 from pgdrill.system.cores import allowed_cores
 
 pytestmark = pytest.mark.server

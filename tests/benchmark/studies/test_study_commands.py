@@ -10,9 +10,9 @@ import pytest
 from support.made_up_runs import add_blocks, add_stacks, made_up_run, ping_pong, steady
 from support.programs import pgdrill, pgdrill_process
 
-from pgdrill.benchmark.summary import summarize
+from pgdrill.instruments.registry import open_run
 from pgdrill.output.benchmark.studies import study_tables
-from pgdrill.runs.reader import open_run
+from pgdrill.summaries import summarize
 
 SLOPES = {"stock": 4, "=fast": 1, "_slow$": 8}
 

@@ -10,8 +10,11 @@ from support.profiles import sampling_noise
 from support.programs import eventually, pgdrill, system_prefix
 
 from pgdrill.instruments.cpu.on_cpu import FREQUENCY
-from pgdrill.runs.reader import open_run
-from pgdrill.runs.schema import Capture, CommitLock, CpuProfile, Sessions, StuckSessions, WaitEvents
+from pgdrill.instruments.cpu.readings import CpuProfile
+from pgdrill.instruments.registry import open_run
+from pgdrill.instruments.sessions.readings import Sessions, StuckSessions
+from pgdrill.instruments.waits.readings import CommitLock, WaitEvents
+from pgdrill.runs.schema import Capture
 
 pytestmark = pytest.mark.tracing
 

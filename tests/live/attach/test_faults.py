@@ -11,7 +11,7 @@ import pytest
 from support.attach import listeners, load, server, start_attach, watch
 from support.programs import eventually, pgdrill
 
-from pgdrill.runs.reader import open_run
+from pgdrill.instruments.registry import open_run
 
 pytestmark = pytest.mark.tracing
 

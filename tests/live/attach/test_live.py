@@ -6,39 +6,38 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgdrill.instruments.evidence import Evidence
 from pgdrill.instruments.host.machine import describe_host
+from pgdrill.instruments.sessions.readings import StuckSession, StuckSessions
+from pgdrill.instruments.waits.readings import WaitCount, WaitEvents, WaitSample
 from pgdrill.instruments.waits.sampler import ActivitySampler
-from pgdrill.instruments.waits.summary import waits
+from pgdrill.instruments.waits.summary import WAITS
 from pgdrill.live.attach.schedule import Schedule
-from pgdrill.live.evidence.view import live_view
+from pgdrill.live.evidence import LiveEvidence
 from pgdrill.output.live.time_tables import live_tables
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import (
-    Capture,
-    Cell,
-    Load,
-    Manifest,
-    StuckSession,
-    StuckSessions,
-    WaitCount,
-    WaitEvents,
-    WaitSample,
-)
+from pgdrill.runs.schema import Capture, Cell, Load, Manifest
 
 PAGE = 2**-20
 
 
-def run_of(*readings, kind="attach"):
-    manifest = Manifest(kind=kind, pgdrill="0", started="", command=[], host=describe_host())
+def run_of(*readings):
+    manifest = Manifest(kind="attach", pgdrill="0", started="", command=[], host=describe_host())
     cell = Cell(scenario="attach", build="server")
     captures = [Capture(cell=cell, pass_name="timing", load=None, readings=[reading]) for reading in readings]
     return Run(Path(), manifest, {str(number): capture for number, capture in enumerate(captures)}, [])
 
 
+def evidence(run):
+    return LiveEvidence.of(run, run.measurements["0"].cell)
+
+
+def view_of(run):
+    return evidence(run).view
+
+
 def queue_of(pages):
     samples = [WaitSample(at=at, events=[], lock_waiters=0, queue_usage=n * PAGE) for at, n in enumerate(pages)]
-    return live_view(run_of(WaitEvents(samples=samples))).queue
+    return view_of(run_of(WaitEvents(samples=samples))).queue
 
 
 @pytest.mark.parametrize(
@@ -69,19 +68,18 @@ def test_only_a_lasting_stall_is_reported():
         return StuckSessions(sessions=[StuckSession(pid=pid, seconds=seconds, **state) for pid, seconds in sessions])
 
     run = run_of(window((1, 1), (2, 60)), window((1, 2), (3, 1), (4, 9)))
-    assert [session.pid for session in live_view(run).stuck] == [4, 1]
+    assert [session.pid for session in view_of(run).stuck] == [4, 1]
 
 
-def test_tables_average_each_period_and_a_collect_run_has_none():
+def test_tables_average_each_period():
     def sample(at, waiting):
         events = [WaitCount(role="notifier", event="Lock/object", sessions=waiting)]
         return WaitSample(at=at, events=events, lock_waiters=waiting, lock_holder=7, lock_holder_event="IO/WALSync")
 
     reading = WaitEvents(samples=[sample(100, 2), sample(100.5, 4), sample(110, 9)])
-    over_time, holders = live_tables(live_view(run_of(reading)))
+    over_time, holders = live_tables(view_of(run_of(reading)))
     assert over_time.rows == [["00:01:40", 0, 3, 0, 3, 4, None], ["00:01:50", 10, 9, 0, 9, 9, None]]
     assert holders.rows == [[7, 1, 5, "IO/WALSync", ""]]
-    assert live_tables(live_view(run_of(reading, kind="collect"))) == []
 
 
 def looks(waiters, interval=0.5):
@@ -93,20 +91,20 @@ def looks(waiters, interval=0.5):
 
 
 def test_a_burst_of_two_seconds_in_an_hour_has_a_row_of_its_own():
-    view = live_view(run_of(looks([0] * 3000 + [25, 29, 27, 23] + [0] * 4196)))
+    view = view_of(run_of(looks([0] * 3000 + [25, 29, 27, 23] + [0] * 4196)))
     [pileup] = view.pileups
     assert (pileup.start - 1e9, pileup.peak) == (1500, 29)
     assert [(one.start, one.lock_waiters) for one in view.periods if one.peak_waiters] == [(1500, 26)]
 
 
 def test_one_slow_flush_is_no_pileup():
-    assert not live_view(run_of(looks([0, 1, 0, 3, 3, 3, 0, 2] + [0] * 50))).pileups
+    assert not view_of(run_of(looks([0, 1, 0, 3, 3, 3, 0, 2] + [0] * 50))).pileups
 
 
 def test_every_look_at_a_live_server_counts_towards_the_mean():
     run = run_of(looks([19] + [0] * 19))
     run.measurements["0"].load = Load(seconds=10, transactions=None, notifications=None, clients=19)
-    assert waits(Evidence.of(run, run.measurements["0"].cell)).lock_waiters == 0.95
+    assert WAITS.derive(evidence(run)).lock_waiters == 0.95
 
 
 @given(st.floats(1, 3600), st.floats(0, 1e6))

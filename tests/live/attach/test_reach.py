@@ -20,11 +20,11 @@ from support.fake_host import path_without
 from support.programs import pgdrill, pgdrill_process
 
 from pgdrill.errors import Unavailable
+from pgdrill.instruments.registry import open_run
+from pgdrill.instruments.sessions.readings import StuckSessions
 from pgdrill.live.attach.schedule import Schedule
 from pgdrill.postgres.servers.locate import exclusive_cgroup, find_postmaster
 from pgdrill.postgres.servers.login import Login
-from pgdrill.runs.reader import open_run
-from pgdrill.runs.schema import StuckSessions
 from pgdrill.system.process import spawn
 from pgdrill.system.scratch import scratch_cgroup
 

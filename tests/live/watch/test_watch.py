@@ -16,7 +16,7 @@ from support.attach import free_port, server
 from support.incidents import Stage
 from support.programs import PGDRILL, ROOT, eventually, pgdrill
 
-from pgdrill.runs.reader import open_run
+from pgdrill.instruments.registry import open_run
 
 pytestmark = pytest.mark.tracing
 

@@ -6,35 +6,33 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pgdrill.benchmark.bisection.history import History
+from pgdrill.benchmark.bisection.search import first_bad
 from pgdrill.benchmark.comparison.plan import Plan
 from pgdrill.benchmark.comparison.run import run_comparison
 from pgdrill.benchmark.verdicts.gate import GateDecision, gate_decisions
 from pgdrill.benchmark.verdicts.goal import Goal
 from pgdrill.benchmark.verdicts.validity import invalid_builds
 from pgdrill.errors import BuildMisbehaved, PgdrillError
-from pgdrill.instruments.result import Metric
-from pgdrill.output.summary import as_json
+from pgdrill.instruments.registry import open_run
 from pgdrill.postgres.builds.errors import BuildFailed
 from pgdrill.postgres.builds.provide import provide_builds
 from pgdrill.postgres.builds.specs import Spec
-from pgdrill.runs.reader import open_run
 from pgdrill.system.progress import say, warn
-from pgdrill.tables import Column, Format, Table, Value, paragraph, write_tables
 
 _SMALLEST = 0.02  # of a regression that is looked for without --gate
-_ONLY_LOSSES = 0.999  # a limit that leaves speed out, for when --bad loses notifications
+ONLY_LOSSES = 0.999  # a limit that leaves speed out, for when --bad loses notifications
 _GOOD = "good"
-_SHORT = 12  # characters of a commit's id
+SHORT_ID = 12  # characters of a commit's id
 
 
 @dataclass
-class Step:
+class BisectionStep:
     commit: str
     subject: str
     answer: str
     """good, bad or skipped."""
     sure: bool = True
-    metric: Metric | None = None
+    metric: str | None = None
     ratio: float | None = None
     low: float | None = None
     high: float | None = None
@@ -45,22 +43,30 @@ class Step:
 
 
 @dataclass
-class Steps:
+class Bisection:
     history: History
     good: str
     plan: Plan
     """Less its builds."""
-    metric: Metric
+    metric: str
     limit: float | None
     """How much worse than the good commit a bad one is."""
     out: Path
-    taken: list[Step] = field(default_factory=list)
+    taken: list[BisectionStep] = field(default_factory=list)
 
-    def confirm(self, bad: str) -> None:
+    suspects: list[str] = field(default_factory=list)
+    """The first bad commit. If commits next to it had to be skipped, they come before it."""
+
+    def search(self, bad: str) -> None:
+        """Measure commits until only the first bad one is left, or only those that had to be skipped."""
+        self._confirm(bad)
+        self.suspects = first_bad(self.history, self.good, bad, self._is_bad)
+
+    def _confirm(self, bad: str) -> None:
         """See that there is a regression, and learn its size."""
         decision = self._measure(bad, _SMALLEST if self.limit is None else self.limit)
         if decision is None:
-            self.limit = _ONLY_LOSSES if self.limit is None else self.limit
+            self.limit = ONLY_LOSSES if self.limit is None else self.limit
             return
         if not decision.fails:
             step = self.taken[-1]
@@ -72,21 +78,21 @@ class Steps:
         if self.limit is None:
             self.metric, self.limit = decision.metric, abs(1 - math.sqrt(decision.ratio.value))
 
-    def is_bad(self, commit: str) -> bool | None:
+    def _is_bad(self, commit: str) -> bool | None:
         assert self.limit is not None
         try:
             self._measure(commit, self.limit)
-            return self.taken[-1].answer == "bad"
         except (BuildFailed, BuildMisbehaved) as error:
             if isinstance(error, BuildMisbehaved) and error.build == _GOOD:
                 raise
-            warn(f"{commit[:_SHORT]} is skipped: {error}")
-            self.taken.append(Step(commit, self.history.subject(commit), "skipped"))
+            warn(f"{commit[:SHORT_ID]} is skipped: {error}")
+            self.taken.append(BisectionStep(commit, self.history.subject(commit), "skipped"))
             return None
+        return self.taken[-1].answer == "bad"
 
     def _measure(self, commit: str, limit: float) -> GateDecision | None:
         """Adds a step. Returns None for a commit that is invalid, and so bad at any speed."""
-        subject, source, name = self.history.subject(commit), str(self.history.repository), commit[:_SHORT]
+        subject, source, name = self.history.subject(commit), str(self.history.repository), commit[:SHORT_ID]
         say(f"Step {len(self.taken) + 1}: {name} {subject}")
         specs = [Spec(_GOOD, git_ref=self.good), Spec(name, git_ref=commit)]
         plan = dataclasses.replace(self.plan, builds=provide_builds(specs, source))
@@ -94,14 +100,14 @@ class Steps:
         options = [*plan.options(), f"--metric={self.metric}", f"--gate={100 * limit:.3g}"]
         builds = [f"--build={spec.name}=git:{spec.git_ref}" for spec in specs]
         command = ["pgdrill", "collect", str(plan.workloads[0].scenario.path), f"--source={source}", *builds, *options]
-        run_comparison(plan, folder, command=command, options=options, standing=goal.standing)
+        run_comparison(plan, folder, command=command, options=options, goal=goal)
 
         run = open_run(folder)
         invalid, comparisons = invalid_builds(run), goal.compare(run)
         if _GOOD in invalid:
             raise PgdrillError(f"--good is no baseline: {invalid[_GOOD]}")
         if invalid:
-            self.taken.append(Step(commit, subject, "bad", invalid=True, run=str(folder)))
+            self.taken.append(BisectionStep(commit, subject, "bad", invalid=True, run=str(folder)))
             say(f"  bad: {invalid[name]}")
             return None
         for comparison in comparisons:
@@ -113,42 +119,10 @@ class Steps:
         loss = (decision.ratio.value - 1) * (-1 if decision.metric == "tps" else 1)
         answer, sure = "bad" if loss > limit else "good", decision.answer != "open"  # if open, the likelier one
         blocks = decision.comparison.blocks
-        self.taken.append(Step(commit, subject, answer, sure, decision.metric, *decision.ratio, blocks, str(folder)))
+        self.taken.append(
+            BisectionStep(commit, subject, answer, sure, decision.metric, *decision.ratio, blocks, str(folder))
+        )
         for notice in decision.comparison.warnings:
             warn(notice.text)
         say(f"  {answer}: {decision.ratio.value:.3f} times the good commit's {decision.metric}")
         return decision
-
-
-def describe(steps: Steps, found: list[str], form: Format) -> str:
-    if form is Format.JSON:
-        first = found[0] if len(found) == 1 else None
-        return as_json({"first_bad": first, "suspects": found, "good": steps.good, "steps": steps.taken})
-    columns = [
-        Column("commit", "commit"),
-        Column("answer", "answer"),
-        *(Column(key, key, ".3f") for key in ("ratio", "low", "high")),
-        Column("subject", "subject"),
-    ]
-    rows: list[list[Value]] = [
-        [
-            step.commit[:_SHORT],
-            step.answer + "?" * (not step.sure),
-            *("" if number is None else number for number in (step.ratio, step.low, step.high)),
-            step.subject[:30],
-        ]
-        for step in steps.taken
-    ]
-    notes = [f"The ratio is of {steps.metric}, over that of {steps.good[:_SHORT]}."]
-    if steps.limit != _ONLY_LOSSES:
-        notes[0] += f" Bad is {steps.limit:.1%} worse or more."
-    if any(step.invalid for step in steps.taken):
-        notes.append("A bad commit with no ratio loses or duplicates notifications.")
-    if not all(step.sure for step in steps.taken):
-        notes.append("An answer marked ? was not decided within --time, so the result may be wrong.")
-    table = write_tables([Table("Bisection", columns, rows, notes)], form)
-    if form is Format.CSV:
-        return table
-    title = "The first bad commit is" if len(found) == 1 else "The first bad commit is one of"
-    lines = [paragraph(f"{commit} {steps.history.subject(commit)}", "  ", "    ") for commit in found]
-    return "\n".join([table, f"{title}:", *lines, ""])

@@ -8,8 +8,9 @@ import msgspec
 
 from pgdrill.benchmark.loads.placement import Pin
 from pgdrill.benchmark.loads.script import Workload
-from pgdrill.capture.engine import Window
-from pgdrill.instruments.passes import function_windows, windows_of
+from pgdrill.capture.window import Window
+from pgdrill.instruments.functions.recorder import function_windows
+from pgdrill.instruments.registry import windows_of
 from pgdrill.postgres.builds.build import Build
 
 _BLOCK_SECONDS, _SHORTEST_BLOCK = 1.5, 0.4

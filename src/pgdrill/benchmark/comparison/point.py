@@ -15,7 +15,9 @@ from pgdrill.benchmark.comparison.retakes import RetakePolicy
 from pgdrill.benchmark.loads.restarted import RestartedTurns
 from pgdrill.benchmark.loads.side import Side
 from pgdrill.benchmark.loads.turns import Turn, Turns
-from pgdrill.capture.engine import Relay, Take, Window, attached, counting
+from pgdrill.capture.engine import AttachSequence, Recording, attached, counting
+from pgdrill.capture.recorder import Setup
+from pgdrill.capture.window import Window
 from pgdrill.instruments.host.meter import UsageMeter
 from pgdrill.runs.loads import combined
 from pgdrill.runs.names import cell_stem, file_stem
@@ -46,7 +48,7 @@ class _Traced:
 
     window: Window
     load: Turns
-    take: Take
+    recording: Recording
     turns: list[Turn] = field(default_factory=list)
 
 
@@ -93,10 +95,10 @@ class Point:
         for window, load in itertools.product(windows, loads):
             side, seconds, keep = load.side, self._seconds(window, loads), self.plan.keep_perf_data
             for name in (name for name, wanted in due[side.cluster.name].items() if wanted.name == window.name):
-                take = Take(
-                    window, side.cluster.target, side.cell, self.writer, name, seconds=seconds, keep_perf_data=keep
+                recording = Recording(
+                    window, Setup(side.cluster.target, seconds, keep), side.cell, self.writer.run, name
                 )
-                traces.append(_Traced(window, load, stack.enter_context(contextlib.closing(take))))
+                traces.append(_Traced(window, load, stack.enter_context(contextlib.closing(recording))))
         return traces
 
     def _seconds(self, window: Window, loads: list[Turns]) -> float:
@@ -104,7 +106,7 @@ class Point:
         return planned if window.brief else max(planned, *(load.least_seconds() for load in loads))
 
     def _one_by_one(self, loads: list[Turns], traces: list[_Traced]) -> None:
-        relay = Relay()
+        sequence = AttachSequence()
         with contextlib.ExitStack() as stack:
             for load in loads if traces else []:
                 stack.enter_context(load.awake())
@@ -112,9 +114,9 @@ class Point:
                 self._show(window.name)
                 group = list(grouped)
                 for together in [group] if window.counts_only else [[trace] for trace in group]:
-                    with relay.attached([trace.take for trace in together]):
+                    with sequence.attached([trace.recording for trace in together]):
                         _record(together, self._seconds(window, loads))
-            relay.wait_detached()
+            sequence.wait_detached()
 
     def _in_turns(self, loads: list[Turns], traces: list[_Traced], budget: float) -> list[Slices]:
         """Untraced turns for `budget` seconds a side, with the turns of the pausable windows spread among them."""
@@ -131,14 +133,14 @@ class Point:
         for load in loads if budget else []:
             sides[load].connect_only = load.connect_only() if isinstance(load, RestartedTurns) else None
 
-        with attached([trace.take for trace in pausable]):
-            working = [trace for trace in pausable if trace.take.collectors]
+        with attached([trace.recording for trace in pausable]):
+            working = [trace for trace in pausable if trace.recording.group.recorders]
             meter = UsageMeter([load.side.cgroup for load in loads if load.side.cgroup])
             while True:
                 done = min(sum(turn.seconds for turn in turns) for turns in timed.values()) / untraced
                 behind = [trace for trace in working if _wants_more(trace.turns, min(done, 1) * traced, length, done)]
                 for trace in self.shuffler.sample(behind, len(behind)):
-                    trace.turns.append(trace.load.turn(_fitted(length, traced), counting([trace.take])))
+                    trace.turns.append(trace.load.turn(_fitted(length, traced), counting([trace.recording])))
                 if not all(timed.values()) or (1 - done) * untraced >= length / 2:
                     for load in self.shuffler.sample(loads, len(loads)):
                         timed[load].append(load.turn(_fitted(length, untraced)))
@@ -159,9 +161,9 @@ class Point:
         order = sorted((turn.start, load.side.cluster.name) for load, turns in timed.items() for turn in turns)
         self.transcript.append(f"Order of turns: {' '.join(name for _, name in order)}")
         with ThreadPoolExecutor() as pool:  # most of the time goes in waiting for perf
-            profiles = {trace.take: pool.submit(_read, trace) for trace in pausable}
+            profiles = {trace.recording: pool.submit(_read, trace) for trace in pausable}
             for trace in traces:
-                capture = profiles[trace.take].result() if trace.take in profiles else _read(trace)
+                capture = profiles[trace.recording].result() if trace.recording in profiles else _read(trace)
                 self._keep(trace, capture, timed[trace.load])
         self.progress.update(advance=budget * len(loads))
         return list(sides.values()) if budget else []
@@ -172,15 +174,15 @@ class Point:
         if turns and not trace.window.brief:
             capture.overhead = Overhead(traced=combined(load.paces(turns)), untraced=combined(load.paces(untraced)))
         self.writer.run.manifest.load_seconds += sum(turn.seconds for turn in turns)
-        self.writer.add(trace.take.name, capture)
+        self.writer.add(trace.recording.name, capture)
         shared = self.plan.profiled_blocks if trace.window.pausable else 1
         self.progress.update(advance=self.plan.window_seconds(trace.window) / shared)
 
 
 def _record(traces: list[_Traced], seconds: float) -> None:
     """Sides that only count do so behind one gate, each standing while another runs: probes are slow to start."""
-    working = [trace for trace in traces if trace.take.collectors]
-    window = counting([trace.take for trace in working])
+    working = [trace for trace in traces if trace.recording.group.recorders]
+    window = counting([trace.recording for trace in working])
     if working and working[0].window.counts_only:
         with window:
             for trace in working:
@@ -194,7 +196,7 @@ def _read(trace: _Traced) -> Capture:
     with load.side.reporting_server_crash():
         receipts = load.receipts(trace.turns[0]) if trace.turns and trace.window.needs_receipts else None
         roles: dict[int, Role] = {**dict.fromkeys(load.side.listening_pids(), "listener"), **load.roles()}
-        return trace.take.read(combined(load.loads(trace.turns)) if trace.turns else None, roles, receipts)
+        return trace.recording.read(combined(load.loads(trace.turns)) if trace.turns else None, roles, receipts)
 
 
 def _wants_more(turns: Sequence[Turn], seconds: float, length: float, done: float) -> bool:

@@ -3,7 +3,6 @@
 import contextlib
 import secrets
 import shutil
-from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,23 +17,21 @@ from pgdrill.benchmark.comparison.plan import Plan
 from pgdrill.benchmark.comparison.retakes import RetakePolicy
 from pgdrill.benchmark.loads.client.program import client_program
 from pgdrill.benchmark.loads.side import Testbed
+from pgdrill.benchmark.verdicts.goal import Goal
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.host.machine import describe_host, tool_versions
+from pgdrill.instruments.registry import READING_TYPES, open_run
 from pgdrill.postgres.builds.clients import clients_differ
 from pgdrill.postgres.builds.errors import BuildFailed
 from pgdrill.postgres.servers.cluster import data_template
-from pgdrill.runs.reader import Run, open_run
 from pgdrill.runs.schema import Manifest, Notice
-from pgdrill.runs.writer import RunWriter, write_run
+from pgdrill.runs.writer import RunWriter, resume_run, write_run
 from pgdrill.system import progress
 from pgdrill.system.process import run
 from pgdrill.system.redaction import redact_settings, redact_word
 from pgdrill.system.text import printable
 
 _COMPANY = Notice("concurrent-run", "Another pgdrill was loading this host at the same time, so timings are disturbed.")
-
-Standing = Callable[[Run, str, dict[str, str]], tuple[str, bool]]
-"""A workload's estimate so far, and whether that is enough. This is the job of analysis, so the caller lends it."""
 
 
 def run_comparison(
@@ -43,7 +40,7 @@ def run_comparison(
     *,
     command: list[str],
     options: list[str],
-    standing: Standing,
+    goal: Goal,
     seed: int | None = None,
     resume: bool = False,
 ) -> None:
@@ -73,7 +70,8 @@ def run_comparison(
     )
     if resume:
         refuse_changes(open_run(out).manifest, manifest, out)
-    with write_run(out, manifest, resume=resume) as writer, contextlib.ExitStack() as stack:
+    writing = resume_run(out, manifest, READING_TYPES) if resume else write_run(out, manifest)
+    with writing as writer, contextlib.ExitStack() as stack:
         try:
             scenarios = {workload.scenario.name: workload.scenario for workload in plan.workloads}
             inputs = stack.enter_context(contextlib.closing(Inputs(writer, list(scenarios.values()), plan.builds)))
@@ -81,7 +79,7 @@ def run_comparison(
             bench = Testbed(
                 client, tools, templates, plan.settings, plan.timeout, plan.build_settings, manifest.own_clients
             )
-            _measure(plan, bench, writer, inputs, standing)
+            _measure(plan, bench, writer, inputs, goal)
             keep_excerpts(writer, plan.builds)
             writer.run.manifest.warnings += edits_meanwhile(writer.run.manifest)
         except BaseException as error:
@@ -90,7 +88,7 @@ def run_comparison(
             raise
 
 
-def _measure(plan: Plan, bench: Testbed, writer: RunWriter, inputs: Inputs, standing: Standing) -> None:
+def _measure(plan: Plan, bench: Testbed, writer: RunWriter, inputs: Inputs, goal: Goal) -> None:
     timing = "timing" in plan.passes
     each = (timing * plan.seconds + sum(map(plan.window_seconds, plan.windows))) * len(plan.builds)
     names = ", ".join(build.info.name for build in plan.builds)
@@ -104,7 +102,7 @@ def _measure(plan: Plan, bench: Testbed, writer: RunWriter, inputs: Inputs, stan
         for index, blocks in enumerate(workloads):
             task.done = index * each
             for number in range(plan.blocks if timing else plan.profiled_blocks):
-                task.note, enough = standing(writer.run, blocks.workload.scenario.name, blocks.workload.params)
+                task.note, enough = goal.standing(writer.run, blocks.workload.scenario.name, blocks.workload.params)
                 if enough:
                     break
                 _note_company(writer.run.manifest)

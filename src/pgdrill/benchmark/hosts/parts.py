@@ -7,10 +7,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pgdrill.errors import PgdrillError
+from pgdrill.instruments.registry import open_run
 from pgdrill.runs.files import write_file
 from pgdrill.runs.names import file_stem
-from pgdrill.runs.reader import MANIFEST, open_run
-from pgdrill.runs.schema import HOST, Block, Cell, CpuProfile, KeptFile, Measurement, Notice, Part, Stacks
+from pgdrill.runs.reader import MANIFEST
+from pgdrill.runs.schema import HOST, Block, Capture, Cell, KeptFile, Measurement, Notice, Part
 from pgdrill.runs.writer import RunWriter
 from pgdrill.system.redaction import redact
 
@@ -106,9 +107,7 @@ def _of_host(measurement: Measurement, part: Part) -> Measurement:
     """The host becomes a parameter, and builds are only ever compared at equal parameters."""
     for cell in _cells(measurement):
         cell.params[HOST] = part.name
-    for reading in [] if isinstance(measurement, Block) else measurement.readings:
-        if isinstance(reading, Stacks):
-            reading.path = f"{part.folder}/{reading.path}"
-        if isinstance(reading, CpuProfile) and reading.lines:
-            reading.lines = f"{part.folder}/{reading.lines}"
+    if isinstance(measurement, Capture):
+        for reading in measurement.readings:
+            reading.move_files(part.folder)
     return measurement

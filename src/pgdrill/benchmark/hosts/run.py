@@ -13,10 +13,11 @@ from pgdrill.benchmark.hosts.job import Job
 from pgdrill.benchmark.hosts.parts import plan_parts, settle, take_in
 from pgdrill.errors import Interrupted, PgdrillError, UsageError
 from pgdrill.instruments.host.machine import describe_host
+from pgdrill.instruments.registry import READING_TYPES
 from pgdrill.postgres.builds import cache
 from pgdrill.runs.files import give_to_sudo_caller
 from pgdrill.runs.schema import HOST, Manifest, Part
-from pgdrill.runs.writer import RunWriter, write_run
+from pgdrill.runs.writer import RunWriter, resume_run, write_run
 from pgdrill.system.process import wait_until
 from pgdrill.system.progress import say, warn
 from pgdrill.system.redaction import redact_word
@@ -48,7 +49,7 @@ def run_on_hosts(
             seed=secrets.randbelow(10**9) if seed is None else seed,
             plan=job.prepare(scratch) + ".shared" * share,
         )
-        with write_run(out, manifest, resume=resume) as writer:
+        with resume_run(out, manifest, READING_TYPES) if resume else write_run(out, manifest) as writer:
             manifest = writer.run.manifest
             manifest.parts = plan_parts(manifest.parts, hosts, [one.name for one in job.scenarios], share=share)
             settle(writer)

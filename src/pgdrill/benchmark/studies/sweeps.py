@@ -1,23 +1,61 @@
 """Find a run's sweeps: the throughput of one scenario at several values of its parameters."""
 
 import math
+from dataclasses import dataclass
 from statistics import stdev
 
+from pgdrill.benchmark.results import BenchmarkResult, Comparison
 from pgdrill.benchmark.studies.ping_pong import is_ping_pong
-from pgdrill.instruments.result import Comparison, Result, Runs, Step, Summary, Sweep
+from pgdrill.instruments.result import Estimate
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import HOST
 
 
-def find_sweeps(run: Run, summary: Summary) -> list[Sweep]:
+@dataclass(frozen=True)
+class Runs:
+    """One build at one step of a sweep. A run is a block."""
+
+    count: int
+    tps: Estimate
+    least: float
+    most: float
+    stddev: float | None
+    latency_ms: float | None = None
+    delivery_p50_us: float | None = None
+    delivery_p99_us: float | None = None
+    cpu_us: float | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    values: tuple[str, ...]
+    """One for each of the sweep's keys."""
+    builds: dict[str, Runs]
+    comparisons: dict[str, Comparison]
+    """With the baseline, by the other build."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    scenario: str
+    keys: list[str]
+    """The parameters that vary; the one with the most values comes last."""
+    builds: list[str]
+    """The baseline first."""
+    steps: list[Step]
+    throttled: bool = False
+    """Whether every step ran at a fixed rate."""
+
+
+def find_sweeps(run: Run, results: list[BenchmarkResult], comparisons: list[Comparison]) -> list[Sweep]:
     """Ping-pong beside idle listeners is left out: it has a study of its own."""
-    scenarios: dict[str, list[Result]] = {}
-    for result in summary.results:
+    scenarios: dict[str, list[BenchmarkResult]] = {}
+    for result in results:
         if result.block_tps and not is_ping_pong(run, result.cell):
             scenarios.setdefault(result.scenario, []).append(result)
     builds = [build.name for build in run.manifest.builds]
-    sweeps = (_sweep(scenario, results, summary.comparisons, builds) for scenario, results in scenarios.items())
-    return [sweep for sweep in sweeps if set(sweep.keys) - ({HOST} if summary.hosts else set())]
+    sweeps = (_sweep(scenario, points, comparisons, builds) for scenario, points in scenarios.items())
+    return [sweep for sweep in sweeps if set(sweep.keys) - ({HOST} if run.manifest.parts else set())]
 
 
 def as_number(value: str) -> float | None:
@@ -28,7 +66,7 @@ def as_number(value: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _sweep(scenario: str, results: list[Result], comparisons: list[Comparison], builds: list[str]) -> Sweep:
+def _sweep(scenario: str, results: list[BenchmarkResult], comparisons: list[Comparison], builds: list[str]) -> Sweep:
     names = dict.fromkeys(key for result in results for key in result.params)
     values = {key: list(dict.fromkeys(result.params.get(key, "") for result in results)) for key in names}
     keys = sorted((key for key in values if len(values[key]) > 1), key=lambda key: (key != HOST, len(values[key])))
@@ -51,5 +89,5 @@ def _sweep(scenario: str, results: list[Result], comparisons: list[Comparison], 
             if (one.scenario, one.params, one.base, one.other) == (scenario, result.params, builds[0], result.build):
                 step.comparisons[result.build] = one
     order = sorted(steps, key=lambda at: [values[key].index(value) for key, value in zip(keys, at, strict=True)])
-    throttled = all(result.conditions and result.conditions.throttled for result in results)
+    throttled = all(result.conditions.throttled for result in results)
     return Sweep(scenario, keys, builds, [steps[at] for at in order], throttled)

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from pgdrill.benchmark.evidence.cpu_time import unit_of
+from pgdrill.benchmark.evidence import BenchmarkEvidence
 from pgdrill.benchmark.intervals import Ratio
-from pgdrill.benchmark.metrics.series import Series, paired, series, unpaired
+from pgdrill.benchmark.metrics import COST_METRICS, get_metric
+from pgdrill.benchmark.metrics.series import Series, paired, unpaired
+from pgdrill.benchmark.results import Comparison, MetricRatio
 from pgdrill.benchmark.verdicts.load_checks import busy_host_cause, throughput_doubts
 from pgdrill.benchmark.verdicts.validity import invalid_builds
 from pgdrill.errors import PgdrillError
-from pgdrill.instruments.evidence import Evidence
-from pgdrill.instruments.result import COSTS, Comparison, Metric, MetricRatio
 from pgdrill.runs.changes import changed_patches, changed_scenario_files, same_host
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.reader import Run
@@ -24,7 +24,7 @@ _Method = Callable[[Series, Series, float], tuple[Ratio, int] | None]
 
 
 def compare_builds(
-    run: Run, looks: int = 1, *, only: tuple[str, dict[str, str]] | None = None, metric: Metric | None = None
+    run: Run, looks: int = 1, *, only: tuple[str, dict[str, str]] | None = None, metric: str | None = None
 ) -> list[Comparison]:
     """Each build against the first. Intervals allow for all of the run's comparisons, each made `looks` times.
 
@@ -32,7 +32,7 @@ def compare_builds(
     """
     baseline = run.manifest.builds[0] if run.manifest.builds else None
     pairs = [
-        (Evidence.of(run, replace(cell, build=baseline.name)), Evidence.of(run, cell))
+        (BenchmarkEvidence.of(run, replace(cell, build=baseline.name)), BenchmarkEvidence.of(run, cell))
         for cell in run.cells()
         if baseline and cell.build != baseline.name
     ]
@@ -51,7 +51,10 @@ def compare_runs(first: Run, second: Run) -> list[Comparison]:
     """Each build of the second run against its namesake in the first, or else against the first's baseline."""
     names = [build.name for build in first.manifest.builds]
     pairs = [
-        (Evidence.of(first, cell if cell.build in names else replace(cell, build=names[0])), Evidence.of(second, cell))
+        (
+            BenchmarkEvidence.of(first, cell if cell.build in names else replace(cell, build=names[0])),
+            BenchmarkEvidence.of(second, cell),
+        )
         for cell in (second.cells() if names else [])
     ]
     if not (pairs := [(base, other) for base, other in pairs if base.block_tps and other.block_tps]):
@@ -68,12 +71,12 @@ def compare_runs(first: Run, second: Run) -> list[Comparison]:
     return found
 
 
-def judged_by(comparison: Comparison, metric: Metric) -> tuple[Metric, ...]:
+def judged_by(comparison: Comparison, metric: str) -> tuple[str, ...]:
     """A load at a fixed rate has the tps that it was given."""
     return ("latency", "cpu") if metric == "tps" and comparison.throttled else (metric,)
 
 
-def ratios_of(comparison: Comparison, metric: Metric) -> dict[Metric, Ratio | None]:
+def ratios_of(comparison: Comparison, metric: str) -> dict[str, Ratio | None]:
     """Of the metrics by which it is judged. None for one that was not measured."""
     found = {
         name: comparison if name == "tps" else comparison.metrics.get(name) for name in judged_by(comparison, metric)
@@ -82,12 +85,17 @@ def ratios_of(comparison: Comparison, metric: Metric) -> dict[Metric, Ratio | No
 
 
 def _comparison(
-    base: Evidence, other: Evidence, names: tuple[str, str], method: _Method, allowance: int, metric: Metric | None
+    base: BenchmarkEvidence,
+    other: BenchmarkEvidence,
+    names: tuple[str, str],
+    method: _Method,
+    allowance: int,
+    metric: str | None,
 ) -> Comparison:
-    found = method(series(base, "tps"), series(other, "tps"), allowance)
+    found = method(get_metric("tps").series(base), get_metric("tps").series(other), allowance)
     assert found
     tps, blocks = found
-    throttled = any(side.conditions and side.conditions.throttled for side in (base, other))
+    throttled = any(side.conditions.throttled for side in (base, other))
     comparison = Comparison(
         scenario=other.cell.scenario,
         params=other.cell.params,
@@ -101,12 +109,14 @@ def _comparison(
         throttled=throttled,
         warnings=[*_unlike(base.build, other.build), *_doubts(base, names[0]), *_doubts(other, names[1])],
     )
-    wanted = [name for name in COSTS if not metric or name in judged_by(comparison, metric)]
+    wanted = [name for name in COST_METRICS if not metric or name in judged_by(comparison, metric)]
+    # A metric that only mirrors the tps gives chance no further try.
+    independent = [name for name in wanted if throttled or not get_metric(name).mirrors_tps]
     for name in wanted:
-        # Without a fixed rate, latency is the inverse of the tps, and gives chance no further try.
-        tries = allowance * (1 if name == "latency" and not throttled else max(1, len(wanted) - (not throttled)))
-        comparable = name != "cpu" or unit_of(base) == unit_of(other)
-        if comparable and (found := method(series(base, name), series(other, name), tries)):
+        cost = get_metric(name)
+        tries = allowance * len(independent) if name in independent else allowance
+        before, after = cost.series(base), cost.series(other)
+        if before.unit == after.unit and (found := method(before, after, tries)):
             ratio = found[0]
             comparison.metrics[name] = MetricRatio(
                 ratio=ratio.value, low=ratio.low, high=ratio.high, verdict=ratio.cost_verdict
@@ -114,7 +124,9 @@ def _comparison(
     return comparison
 
 
-def _unless_withheld(comparison: Comparison, base: Evidence, other: Evidence, fault: str | None) -> Comparison:
+def _unless_withheld(
+    comparison: Comparison, base: BenchmarkEvidence, other: BenchmarkEvidence, fault: str | None
+) -> Comparison:
     """A ratio that would mislead is not given at all. `fault` says why one of the builds is invalid."""
     without_ratios = replace(comparison, ratio=None, low=None, high=None, metrics={})
     if fault:
@@ -144,16 +156,16 @@ def _unlike(base: BuildInfo, other: BuildInfo) -> Iterator[Notice]:
         )
 
 
-def _doubts(evidence: Evidence, name: str) -> Iterator[Notice]:
+def _doubts(evidence: BenchmarkEvidence, name: str) -> Iterator[Notice]:
     for notice in throughput_doubts(evidence):
         yield Notice(
             notice.id, f"{name} on {workload_label(evidence.cell.scenario, evidence.cell.params)}: {notice.text}"
         )
 
 
-def _unlike_conditions(base: Evidence, other: Evidence) -> Iterator[Notice]:
+def _unlike_conditions(base: BenchmarkEvidence, other: BenchmarkEvidence) -> Iterator[Notice]:
     one, two = base.conditions, other.conditions
-    if one and two and (one.method, one.pin) != (two.method, two.pin):
+    if (one.method, one.pin) != (two.method, two.pin):
         yield Notice(
             "different-conditions",
             f"One load was {one.method} ({one.placement}) and the other {two.method} ({two.placement}). "
@@ -161,7 +173,7 @@ def _unlike_conditions(base: Evidence, other: Evidence) -> Iterator[Notice]:
         )
 
 
-def _apart(base: Evidence, other: Evidence) -> Iterator[Notice]:
+def _apart(base: BenchmarkEvidence, other: BenchmarkEvidence) -> Iterator[Notice]:
     one, two, scenario = base.run.manifest, other.run.manifest, other.cell.scenario
     yield Notice(
         "separate-runs",

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pgdrill.benchmark.intervals import Ratio
+from pgdrill.benchmark.results import Comparison
 from pgdrill.benchmark.verdicts.comparisons import ratios_of
 from pgdrill.errors import PgdrillError
-from pgdrill.instruments.result import Comparison, Metric
 from pgdrill.runs.names import workload_label
 
 FEWEST_BLOCKS = 3
@@ -21,7 +21,7 @@ Answer = Literal["worse", "passes", "open"]
 @dataclass(frozen=True)
 class GateDecision:
     comparison: Comparison
-    metric: Metric
+    metric: str
     ratio: Ratio
     answer: Answer
     """`open` while the interval holds the limit."""
@@ -29,7 +29,7 @@ class GateDecision:
     """It is worse for certain, and by more than the limit as far as can be told."""
 
 
-def rule(ratio: Ratio, metric: Metric, share: float) -> tuple[Answer, bool]:
+def rule(ratio: Ratio, metric: str, share: float) -> tuple[Answer, bool]:
     """The `answer` and `fails` of a Ruling."""
     if ratio.low is None or ratio.high is None:
         return "open", False
@@ -41,7 +41,7 @@ def rule(ratio: Ratio, metric: Metric, share: float) -> tuple[Answer, bool]:
     return "worse" if least > share else "passes" if most < share else "open", least > 0 and loss > share
 
 
-def gate_decisions(comparisons: list[Comparison], metric: Metric, share: float) -> Iterator[GateDecision]:
+def gate_decisions(comparisons: list[Comparison], metric: str, share: float) -> Iterator[GateDecision]:
     """A comparison whose ratio is withheld gets none: the caller must fail it."""
     for one in (comparison for comparison in comparisons if not comparison.withheld):
         for name, ratio in ratios_of(one, metric).items():
@@ -52,7 +52,7 @@ def gate_decisions(comparisons: list[Comparison], metric: Metric, share: float) 
             yield GateDecision(one, name, ratio, *rule(ratio, name, share))
 
 
-def decided(comparisons: list[Comparison], metric: Metric, share: float) -> bool:
+def decided(comparisons: list[Comparison], metric: str, share: float) -> bool:
     """Whether these settle the gate for every build. Their intervals must allow for `LOOKS`."""
     blocks = min((one.blocks for one in comparisons), default=0)
     if comparisons and all(comparison.verdict == "invalid" for comparison in comparisons):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from pgdrill.benchmark.results import Comparison
 from pgdrill.benchmark.verdicts import gate
 from pgdrill.benchmark.verdicts.comparisons import compare_builds, ratios_of
-from pgdrill.instruments.result import Comparison, Metric
 from pgdrill.runs.reader import Run
 
 _FEWEST_FOR_PRECISION = 6  # blocks. With fewer, a tight interval is luck
@@ -12,7 +12,7 @@ _FEWEST_FOR_PRECISION = 6  # blocks. With fewer, a tight interval is luck
 
 @dataclass(frozen=True)
 class Goal:
-    metric: Metric
+    metric: str
     precision: float | None = None
     gate: float | None = None
     """Both are fractions. Whichever is met first ends a workload."""

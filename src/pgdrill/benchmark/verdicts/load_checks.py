@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from pgdrill.benchmark.evidence.delivery import delivery_counts
+from pgdrill.benchmark.delivery import delivery_counts
+from pgdrill.benchmark.evidence import BenchmarkEvidence
 from pgdrill.benchmark.verdicts.validity import fewer_deliveries
-from pgdrill.instruments.evidence import Evidence, quotient
+from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.host.busy import describe_usage, total_usage
 from pgdrill.runs.schema import Notice
 
@@ -14,7 +15,7 @@ _FAULTS_EACH, _FAULTS_A_SECOND = 0.25, 4000  # fewer cost under 2% of a core
 _LONG_SLICE_SECONDS = 20
 
 
-def throughput_doubts(evidence: Evidence) -> Iterator[Notice]:
+def throughput_doubts(evidence: BenchmarkEvidence) -> Iterator[Notice]:
     got, loads = delivery_counts(evidence), evidence.loads
     if evidence.rests_on_busy_blocks:
         allowed = evidence.run.manifest.allow_busy
@@ -49,11 +50,11 @@ def throughput_doubts(evidence: Evidence) -> Iterator[Notice]:
         )
 
 
-def busy_host_cause(evidence: Evidence) -> str:
+def busy_host_cause(evidence: BenchmarkEvidence) -> str:
     return describe_usage(total_usage([block.usage for block in evidence.busy_blocks.values() if block.usage]))
 
 
-def blocks_left_out(evidence: Evidence) -> Iterator[Notice]:
+def blocks_left_out(evidence: BenchmarkEvidence) -> Iterator[Notice]:
     if evidence.busy_blocks and not evidence.rests_on_busy_blocks:
         count = len(evidence.busy_blocks)
         yield Notice(
@@ -62,7 +63,7 @@ def blocks_left_out(evidence: Evidence) -> Iterator[Notice]:
         )
 
 
-def young_backends(evidence: Evidence) -> Iterator[Notice]:
+def young_backends(evidence: BenchmarkEvidence) -> Iterator[Notice]:
     """New backends map shared memory a page at a time: the WAL buffers, above all."""
     pairs = []
     for block in evidence.blocks.values():

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-import numpy as np
 from msgspec.structs import replace
 
-from pgdrill.benchmark.evidence.delivery import delivery_counts
-from pgdrill.benchmark.metrics.series import Series, paired
-from pgdrill.instruments.evidence import Evidence
+from pgdrill.benchmark.delivery import delivery_counts
+from pgdrill.benchmark.evidence import BenchmarkEvidence
+from pgdrill.benchmark.metrics.series import Series, paired, quotient_series
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Notice
@@ -21,7 +20,7 @@ def invalid_builds(run: Run) -> dict[str, str]:
     """Returns the reason for each, by its name. A fault in one scenario makes a build invalid in all of them."""
     reasons: dict[str, str] = {}
     for cell in run.cells():
-        evidence = Evidence.of(run, cell)
+        evidence = BenchmarkEvidence.of(run, cell)
         counts, where = delivery_counts(evidence), workload_label(cell.scenario, cell.params)
         if counts.lost or any(fewer_deliveries(evidence)):
             reasons.setdefault(cell.build, f"{cell.build} loses notifications on {where}")
@@ -30,7 +29,7 @@ def invalid_builds(run: Run) -> dict[str, str]:
     return reasons
 
 
-def fewer_deliveries(evidence: Evidence) -> Iterator[Notice]:
+def fewer_deliveries(evidence: BenchmarkEvidence) -> Iterator[Notice]:
     """Where transactions vary in what they send, a build can still be held against the baseline.
 
     It must deliver fewer for each transaction and fewer for each second, since a load may notify by the clock. Builds
@@ -40,7 +39,7 @@ def fewer_deliveries(evidence: Evidence) -> Iterator[Notice]:
     varies = any(load.delivery and load.delivery.expected is None for load in evidence.slices)
     if evidence.cell.build == baseline or not varies:
         return
-    base = Evidence.of(evidence.run, replace(evidence.cell, build=baseline))
+    base = BenchmarkEvidence.of(evidence.run, replace(evidence.cell, build=baseline))
     found = paired(_deliveries_a_transaction(base), _deliveries_a_transaction(evidence), _ALLOWANCE)
     if not found or base.build.settings != evidence.build.settings:
         return
@@ -53,9 +52,9 @@ def fewer_deliveries(evidence: Evidence) -> Iterator[Notice]:
         )
 
 
-def _deliveries_a_transaction(evidence: Evidence) -> Series:
+def _deliveries_a_transaction(evidence: BenchmarkEvidence) -> Series:
     """A block that delivered nothing counts as one delivery, so that the ratio has a logarithm."""
-    rows = {}
+    sums = {}
     for number, block in evidence.blocks.items():
         counts = [
             (max(1, load.delivery.received), load.delivery.transactions)
@@ -63,5 +62,5 @@ def _deliveries_a_transaction(evidence: Evidence) -> Series:
             if load.delivery and load.delivery.transactions
         ]
         if counts:
-            rows[number] = np.sum(counts, axis=0, dtype=float)
-    return Series(rows, lambda row: float(row[0] / row[1]))
+            sums[number] = (sum(received for received, _ in counts), sum(transactions for _, transactions in counts))
+    return quotient_series(sums)

@@ -18,7 +18,7 @@ class Kernel(StrEnum):
     CLOSED = "closed"
 
 
-class Unit(StrEnum):
+class UnitChoice(StrEnum):
     NS = "ns"
     US = "us"
     MS = "ms"
@@ -37,7 +37,7 @@ OffCpuOption = Annotated[bool, typer.Option("--off-cpu", help="Time spent asleep
 EventOption = Annotated[
     str | None, typer.Option("--event", metavar="NAME", help="A perf event or bpftrace map.  [default: the first]")
 ]
-UnitOption = Annotated[Unit | None, typer.Option("--unit", help="What folded stacks or a bpftrace map count.")]
+UnitOption = Annotated[UnitChoice | None, typer.Option("--unit", help="What folded stacks or a bpftrace map count.")]
 RootOption = Annotated[
     str | None, typer.Option("--root", metavar="FUNCTION", help="Start at this function; `all` is the very top.")
 ]

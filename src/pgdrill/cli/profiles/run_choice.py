@@ -7,10 +7,12 @@ from typing import NamedTuple
 from pgdrill.cli.profiles.choice import Choice
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.instruments.cpu.profiles import PASS_NAMES, TAGS, DamagedProfile, Kind, capture_warnings, cell_profile
+from pgdrill.instruments.registry import open_run
 from pgdrill.profiles.profile import Profile
 from pgdrill.runs.names import workload_label
-from pgdrill.runs.reader import Run, open_run
+from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import ROLES, Cell
+from pgdrill.summaries import evidence_of
 from pgdrill.system.progress import warn
 
 
@@ -56,7 +58,7 @@ def choose(path: Path, choice: Choice) -> list[Chosen]:
     chosen, damage = [], []
     for cell in cells:
         try:
-            if profile := cell_profile(run, cell, kind, role, lines=choice.lines):
+            if profile := cell_profile(evidence_of(run, cell), kind, role, lines=choice.lines):
                 chosen.append(Chosen(cell, profile))
         except DamagedProfile as error:
             damage.append(error)
@@ -64,12 +66,12 @@ def choose(path: Path, choice: Choice) -> list[Chosen]:
         raise damage[0]
     for left_out in damage:
         warn(f"{left_out}. That profile is left out.")
-    if not chosen and choice.lines and any(cell_profile(run, cell, kind, role) for cell in cells):
+    if not chosen and choice.lines and any(cell_profile(evidence_of(run, cell), kind, role) for cell in cells):
         raise PgdrillError(f"{path} has no source lines: they take a server with debug information, and a new run")
     if not chosen:
         raise PgdrillError(_why_none(run, cells, kind, role))
     for cell, profile in chosen:
-        for notice in capture_warnings(run, cell, kind):
+        for notice in capture_warnings(evidence_of(run, cell), kind):
             warn(f"{profile.name}: {notice.text}")
     return chosen
 

@@ -50,6 +50,7 @@ def attach(
     from pgdrill.cli.finish import finish_run
     from pgdrill.live.attach.run import ServerSilent, run_attach
     from pgdrill.live.attach.schedule import choose_passes
+    from pgdrill.live.summary import LiveSummary
     from pgdrill.postgres.servers.login import Login
     from pgdrill.runs.writer import default_folder
 
@@ -63,8 +64,9 @@ def attach(
             finish_run(out, form)
         raise
     summary = finish_run(out, form)
-    found = [finding for result in summary.results for finding in result.findings]
-    if fail_on and (severe := [one.id for one in found if one.severity in (fail_on, FailOn.CRITICAL)]):
+    if not (fail_on and isinstance(summary, LiveSummary)):
+        return
+    if severe := [found.id for found in summary.result.findings if found.severity in (fail_on, FailOn.CRITICAL)]:
         raise PgdrillError(f"--fail-on {fail_on}: found {', '.join(severe)}")
-    if fail_on and summary.answer and summary.answer.blind:
+    if summary.answer.blind:
         raise PgdrillError(f"--fail-on {fail_on}: cannot tell, because {summary.answer.blind}")

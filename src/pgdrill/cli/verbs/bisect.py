@@ -8,7 +8,6 @@ import typer
 from pgdrill.cli.options import (
     AllowBusyOption,
     FormatOption,
-    MetricChoice,
     MetricOption,
     ParamOption,
     PinChoice,
@@ -31,7 +30,7 @@ def bisect(
     source: Annotated[Path, typer.Option(metavar="CHECKOUT", help="A git checkout of PostgreSQL. It is only read.")],
     good: Annotated[str, typer.Option(metavar="REF", help="A commit before the regression.")],
     bad: Annotated[str, typer.Option(metavar="REF", help="A commit after it.")] = "HEAD",
-    metric: MetricOption = MetricChoice.TPS,
+    metric: MetricOption = "tps",
     gate: Annotated[
         float | None,
         typer.Option(
@@ -50,13 +49,13 @@ def bisect(
 ) -> None:
     """Find the commit that made a scenario slower."""
     from pgdrill.benchmark.bisection.history import History
-    from pgdrill.benchmark.bisection.search import first_bad
-    from pgdrill.benchmark.bisection.steps import Steps, describe
+    from pgdrill.benchmark.bisection.steps import Bisection
     from pgdrill.benchmark.comparison.plan import Plan
     from pgdrill.benchmark.loads.placement import Pin
     from pgdrill.benchmark.loads.script import parse_params, plan_workloads
     from pgdrill.benchmark.loads.verbs import parse_settings
     from pgdrill.doctor.packages import ensure_packages
+    from pgdrill.output.benchmark.bisection import bisection_text
     from pgdrill.runs.writer import default_folder, refuse_existing
 
     require_positive({"--time": time, "--timeout": timeout})
@@ -80,11 +79,10 @@ def bisect(
     first, last = history.ends(good, bad)
     out = out or default_folder("bisect")
     refuse_existing(out)
-    ensure_packages(compiling=True, passes=plan.passes, yes=yes)
+    ensure_packages(compiling=True, tools=(), yes=yes)
 
-    steps = Steps(history, first, plan, metric.metric, None if gate is None else gate / 100, out)
-    steps.confirm(last)
-    found = first_bad(history, first, last, steps.is_bad)
-    print(describe(steps, found, form), end="")
-    if len(found) > 1:
+    steps = Bisection(history, first, plan, str(metric), None if gate is None else gate / 100, out)
+    steps.search(last)
+    print(bisection_text(steps, form), end="")
+    if len(steps.suspects) > 1:
         raise PgdrillError("commits that had to be skipped hide which one is the first bad one")

@@ -10,7 +10,6 @@ import typer
 from pgdrill.cli.options import (
     AllowBusyOption,
     FormatOption,
-    MetricChoice,
     MetricOption,
     ParamOption,
     PinChoice,
@@ -80,7 +79,7 @@ def collect(
             help="Measure until it is decided whether a build is this much worse, and exit with status 1 if one is.",
         ),
     ] = None,
-    metric: MetricOption = MetricChoice.TPS,
+    metric: MetricOption = "tps",
     slice_seconds: Annotated[
         float | None,
         typer.Option(
@@ -131,11 +130,10 @@ def collect(
     from pgdrill.cli.finish import finish_run
     from pgdrill.cli.gate import enforce
     from pgdrill.doctor.packages import ensure_packages
-    from pgdrill.instruments.functions.recorder import refuse_absent
-    from pgdrill.instruments.passes import function_windows, parse_passes
+    from pgdrill.instruments.functions.recorder import function_windows, refuse_absent
+    from pgdrill.instruments.registry import open_run, parse_passes, tools_for
     from pgdrill.postgres.builds.provide import provide_builds
     from pgdrill.postgres.builds.specs import parse_specs
-    from pgdrill.runs.reader import open_run
     from pgdrill.runs.writer import default_folder, refuse_existing
 
     require_positive({"--time": time, "--precision": precision, "--slice": slice_seconds, "--timeout": timeout})
@@ -165,7 +163,7 @@ def collect(
 
     percents = {"precision": precision, "gate": gate}
     shares = {name: value / 100 for name, value in percents.items() if value is not None}
-    goal = Goal(metric.metric, **shares)
+    goal = Goal(str(metric), **shares)
     aims = [*(f"--{name}={percents[name]:g}" for name in shares), *[f"--metric={metric}"] * open_ended]
     command = ["pgdrill", *_repeatable(sys.argv[1:])]
     plan = Plan(
@@ -196,11 +194,11 @@ def collect(
             raise
     else:
         compiling = any(spec.needs_compiler for spec in specs)
-        ensure_packages(compiling=compiling, passes=[*chosen, *["locks"] * bool(probe)], yes=yes)
+        ensure_packages(compiling=compiling, tools=tools_for(chosen, probes=bool(probe)), yes=yes)
         plan = replace(plan, builds=provide_builds(specs, source))
         refuse_absent(plan.probes, {build.info.name: build.bindir / "postgres" for build in plan.builds})
         options = [*plan.options(), *aims]
-        run_comparison(plan, out, command=command, options=options, standing=goal.standing, seed=seed, resume=resume)
+        run_comparison(plan, out, command=command, options=options, goal=goal, seed=seed, resume=resume)
     finish_run(out, form)
     if gate is not None:
         enforce(goal.compare(open_run(out)), goal.metric, gate, "give it a longer --time")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pgdrill.cli.options import FormatOption, MetricChoice, MetricOption, RunArgument, require_percentage
+from pgdrill.cli.options import FormatOption, MetricOption, RunArgument, require_percentage
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.system.progress import warn
 from pgdrill.tables import Format, write_tables
@@ -24,21 +24,20 @@ def compare(
         float | None,
         typer.Option(metavar="PERCENT", help="Exit with status 1 if a build is called worse, by more than this."),
     ] = None,
-    metric: MetricOption = MetricChoice.TPS,
+    metric: MetricOption = "tps",
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Say whether each build is faster than the baseline, with the ratio and its interval; or compare two attaches."""
-    from pgdrill.benchmark.summary import run_warnings
     from pgdrill.benchmark.verdicts.comparisons import compare_builds, compare_runs
     from pgdrill.cli.gate import enforce
+    from pgdrill.instruments.registry import open_run
     from pgdrill.output.benchmark.verdict_tables import cost_verdicts, verdict_tables, verdicts
-    from pgdrill.output.summary import as_json
-    from pgdrill.runs.reader import open_run
+    from pgdrill.output.exports import as_json
     from pgdrill.runs.schema import FORMAT
 
     require_percentage("--fail-if-slower", fail_if_slower)
     runs = [open_run(one) for one in (path, second) if one]
-    warnings = [notice for run in runs for notice in run_warnings(run)]
+    warnings = [notice for run in runs for notice in run.warnings]
     for notice in warnings:
         warn(notice.text)
     if second and all(run.manifest.kind == "attach" for run in runs):
@@ -52,24 +51,24 @@ def compare(
     if form is Format.JSON:
         print(as_json({"format": FORMAT, "comparisons": comparisons, "warnings": warnings}), end="")
     elif form is Format.CSV:  # one table: the chosen metric's
-        by_tps = metric is MetricChoice.TPS and any(one.is_about_tps for one in comparisons)
+        by_tps = metric == "tps" and any(one.is_about_tps for one in comparisons)
         print(write_tables([verdicts(comparisons) if by_tps else cost_verdicts(comparisons)], form), end="")
     else:
         print(write_tables(verdict_tables(comparisons), form), end="")
     if fail_if_slower is not None:
-        enforce(comparisons, metric.metric, fail_if_slower, "measure with --gate, or a tighter --precision")
+        enforce(comparisons, str(metric), fail_if_slower, "measure with --gate, or a tighter --precision")
         if not all(run.manifest.complete and not run.damage for run in runs):
             raise PgdrillError("the gate cannot pass on a run that is incomplete")
 
 
 def _print_before_after(runs: list["Run"], form: Format) -> None:
-    from pgdrill.benchmark.summary import summarize
     from pgdrill.live.before_after import before_after
+    from pgdrill.live.summary import summarize_live
+    from pgdrill.output.exports import as_json
     from pgdrill.output.live.diagnosis import before_after_tables
-    from pgdrill.output.summary import as_json
     from pgdrill.runs.schema import FORMAT
 
-    before, after = map(summarize, runs)
+    before, after = map(summarize_live, runs)
     change = before_after(before, after)
     if form is Format.JSON:
         warnings = [*before.warnings, *after.warnings]

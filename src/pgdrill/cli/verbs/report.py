@@ -12,9 +12,9 @@ app = typer.Typer()
 @app.command()
 def report(folder: RunArgument) -> None:
     """Remake a run's report.html, flame graphs, charts and tables from its measurements."""
-    from pgdrill.benchmark.summary import summarize
+    from pgdrill.instruments.registry import open_run
     from pgdrill.output.files import REPORT, write_outputs
-    from pgdrill.runs.reader import open_run
+    from pgdrill.summaries import summarize
 
     run = open_run(folder)
     summary = summarize(run)

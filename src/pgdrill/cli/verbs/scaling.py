@@ -35,16 +35,15 @@ def scaling(
     from pgdrill.benchmark.studies.latency_csv import MOST_BYTES, read_latency_csv
     from pgdrill.benchmark.studies.ping_pong import ping_pong_studies
     from pgdrill.benchmark.studies.scaling import fit_study
-    from pgdrill.benchmark.summary import run_warnings
+    from pgdrill.instruments.registry import open_run
     from pgdrill.output.benchmark.scaling import scaling_charts, scaling_csvs, scaling_text
     from pgdrill.runs.files import write_file
-    from pgdrill.runs.reader import open_run
 
     if str(source) == "-":
         studies = [read_latency_csv(sys.stdin.buffer.read(MOST_BYTES + 1), "standard input")]
     elif source.is_dir():
         run = open_run(source)
-        for notice in run_warnings(run):
+        for notice in run.warnings:
             warn(notice.text)
         studies = ping_pong_studies(run)
         if not studies:

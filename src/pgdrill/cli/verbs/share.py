@@ -31,13 +31,13 @@ def share(
     omit: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Leave this file of the run out.")] = None,
 ) -> None:
     """Write the text of a mail about a run, and an attachment from which others can repeat it."""
-    from pgdrill.benchmark.summary import summarize
+    from pgdrill.benchmark.summary import summarize_benchmark
+    from pgdrill.instruments.registry import open_run
     from pgdrill.output.share.attachment import attachment
     from pgdrill.output.share.disclosure import choose_files, public_manifest, refuse_secret_labels
     from pgdrill.output.share.mail import mail_text
     from pgdrill.output.summary import summary_text
     from pgdrill.runs.files import write_file
-    from pgdrill.runs.reader import open_run
     from pgdrill.system.credentials import HIDDEN
     from pgdrill.tables import Format
 
@@ -48,7 +48,7 @@ def share(
         raise UsageError(f"{path} is of several hosts. Share one's part, such as {path / parts[0].folder}")
     refuse_secret_labels(run)
     files = choose_files(run, attach or [], omit or [])
-    summary = summarize(run)  # A verdict can depend on the settings, so this comes before they are hidden.
+    summary = summarize_benchmark(run)  # A verdict can depend on the settings, so this comes before they are hidden.
     run = replace(run, manifest=public_manifest(run.manifest, show or [], files))
     if not summary.results:
         raise PgdrillError(f"{path} holds no finished measurement")

@@ -27,11 +27,10 @@ def summary(
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Print a run's results: throughput, verdicts, findings and the bill for one NOTIFY."""
-    from pgdrill.benchmark.summary import summarize
-    from pgdrill.output.live.diagnosis import diagnosis, findings_table
-    from pgdrill.output.notices import findings_prose, warnings_prose
-    from pgdrill.output.summary import summary_sections, summary_text, write_parts
-    from pgdrill.runs.reader import open_run
+    from pgdrill.instruments.registry import open_run
+    from pgdrill.output.notices import warnings_prose
+    from pgdrill.output.summary import findings_text, summary_sections, summary_text
+    from pgdrill.summaries import summarize
 
     run = open_run(path)
     results = summarize(run)
@@ -42,14 +41,12 @@ def summary(
         for notice in results.warnings if form in (Format.CSV, Format.JSON) else []:
             warn(notice.text)
         return
-    sections = {"findings": [findings_table(results)]} | {
-        section.key: section.tables for section in summary_sections(results)
-    }
-    if table not in sections:
-        raise UsageError(f"--table {table}: this run has {', '.join(sections)}")
-    if table == "findings" and form in (Format.TEXT, Format.MD):
-        print(write_parts([diagnosis(results) or findings_prose(results)], form) or "No finding.\n", end="")
-    else:
+    sections = {section.key: section.tables for section in summary_sections(results)}
+    if table == "findings":
+        print(findings_text(results, form), end="")
+    elif table in sections:
         print(write_tables(sections[table], form), end="")
+    else:
+        raise UsageError(f"--table {table}: this run has {', '.join(['findings', *sections])}")
     for text in warnings_prose(results).items:
         warn(text)

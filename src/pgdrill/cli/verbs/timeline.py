@@ -24,10 +24,10 @@ def timeline(
     from pgdrill.cli.profiles.choice import Choice
     from pgdrill.cli.profiles.output import deliver
     from pgdrill.cli.profiles.run_choice import chosen_cells
+    from pgdrill.instruments.journey.readings import Journeys
+    from pgdrill.instruments.registry import open_run
     from pgdrill.output.trace_events import trace_json
     from pgdrill.runs.names import cell_label
-    from pgdrill.runs.reader import open_run
-    from pgdrill.runs.schema import Journeys
 
     run = open_run(path)
     cells = chosen_cells(run, Choice(scenario, tuple(build or ()), tuple(param or ())))

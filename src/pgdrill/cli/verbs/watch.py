@@ -3,16 +3,12 @@
 import contextlib
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from pgdrill.cli.options import DsnOption, OsUserOption, PidOption, RedactOption
 from pgdrill.errors import Interrupted, UsageError
-
-if TYPE_CHECKING:
-    from pgdrill.live.watch.metrics import Verdict
-    from pgdrill.runs.reader import Run
 
 app = typer.Typer()
 
@@ -36,7 +32,7 @@ def watch(
     """Watch a live server cheaply and for good, and record each incident with the minute before it."""
     from pgdrill.live.watch.incidents import IncidentStore, parse_size
     from pgdrill.live.watch.metrics import Metrics, parse_address
-    from pgdrill.live.watch.recorder import Recorder
+    from pgdrill.live.watch.recorder import FlightRecorder
     from pgdrill.postgres.servers.login import Login
     from pgdrill.postgres.servers.names import name_masker
     from pgdrill.runs.files import make_folder
@@ -52,24 +48,4 @@ def watch(
     make_folder(out / "incidents")
     with locked(out), gauges.serving(address), contextlib.suppress(Interrupted):  # a signal is how it is meant to end
         gauges.publish(None)
-        Recorder(login, pid, name_masker(redact), command, incidents, gauges, _judge).run(time or math.inf)
-
-
-def _judge(run: "Run") -> "Verdict":
-    from pgdrill.benchmark.summary import summarize
-    from pgdrill.live.before_after import key_figures
-    from pgdrill.live.watch.metrics import Verdict
-
-    summary = summarize(run)
-    figures, queue = key_figures(summary), summary.live.queue if summary.live else None
-    return Verdict(
-        {finding.id: finding.severity for finding in summary.results[0].findings},
-        {
-            "commit_lock_waiters": figures["commit-lock waiters, peak"],
-            "queue_usage_ratio": queue.last if queue else None,
-            "listeners": figures["listeners"],
-            "listener_late_seconds": figures["latest listener, seconds"],
-            "commits_per_second": figures["commits a second"],
-            "sees_all_sessions": all(notice.id != "hidden-sessions" for notice in summary.warnings),
-        },
-    )
+        FlightRecorder(login, pid, name_masker(redact), command, incidents, gauges).run(time or math.inf)

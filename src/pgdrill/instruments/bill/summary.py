@@ -1,44 +1,34 @@
 """What one NOTIFY, or one transaction, costs: in all and by role."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pgdrill.benchmark.evidence.cpu_time import Unit, unit_of, units
-from pgdrill.instruments.evidence import AnyReading, Evidence, quotient
+from pgdrill.instruments.bill.readings import Counts
+from pgdrill.instruments.evidence import Evidence, quotient
 from pgdrill.instruments.result import Bill, Costs, KillCauses, RoleCosts
-from pgdrill.runs.schema import (
-    CAUSES,
-    ROLES,
-    Cause,
-    ContextSwitches,
-    Counts,
-    Role,
-    SignalCount,
-    Signals,
-    Syscalls,
-    Wakeups,
-)
+from pgdrill.instruments.signals.readings import CAUSES, Cause, SignalCount, Signals
+from pgdrill.instruments.signals.summary import handoffs_seen
+from pgdrill.instruments.syscalls.readings import ContextSwitches, Syscalls, Wakeups
+from pgdrill.runs.schema import ROLES, Role
 
 
 def bill(evidence: Evidence, cpu_us: float | None, cpu_shares: Mapping[Role, float] | None) -> Bill:
     """`cpu_shares` splits the CPU time among the roles."""
-    unit = unit_of(evidence)
-    total = _Account(evidence, unit, None).costs()
+    total = _Account(evidence, None).costs()
     total.costs.cpu_us = cpu_us
-    roles = {role: _Account(evidence, unit, role).costs() for role in ROLES}
+    roles = {role: _Account(evidence, role).costs() for role in ROLES}
     if cpu_us is not None and cpu_shares:
         for role, part in roles.items():
             part.costs.cpu_us = cpu_us * cpu_shares.get(role, 0)
     steady = (load for load in evidence.loads if load.wal_bytes_each is not None)
-    wal = quotient(((load.wal_bytes_each or 0) * (load.transactions or 0), units(load, unit)) for load in steady)
-    return Bill(unit=unit, total=total, roles=roles, wal_bytes=wal)
+    wal = quotient(((load.wal_bytes_each or 0) * (load.transactions or 0), evidence.units(load)) for load in steady)
+    return Bill(unit=evidence.unit, total=total, roles=roles, wal_bytes=wal)
 
 
 @dataclass(frozen=True)
 class _Account:
     evidence: Evidence
-    unit: Unit
     role: Role | None
     """None for all of them."""
 
@@ -47,26 +37,29 @@ class _Account:
         costs = Costs(
             kill=self._kills(),
             sigusr1_sent=self._kills(signal="SIGUSR1"),
-            sigusr1_delivered=self._each(Signals, lambda signals: self._count(signals.delivered, "SIGUSR1")),
-            sigusr1_coalesced=self._each(Signals, lambda signals: self._count(signals.coalesced, "SIGUSR1")),
+            sigusr1_delivered=self.evidence.per_unit(
+                Signals, lambda signals: self._count(signals.delivered, "SIGUSR1")
+            ),
+            sigusr1_coalesced=self.evidence.per_unit(
+                Signals, lambda signals: self._count(signals.coalesced, "SIGUSR1")
+            ),
             sigurg_sent=self._kills(signal="SIGURG"),
-            syscalls=self._each(Syscalls, lambda syscalls: self._calls(syscalls).total()),
-            context_switches=self._each(ContextSwitches, lambda it: self._sum(it.voluntary) + self._sum(it.forced)),
-            voluntary_switches=self._each(ContextSwitches, lambda switches: self._sum(switches.voluntary)),
-            forced_switches=self._each(ContextSwitches, lambda switches: self._sum(switches.forced)),
-            wakeups=self._each(Wakeups, lambda wakeups: wakeups.total * listens),
-            wasted_wakeups=self._each(Wakeups, lambda wakeups: wakeups.wasted * listens),
+            syscalls=self.evidence.per_unit(Syscalls, lambda syscalls: self._calls(syscalls).total()),
+            context_switches=self.evidence.per_unit(
+                ContextSwitches, lambda it: self._sum(it.voluntary) + self._sum(it.forced)
+            ),
+            voluntary_switches=self.evidence.per_unit(ContextSwitches, lambda switches: self._sum(switches.voluntary)),
+            forced_switches=self.evidence.per_unit(ContextSwitches, lambda switches: self._sum(switches.forced)),
+            wakeups=self.evidence.per_unit(Wakeups, lambda wakeups: wakeups.total * listens),
+            wasted_wakeups=self.evidence.per_unit(Wakeups, lambda wakeups: wakeups.wasted * listens),
         )
         causes = KillCauses(**{cause: self._kills(cause=cause) for cause in CAUSES})
-        if not self.evidence.handoffs_seen:
+        if not handoffs_seen(self.evidence):
             causes.lock_handoff = causes.other = None
         return RoleCosts(costs=costs, kill_by_cause=causes, syscalls=self._by_name(), counts=self._other_counts())
 
-    def _each(self, kind: type[AnyReading], count: Callable[[AnyReading], float]) -> float | None:
-        return quotient((count(reading), units(load, self.unit)) for reading, load in self.evidence.readings(kind))
-
     def _kills(self, signal: str | None = None, cause: Cause | None = None) -> float | None:
-        return self._each(Signals, lambda signals: self._count(signals.kills, signal, cause))
+        return self.evidence.per_unit(Signals, lambda signals: self._count(signals.kills, signal, cause))
 
     def _count(self, counts: list[SignalCount], signal: str | None, cause: Cause | None = None) -> int:
         return sum(
@@ -84,7 +77,9 @@ class _Account:
     def _other_counts(self) -> dict[str, float | None]:
         found = self.evidence.readings(Counts)
         return {
-            name: quotient((self._sum(one.by_role), units(load, self.unit)) for one, load in found if one.name == name)
+            name: quotient(
+                (self._sum(one.by_role), self.evidence.units(load)) for one, load in found if one.name == name
+            )
             for name in dict.fromkeys(one.name for one, _ in found)
         }
 
@@ -92,7 +87,7 @@ class _Account:
         calls: Counter[str] = Counter()
         divisor = 0.0
         for syscalls, load in self.evidence.readings(Syscalls):
-            if (count := units(load, self.unit)) is not None:
+            if (count := self.evidence.units(load)) is not None:
                 calls += self._calls(syscalls)
                 divisor += count
         return {name: count / divisor for name, count in calls.most_common()} if divisor else None

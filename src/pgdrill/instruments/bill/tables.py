@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 from pgdrill.instruments.result import Bill, Result, RoleCosts
-from pgdrill.output.result_tables import per_transaction, role_name
+from pgdrill.instruments.tables import role_name
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.schema import ROLES, Role
 from pgdrill.tables import Column, Table, Value
@@ -31,15 +31,14 @@ _ITEMS: dict[str, Item] = {
 }
 
 
-def bill_tables(results: Sequence[Result], live: bool = False) -> list[Table]:
+def bill_tables(results: Sequence[Result]) -> list[Table]:
     """A workload with no more to show than the overview has no table."""
     tables = []
     for (label, unit), group in itertools.groupby(results, _workload):
         billed = list(group)
         bills = {result.build: result.bill for result in billed if result.bill}
         rows = list(_rows(list(bills.values())))
-        rows = [row for row in rows if row[2] is not None] if live else rows
-        if per_transaction(billed[0]):
+        if billed[0].unit == "transaction":
             shown = (row for row in rows if any(row[2:]) or (row[0] == "kill()" and row[2] is not None))
             rows = [[item, role_name(str(role), billed[0]), *values] for item, role, *values in shown]
         beyond_overview = rows[1:] if unit == "NOTIFY" else rows
@@ -50,7 +49,6 @@ def bill_tables(results: Sequence[Result], live: bool = False) -> list[Table]:
             tables.append(Table(f"The bill for one {unit}: {label}", columns, rows, _distortion(billed)))
     if tables:
         tables[-1].notes.append(f"Roles and syscalls under {_SMALL} are left out here, and are in the JSON.")
-        tables[-1].notes += ["The CPU time is what NOTIFY causes. The counts include the server's other work."] * live
     return tables
 
 

@@ -1,19 +1,23 @@
 """Each profile of a run, in the forms that its files and its page show. They are worked out when first asked for."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.cpu.profiles import KINDS, PASS_NAMES, TAGS, Kind, capture_warnings, cell_profile
-from pgdrill.instruments.cpu.stack_checks import check_stacks
+from pgdrill.instruments.cpu.summary import stack_warnings
+from pgdrill.instruments.evidence import Evidence
 from pgdrill.postgres.stacks.idle import is_idle
 from pgdrill.postgres.stacks.trunk import default_root, without_trunk
 from pgdrill.profiles.diff.compare import Diff, diff_profiles
 from pgdrill.profiles.profile import Profile
 from pgdrill.profiles.source_lines import LineCost, listings
 from pgdrill.profiles.views.view import Selection, View, make_view
-from pgdrill.runs.reader import Run
+from pgdrill.runs.names import cell_label
 from pgdrill.runs.schema import Cell, Notice
 
 _LISTED_PERCENT = 0.2
@@ -42,11 +46,14 @@ class Diffs:
 
 @dataclass
 class CellProfile:
-    run: Run
-    cell: Cell
+    evidence: Evidence
     kind: Kind
     base: "CellProfile | None" = None
     """The baseline's, of the same workload."""
+
+    @property
+    def cell(self) -> Cell:
+        return self.evidence.cell
 
     @property
     def gap_keys(self) -> tuple[str, str]:
@@ -65,8 +72,8 @@ class CellProfile:
             make_view(profile),
             make_view(profile, Selection(root=default_root(profile))),
             make_view(without_trunk(profile)),
-            check_stacks(profile),
-            capture_warnings(self.run, self.cell, self.kind),
+            stack_warnings(profile),
+            capture_warnings(self.evidence, self.kind),
         )
 
     @cached_property
@@ -86,7 +93,7 @@ class CellProfile:
     def listings(self) -> tuple[View, dict[str, list[LineCost]]] | None:
         """The source of its larger functions, where the run has any."""
         with contextlib.suppress(PgdrillError, OSError):
-            if self.kind == "cpu" and (profile := cell_profile(self.run, self.cell, "cpu", lines=True)):
+            if self.kind == "cpu" and (profile := cell_profile(self.evidence, "cpu", lines=True)):
                 view = make_view(profile)
                 return view, listings(view, _LISTED_PERCENT)
         return None
@@ -94,19 +101,17 @@ class CellProfile:
     @cached_property
     def _read(self) -> Profile | PgdrillError | None:
         try:
-            return cell_profile(self.run, self.cell, self.kind)
+            return cell_profile(self.evidence, self.kind)
         except PgdrillError as error:
             return error
 
 
-def run_profiles(run: Run) -> list[CellProfile]:
-    profiles = [CellProfile(run, cell, kind) for kind in KINDS for cell in run.cells()]
-    bases = [one for one in profiles if one.cell.build == run.manifest.builds[0].name]
-    for one in profiles:
-        alike = (
-            b
-            for b in bases
-            if (b.kind, b.cell.scenario, b.cell.params) == (one.kind, one.cell.scenario, one.cell.params)
-        )
-        one.base = next((base for base in alike if base is not one), None)
+def cell_profiles(cells: Sequence[Evidence]) -> list[CellProfile]:
+    """Return the profiles of a run's cells, each linked to the baseline's profile of the same workload."""
+    profiles = [CellProfile(evidence, kind) for kind in KINDS for evidence in cells]
+    by_name = {(profile.kind, cell_label(profile.cell)): profile for profile in profiles}
+    for profile in profiles:
+        baseline = replace(profile.cell, build=profile.evidence.run.manifest.builds[0].name)
+        if baseline != profile.cell:
+            profile.base = by_name.get((profile.kind, cell_label(baseline)))
     return profiles

@@ -3,19 +3,20 @@
 import itertools
 import re
 
-from pgdrill.capture.bpftrace import ProbeCollector
+from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.prerequisites import postmaster_of
 from pgdrill.capture.probe_output import Maps
-from pgdrill.capture.recorder import Found
+from pgdrill.capture.recorder import ClosedWindow, Recorded
 from pgdrill.capture.user_stacks import UNNAMED, UserStacks, frame_lines
 from pgdrill.instruments.cpu.folding import save_folded
+from pgdrill.instruments.cpu.readings import OffCpuProfile
 from pgdrill.profiles.profile import KERNEL, UNKNOWN, Stack
-from pgdrill.runs.schema import Notice, OffCpuProfile
+from pgdrill.runs.schema import Notice
 
 _TRACING = re.compile(r"bpf_|perf_trace_|__traceiter_|trace_call_bpf")
 
 
-class OffCpuProfiler(ProbeCollector):
+class OffCpuProfiler(ProbeRecorder):
     tags = ("off-cpu-profile",)
     probe = "off-cpu.bt"
     environment = UNNAMED
@@ -24,7 +25,7 @@ class OffCpuProfiler(ProbeCollector):
         super().launch()
         self._stacks = UserStacks(postmaster_of(self.target))
 
-    def interpret(self, maps: Maps) -> Found:
+    def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
         stacks = []
         for found, leaf in ((sleeps(maps), ()), (_entries(maps, "@semaphore_ns"), ("PGSemaphoreLock",))):
             named = self._stacks.named((user for _, _, user, _ in found), on_return=bool(leaf))
@@ -32,7 +33,7 @@ class OffCpuProfiler(ProbeCollector):
                 (pid, (*_rooted(named[user]), *leaf, *_kernel_frames(kernel)), ns) for pid, kernel, user, ns in found
             ]
         total = sum(ns for _, _, ns in stacks)
-        yield OffCpuProfile(path=save_folded(self.recording, "off-cpu", stacks), asleep_seconds=total / 1e9)
+        yield OffCpuProfile(path=save_folded(window, "off-cpu", stacks), asleep_seconds=total / 1e9)
         if (cut := sum(ns for _, stack, ns in stacks if "PostmasterMain" not in stack)) > total / 2:
             yield Notice(
                 "no-frame-pointers",

@@ -8,15 +8,16 @@ import signal
 from collections.abc import Callable
 
 from pgdrill.capture.prerequisites import find_tool, postmaster_of, require_bpf
-from pgdrill.capture.recorder import Collector, Found, Recording
+from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder, Setup
 from pgdrill.capture.tracer import Died, Tracer
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.instruments.cpu.folding import save_folded
 from pgdrill.instruments.cpu.perf_mappings import describe_processes
+from pgdrill.instruments.cpu.readings import CpuProfile
 from pgdrill.instruments.cpu.sample_filter import keep_only_family
 from pgdrill.profiles.readers.perf_data import read_by_pid
 from pgdrill.runs.files import give_to_sudo_caller, make_folder
-from pgdrill.runs.schema import CpuProfile, Notice
+from pgdrill.runs.schema import Notice
 from pgdrill.system import process
 from pgdrill.system.cgroups import cgroup_mount
 from pgdrill.system.paths import root_of
@@ -46,14 +47,14 @@ def buffer_bytes(samples_a_second: int, seconds: float, cpus: int, max_memory: i
     return min(wanted, allowed)
 
 
-class CpuProfiler(Collector):
+class CpuProfiler(Recorder):
     tags = ("cpu-profile",)
     pausable = True
 
-    def __init__(self, recording: Recording, max_frequency: int = FREQUENCY, max_memory: int = _MAX_MEMORY) -> None:
-        super().__init__(recording)
-        self._frequency = frequency(recording.seconds, os.cpu_count() or 1, max_frequency)
-        self._buffer_bytes = buffer_bytes(self._frequency, recording.seconds, os.cpu_count() or 1, max_memory)
+    def __init__(self, setup: Setup, max_frequency: int = FREQUENCY, max_memory: int = _MAX_MEMORY) -> None:
+        super().__init__(setup)
+        self._frequency = frequency(setup.seconds, os.cpu_count() or 1, max_frequency)
+        self._buffer_bytes = buffer_bytes(self._frequency, setup.seconds, os.cpu_count() or 1, max_memory)
         self._events: list[int] = []
         self._cpu_seconds: float | None = 0
 
@@ -61,7 +62,7 @@ class CpuProfiler(Collector):
         self._root = root_of(postmaster_of(self.target))
         self._program = find_tool("perf", "linux-perf (Debian), linux-tools-generic (Ubuntu) or perf")
         self._filtered = False
-        if not self.recording.keep_perf_data:  # perf.data would name the other programs that start meanwhile
+        if not self.setup.keep_perf_data:  # perf.data would name the other programs that start meanwhile
             with contextlib.suppress(Unavailable):
                 require_bpf("filtering samples")
                 self._spawn(_EVERY_CPU)
@@ -90,18 +91,18 @@ class CpuProfiler(Collector):
     def wait_stopped(self) -> None:
         self._perf.wait(good=(0, -signal.SIGINT))
 
-    def read(self) -> Found:
-        self.recording.save_raw("perf.txt", self._perf.messages())
+    def read(self, window: ClosedWindow) -> Recorded:
+        window.save_raw("perf.txt", self._perf.messages())
         data = read_by_pid(self._perf.output, self._root)
         stacks = [(pid, stack, weight) for pid, counts in data.stacks.items() for stack, weight in counts.items()]
         lines = [(pid, *item) for pid, counts in data.with_lines.items() for item in counts.items()]
         yield CpuProfile(
-            path=save_folded(self.recording, "cpu", stacks),
+            path=save_folded(window, "cpu", stacks),
             samples=data.samples,
             lost_samples=data.lost_samples,
             sampled_seconds=sum(weight for _, _, weight in stacks) / 1e9,
             cpu_seconds=self._cpu_seconds,
-            lines=save_folded(self.recording, "lines", lines) if data.with_lines != data.stacks else None,
+            lines=save_folded(window, "lines", lines) if data.with_lines != data.stacks else None,
         )
         if data.lost_samples:
             yield Notice(
@@ -109,8 +110,8 @@ class CpuProfiler(Collector):
                 f"perf lost {data.lost_samples:,} of {data.samples + data.lost_samples:,} samples, so the profile "
                 "may be skewed. Point TMPDIR at a faster disk, or record on a quieter host.",
             )
-        if self.recording.keep_perf_data:
-            self._keep()
+        if self.setup.keep_perf_data:
+            self._keep(window)
 
     def _follow_cpus(self, start: Callable[[], None]) -> bool:
         """One clock for each CPU, off until the window opens. Forks and short turns cost it nothing."""
@@ -182,9 +183,9 @@ class CpuProfiler(Collector):
         if not answered:
             raise Died(f"perf record did not answer within {_ANSWER_SECONDS} s")
 
-    def _keep(self) -> None:
+    def _keep(self, window: ClosedWindow) -> None:
         """It holds stack memory, so only its owner may read it."""
-        kept = self.recording.writer.run.path / "raw" / f"{self.recording.name}.perf.data"
+        kept = window.run.path / "raw" / f"{window.name}.perf.data"
         try:
             make_folder(kept.parent)
             self._perf.output.chmod(0o600)

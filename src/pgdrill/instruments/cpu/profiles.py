@@ -1,5 +1,6 @@
 """The profiles in a run folder."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,15 +8,16 @@ from typing import Literal
 
 import msgspec
 
-from pgdrill.benchmark.evidence.cpu_time import cpu_us, unit_of, units
 from pgdrill.errors import PgdrillError
+from pgdrill.instruments.cpu.readings import CpuProfile, OffCpuProfile, Stacks
 from pgdrill.instruments.evidence import Evidence, quotient
 from pgdrill.profiles.profile import NANOSECONDS, BadProfile, Divisor, Part, Profile, Stack
 from pgdrill.profiles.readers.folded import read_folded
 from pgdrill.profiles.readers.text_input import whole_lines
+from pgdrill.runs.loads import total_transactions
 from pgdrill.runs.names import cell_label
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import Capture, Cell, CpuProfile, Load, Notice, OffCpuProfile, Role, Stacks
+from pgdrill.runs.schema import Capture, Cell, Load, Notice, Role
 
 Kind = Literal["cpu", "off-cpu"]
 KINDS: tuple[Kind, ...] = ("cpu", "off-cpu")
@@ -29,12 +31,12 @@ class DamagedProfile(PgdrillError):
     pass
 
 
-def cell_profile(run: Run, cell: Cell, kind: Kind, role: Role | None = None, *, lines: bool = False) -> Profile | None:
+def cell_profile(evidence: Evidence, kind: Kind, role: Role | None = None, *, lines: bool = False) -> Profile | None:
     """A cell's captures as one profile, with names as they were recorded. None when nothing was recorded.
 
     The divisors of a CPU profile are scaled, so that its total is the untraced CPU time that the bill gives.
     """
-    evidence = Evidence.of(run, cell)
+    run, cell = evidence.run, evidence.cell
     readings = [(c, r) for c in evidence.captures for r in c.readings if isinstance(r, _READINGS[kind])]
     if lines and not any(isinstance(r, CpuProfile) and r.lines for _, r in readings):
         return None
@@ -46,7 +48,7 @@ def cell_profile(run: Run, cell: Cell, kind: Kind, role: Role | None = None, *, 
     if not any(stacks.values()):
         return None
     loads = [capture.load for capture, _, _ in found if capture.load]
-    complete, live = len(loads) == len(found), run.manifest.kind == "attach"
+    complete = len(loads) == len(found)
     profile = Profile(
         dict(stacks),
         NANOSECONDS,
@@ -55,8 +57,8 @@ def cell_profile(run: Run, cell: Cell, kind: Kind, role: Role | None = None, *, 
         name=cell_label(cell),
         of_server=True,
         off_cpu=kind == "off-cpu",
-        per=_divisor(loads, live) if complete else None,
-        transactions=_transactions(loads) if complete else None,
+        per=_divisor(evidence, loads) if complete else None,
+        transactions=total_transactions(loads) if complete else None,
         source=_excerpts(run, cell) if lines else {},
     )
     if kind == "off-cpu":
@@ -69,13 +71,22 @@ def cell_profile(run: Run, cell: Cell, kind: Kind, role: Role | None = None, *, 
     return only_role(profile, role) if role else profile
 
 
+@functools.lru_cache(maxsize=1)  # Several steps of a cell's summary ask for them, and reading is slow.
+def stored_profiles(evidence: Evidence) -> tuple[Profile | None, dict[Kind, str]]:
+    """Return the CPU profile if it can be read, and the damage of each kind of profile that cannot."""
+    profiles, damage = {}, {}
+    for kind in KINDS:
+        try:
+            profiles[kind] = cell_profile(evidence, kind)
+        except DamagedProfile as error:
+            damage[kind] = str(error).rstrip(".")
+    return profiles.get("cpu"), damage
+
+
 def over_untraced(evidence: Evidence) -> float | None:
-    """The sampled CPU time of a NOTIFY over the untraced one. A live server's load may differ between them."""
-    if evidence.run.manifest.kind == "attach":
-        return None
-    unit = unit_of(evidence)
-    sampled = quotient((one.sampled_seconds * 1e6, units(load, unit)) for one, load in evidence.readings(CpuProfile))
-    untraced = cpu_us(evidence, unit)
+    """Return the sampled CPU time of a NOTIFY, divided by the untraced one."""
+    sampled = evidence.per_unit(CpuProfile, lambda reading: reading.sampled_seconds * 1e6)
+    untraced = evidence.untraced_cpu_us
     return sampled / untraced if sampled and untraced else None
 
 
@@ -91,9 +102,9 @@ def _blocks(found: Sequence[tuple[Capture, Stacks, Profile]], transactions: floa
     return blocks
 
 
-def capture_warnings(run: Run, cell: Cell, kind: Kind) -> list[Notice]:
+def capture_warnings(evidence: Evidence, kind: Kind) -> list[Notice]:
     """What the collectors doubted while they recorded a profile, such as lost samples."""
-    captures = (one for one in run.captures(cell) if any(isinstance(r, _READINGS[kind]) for r in one.readings))
+    captures = (one for one in evidence.captures if any(isinstance(r, _READINGS[kind]) for r in one.readings))
     return [notice for capture in captures for notice in capture.warnings]
 
 
@@ -137,17 +148,6 @@ def _read(run: Run, reading: Stacks, lines: bool) -> Profile:
     return profile
 
 
-def _transactions(loads: list[Load]) -> int | None:
-    counts = [load.transactions for load in loads if load.transactions is not None]
-    return sum(counts) or None if len(counts) == len(loads) else None
-
-
-def _divisor(loads: list[Load], live: bool) -> Divisor | None:
-    """A live server has other work too, which is no cost of a NOTIFY."""
-    counts = [load.notifications for load in loads if load.notifications is not None]
-    if len(counts) == len(loads) and sum(counts) > 0 and not live:
-        return Divisor(sum(counts), "NOTIFY (estimated)" if any(load.estimated for load in loads) else "NOTIFY")
-    if not live and (transactions := _transactions(loads)):
-        return Divisor(transactions, "transaction")
+def _divisor(evidence: Evidence, loads: list[Load]) -> Divisor | None:
     seconds = sum(load.seconds for load in loads)
-    return Divisor(seconds, "second") if seconds else None
+    return evidence.work_done(loads) or (Divisor(seconds, "second") if seconds else None)

@@ -2,18 +2,21 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from pgdrill.capture.bpftrace import ProbeCollector
+from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.prerequisites import postmaster_of
 from pgdrill.capture.probe_output import Maps, read_maps
-from pgdrill.capture.recorder import Found, Recording
+from pgdrill.capture.recorder import ClosedWindow, Recorded, Setup
+from pgdrill.capture.window import Window
 from pgdrill.errors import Unavailable, UsageError
+from pgdrill.instruments.functions.readings import FUNCTIONS_PASS, FunctionCalls
 from pgdrill.profiles.symbols.binaries import Binary, open_binary
 from pgdrill.profiles.symbols.lookup import find_function
-from pgdrill.runs.schema import FunctionCalls, Histogram, Notice, Role
+from pgdrill.runs.schema import Histogram, Notice, Role
 from pgdrill.system.paths import root_of
 
 _EMPTY_FUNCTIONS = ("PreCommit_on_commit_actions", "AtEOXact_Enum")
@@ -33,15 +36,15 @@ def refuse_absent(names: Iterable[str], programs: Mapping[str, Path]) -> None:
             raise UsageError(f"--probe: {reasons[0]}")
 
 
-class FunctionTimer(ProbeCollector):
+class FunctionTimer(ProbeRecorder):
     """The probe is given an address from the server's symbols, and never the name."""
 
     probe = "function.bt"
 
-    def __init__(self, recording: Recording, name: str, most_calls: int) -> None:
-        super().__init__(recording)
+    def __init__(self, setup: Setup, name: str, most_calls: int) -> None:
+        super().__init__(setup)
         self._name, self._most_calls = name, most_calls
-        self.tags = (f"--probe {name}",)  # type: ignore[misc]
+        self.tags = (f"--probe {name}",)
 
     def more_parameters(self) -> list[str]:
         postmaster = postmaster_of(self.target)
@@ -67,12 +70,12 @@ class FunctionTimer(ProbeCollector):
         if self._tracer.running or "@too_hot" not in self._output():
             super().check()
 
-    def read(self) -> Found | None:
+    def read(self, window: ClosedWindow) -> Recorded:
         self._refuse_if_hot()
-        return super().read()
+        return super().read(window)
 
-    def interpret(self, maps: Maps) -> Found:
-        role = self.recording.role
+    def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
+        role = window.role
         calls, totals = Counter[Role](), Counter[Role]()
         for into, name in ((calls, "@calls"), (totals, "@total_ns")):
             for (pid,), amount in maps.counts(name).items():
@@ -110,3 +113,14 @@ def _median_us(maps: Maps) -> float | None:
     buckets = [one for one in maps.values.get("@empty_ns") or [] if "min" in one]
     left = sum(one["count"] for one in buckets) / 2
     return next(((one["min"] + 50) / 1000 for one in buckets if (left := left - one["count"]) < 0), None)
+
+
+def function_windows(names: Sequence[str], most_calls: int = 0) -> list[Window]:
+    """One for each, or a function's time would hold the probes on those that it calls."""
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]{0,99}", name):
+            raise UsageError(f"--probe {name}: expected the name of one C function, such as PreCommit_Notify")
+    return [
+        Window(f"probe-{name}", (partial(FunctionTimer, name=name, most_calls=most_calls),), FUNCTIONS_PASS)
+        for name in dict.fromkeys(names)
+    ]

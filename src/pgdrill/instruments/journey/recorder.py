@@ -11,12 +11,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pgdrill.capture.bpftrace import ProbeCollector
+from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.probe_output import Maps
-from pgdrill.capture.recorder import Found, Receipt
+from pgdrill.capture.recorder import ClosedWindow, Receipt, Recorded
 from pgdrill.errors import Unavailable
+from pgdrill.instruments.journey.readings import STAGES, Journeys, Trip
 from pgdrill.runs.histogram import histogram
-from pgdrill.runs.schema import STAGES, Journeys, Trip
 
 _CLOCK_SLACK = 5  # microseconds
 _STRETCH_TRIPS, _STRETCH_COMMITS = 2000, 300
@@ -35,14 +35,14 @@ class Commit(NamedTuple):
     """As committed, which is after its flush and before anybody can see it."""
 
 
-class JourneyTracer(ProbeCollector):
+class JourneyTracer(ProbeRecorder):
     tags = ("journey",)
     probe = "journey.bt"
 
-    def interpret(self, maps: Maps) -> Found:
+    def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
         shift = (time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)) / 1000
         events = Events(maps, shift)
-        receipts = self.recording.receipts
+        receipts = window.receipts
         if receipts is None:
             found = [events.trip(*key) for key, read in events.reads.items() if events.opened <= read <= events.until]
             trips, unmatched = [trip for trip in found if trip], found.count(None)

@@ -1,14 +1,37 @@
 """Where a notification's latency goes."""
 
 import statistics
+from collections.abc import Iterator
+
+from msgspec import Struct
 
 from pgdrill.instruments.evidence import Evidence
-from pgdrill.instruments.result import Journey, Stage
+from pgdrill.instruments.journey.readings import Journeys
+from pgdrill.instruments.result import Result, ResultPart
 from pgdrill.instruments.spread import spread
-from pgdrill.runs.schema import Journeys
+from pgdrill.runs.schema import Notice
+
+_MAX_GAP = 0.1  # between the sum of the stages and what the clients measured
 
 
-def journey(evidence: Evidence) -> Journey | None:
+class Stage(Struct, kw_only=True):
+    name: str
+    mean_us: float
+    p50_us: float
+    p99_us: float
+    slowest_us: float  # the mean among the slowest 1% of deliveries
+    typical_us: float  # in the one delivery at the median
+    slow_us: float  # in the one at the 99th percentile
+
+
+class Journey(Struct, kw_only=True):
+    total_us: float | None  # the mean that the clients measured of every delivery, followed or not
+    stages: list[Stage]
+    followed: int
+    unmatched: int
+
+
+def _journey(evidence: Evidence) -> Journey | None:
     if not (found := [reading for reading, _ in evidence.readings(Journeys) if reading.stages]):
         return None
     counts = [sum(count for *_, count in next(iter(one.stages.values())).buckets) for one in found]
@@ -35,3 +58,19 @@ def journey(evidence: Evidence) -> Journey | None:
         followed=sum(counts),
         unmatched=sum(one.unmatched for one in found),
     )
+
+
+JOURNEY = ResultPart("journey", _journey)
+
+
+def journey_warnings(result: Result, evidence: Evidence) -> Iterator[Notice]:
+    journey = result.part(JOURNEY)
+    if not (journey and journey.total_us):
+        return
+    stages = sum(stage.mean_us for stage in journey.stages)
+    if abs(stages / journey.total_us - 1) > _MAX_GAP:
+        yield Notice(
+            "passes-disagree",
+            f"The journey's stages add up to {stages:,.0f} us, and the clients measured {journey.total_us:,.0f}. "
+            f"The {journey.unmatched:,} deliveries that could not be followed were not like the others.",
+        )

@@ -2,19 +2,20 @@
 
 from collections import Counter, defaultdict
 
-from pgdrill.capture.bpftrace import ProbeCollector
+from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.prerequisites import postmaster_of
 from pgdrill.capture.probe_output import Maps
-from pgdrill.capture.recorder import Found
+from pgdrill.capture.recorder import ClosedWindow, Recorded
 from pgdrill.capture.user_stacks import UNNAMED, UserStacks
 from pgdrill.instruments.locks.names import tranche_names
+from pgdrill.instruments.locks.readings import UNNAMED_LOCK, LockUse, LWLocks
 from pgdrill.profiles.profile import UNKNOWN
-from pgdrill.runs.schema import UNNAMED_LOCK, LockUse, LWLocks, Role
+from pgdrill.runs.schema import Role
 
 _FIGURES = ("acquires", "waits", "wait_ns", "hold_ns", "hold_traps")
 
 
-class LWLockTimer(ProbeCollector):
+class LWLockTimer(ProbeRecorder):
     tags = ("lwlocks",)
     probe = "lwlocks.bt"
     keys_per_process = 12
@@ -25,13 +26,13 @@ class LWLockTimer(ProbeCollector):
         self._stacks = UserStacks(postmaster_of(self.target))
         self._names = tranche_names(postmaster_of(self.target))
 
-    def interpret(self, maps: Maps) -> Found:
+    def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
         found = [(what, key.split(",", 2), n) for what in _FIGURES for key, n in maps.entries(f"@{what}").items()]
         callers = self._stacks.named((key[2] for _, key, _ in found), on_return=True)
         sums: defaultdict[tuple[str, Role, str], Counter[str]] = defaultdict(Counter)
         for what, (pid, tranche, text), amount in found:
             name = self._names.get(int(tranche), f"{UNNAMED_LOCK}{tranche}")
-            sums[name, self.recording.role(int(pid)), (callers[text] or (UNKNOWN,))[-1]][what] += amount
+            sums[name, window.role(int(pid)), (callers[text] or (UNKNOWN,))[-1]][what] += amount
         trap_ns, uses = _trap_ns(maps), []
         for key, figures in sums.items():
             hold_ns = max(0, figures["hold_ns"] - round(trap_ns * figures["hold_traps"]))

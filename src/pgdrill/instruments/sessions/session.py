@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import psutil
 
 from pgdrill.instruments.sessions.activity import IDLE, Row
+from pgdrill.instruments.sessions.readings import SessionRecord
+from pgdrill.instruments.waits.readings import BLOCKED
 from pgdrill.postgres.servers.names import NameMasker
 from pgdrill.postgres.servers.queue_places import Place
-from pgdrill.runs.schema import SessionId, SessionRecord
-
-BLOCKED = "Client/ClientWrite"
+from pgdrill.runs.schema import SessionId
 
 _LONG_TRANSACTION = 0.5
 _MOST_CHANNELS = 8

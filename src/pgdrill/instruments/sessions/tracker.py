@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 
 from pgdrill.instruments.sessions.activity import IDLE, Activity, read_activity
+from pgdrill.instruments.sessions.readings import SessionRecord, Sessions, StuckSession, StuckSessions
 from pgdrill.instruments.sessions.session import TrackedSession
 from pgdrill.instruments.waits.sampler import ActivitySample, ActivitySampler
 from pgdrill.postgres.servers.guarded_sql import Session
@@ -14,7 +15,7 @@ from pgdrill.postgres.servers.poolers import pooler_of
 from pgdrill.postgres.servers.queue_places import QueuePlaces
 from pgdrill.postgres.servers.target import Target
 from pgdrill.postgres.versions import CHEAP_STATISTICS_FROM
-from pgdrill.runs.schema import Role, SessionRecord, Sessions, StuckSession, StuckSessions
+from pgdrill.runs.schema import Role
 
 _MOST_STUCK = 100
 _MOST_DEPARTED = 500  # in one window

@@ -4,10 +4,11 @@ import signal
 from collections import Counter
 from collections.abc import Callable
 
-from pgdrill.capture.bpftrace import ProbeCollector
+from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.probe_output import Maps
-from pgdrill.capture.recorder import Found
-from pgdrill.runs.schema import ROLES, Cause, Role, SignalCount, Signals
+from pgdrill.capture.recorder import ClosedWindow, Recorded
+from pgdrill.instruments.signals.readings import Cause, SignalCount, Signals
+from pgdrill.runs.schema import ROLES, Role
 
 _TO_PEER, _COMMIT_LOCK, _OTHER_LOCK = 0, 1, 3  # why, as signals.bt numbers it
 _HANDING_OVER = (_COMMIT_LOCK, _OTHER_LOCK)
@@ -16,16 +17,16 @@ _FEW = 5
 _NAMES = {int(number): number.name for number in signal.Signals}
 
 
-class SignalCounter(ProbeCollector):
+class SignalCounter(ProbeRecorder):
     tags = ("signals",)
     probe = "signals.bt"
     keys_per_process = 5
     totals = {"@sent": "@all_sent", "@received": "@all_sent"}  # noqa: RUF012
 
-    def interpret(self, maps: Maps) -> Found:
-        load = self.recording.capture.load
+    def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
+        load = window.load
         notifiers_listen = load is not None and (load.clients_listen or load.round_trips is not None)
-        return [count_signals(maps, self.recording.role, notifiers_listen=notifiers_listen)]
+        return [count_signals(maps, window.role, notifiers_listen=notifiers_listen)]
 
 
 def count_signals(maps: Maps, role_of: Callable[[int], Role], *, notifiers_listen: bool = False) -> Signals:

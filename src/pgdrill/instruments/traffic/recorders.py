@@ -4,11 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import ClassVar
 
-from pgdrill.capture.bpftrace import ProbeCollector
+from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.probe_output import Maps, check_maps, read_maps, restore_bytes
+from pgdrill.capture.recorder import ClosedWindow, Recorded, Setup
 from pgdrill.capture.tracer import Died
+from pgdrill.instruments.traffic.readings import ChannelCount, Deliveries, Traffic
 from pgdrill.postgres.servers.names import NameMasker
-from pgdrill.runs.schema import ChannelCount, Deliveries, Notice, Traffic
+from pgdrill.runs.schema import Notice, Role
 from pgdrill.system.process import wait_until
 
 OTHER_CHANNELS = "(other channels)"
@@ -17,64 +19,101 @@ _REPORT_SECONDS = 30
 _END = b'\n{"type": "printf", "data": "End of window.'  # at a line's start, where no channel's name can put it
 _MOST_CHANNELS, _MOST_EACH = 200, 8
 
+_REPEATS = Notice(
+    "repeated-notifies",
+    "Some transactions call NOTIFY several times. Figures are per call, and PostgreSQL sends fewer notifications than "
+    "that if a transaction repeats a channel and payload.",
+)
 ToSql = Callable[[int], int]
+"""Turns a pid as the host has it into the pid that SQL shows."""
 
 
-class Tap(ProbeCollector):
+class StandingProbe(ProbeRecorder):
+    """Its probe prints and clears its maps at the end of each window, so `read` may be called after every one."""
+
     keys_per_process = 4
-    affordable: ClassVar[int]
-    """Events a second, of about 2 us each. With more it is attached only for part of each round."""
-    _taken = 0
+    max_events_a_second: ClassVar[int]
+    """An event costs about 2 us. With more of them, the probe is attached only for part of each round."""
 
-    def events(self, maps: Maps) -> int:
+    def __init__(self, setup: Setup, to_sql: ToSql, mask: NameMasker) -> None:
+        super().__init__(setup)
+        self._to_sql, self._mask = to_sql, mask
+        self._bytes_read = 0
+        self.is_expensive = False
+        self.roles: dict[int, Role] = {}  # Like `is_expensive`, this is of the last window. Its pids are the host's.
+
+    def event_count(self, maps: Maps) -> int:
         raise NotImplementedError
 
-    def take(self) -> tuple[Maps, list[Notice]]:
-        """What the window that has just closed held."""
-
-        def news() -> bytes:
-            self.check()
-            with self._tracer.output.open("rb") as output:
-                output.seek(self._taken)
-                return output.read()
-
-        if not wait_until(lambda: _END in news(), _REPORT_SECONDS, 0.02):
+    def read(self, window: ClosedWindow) -> Recorded:
+        assert window.load
+        if not wait_until(lambda: _END in self._new_output(), _REPORT_SECONDS, 0.02):
             raise Died(f"{self._tracer.name} wrote nothing within {_REPORT_SECONDS} s; is the disk full?")
-        text = news().partition(_END)[0]
-        self._taken += len(text) + len(_END)
-        maps = read_maps(restore_bytes(text).decode(errors="surrogateescape"))
-        return maps, check_maps(maps, self._path.name, self._keys, {})
+        output = self._new_output().partition(_END)[0]
+        self._bytes_read += len(output) + len(_END)
+        maps = read_maps(restore_bytes(output).decode(errors="surrogateescape"))
+        self.is_expensive = self.event_count(maps) > self.max_events_a_second * window.load.seconds
+        yield from check_maps(maps, self._path.name, self._keys, {})
+        yield from self.interpret(maps, window)
+
+    def _new_output(self) -> bytes:
+        self.check()
+        with self._tracer.output.open("rb") as output:
+            output.seek(self._bytes_read)
+            return output.read()
 
 
-class NotifyTap(Tap):
+class NotifyProbe(StandingProbe):
     tags = ("notifications",)
     probe = "notifies.bt"
-    affordable = 20_000
+    max_events_a_second = 20_000
+    notifies = 0  # the calls of NOTIFY in the last window
+    has_repeats = False  # whether a transaction in it called NOTIFY more than once
 
-    def events(self, maps: Maps) -> int:
+    def event_count(self, maps: Maps) -> int:
         calls = sum(sum(maps.entries(name).values()) for name in ("@listens", "@relistens", "@cleared"))
         return maps.scalar("@all_notifies") + maps.scalar("@all_writes") + calls
 
+    def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
+        traffic = read_traffic(maps, self._to_sql, self._mask)
+        self.roles = _roles_in(maps, "@notifies", "notifier") | _roles_in(maps, "@listens", "listener")
+        self.notifies = maps.scalar("@all_notifies")
+        self.has_repeats = max(traffic.largest.values(), default=0) > 1
+        return [traffic, _REPEATS] if self.has_repeats else [traffic]
 
-class DeliveryTap(Tap):
+
+class DeliveryProbe(StandingProbe):
     tags = ("deliveries",)
     probe = "deliveries.bt"
-    affordable = 4000
+    max_events_a_second = 4000
 
-    def events(self, maps: Maps) -> int:
+    def event_count(self, maps: Maps) -> int:
         return maps.scalar("@all_deliveries")
 
+    def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
+        self.roles = _roles_in(maps, "@delivered_on", "listener")
+        return [read_deliveries(maps, self._to_sql, self._mask)]
 
-class ListenerTap(Tap):
-    """For a server whose own list of listeners cannot be read."""
+
+class ListenerProbe(StandingProbe):
+    """Finds the listeners of a server whose own list of them cannot be read."""
 
     tags = ("listeners",)
     probe = "sessions.bt"
     keys_per_process = 2
-    affordable = 4000
+    max_events_a_second = 4000
 
-    def events(self, maps: Maps) -> int:
+    def event_count(self, maps: Maps) -> int:
         return maps.scalar("@all_wakeups")
+
+    def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
+        self.roles = _roles_in(maps, "@listeners", "listener")
+        return []
+
+
+def _roles_in(maps: Maps, map_name: str, role: Role) -> dict[int, Role]:
+    """Give a role to each pid that begins a key of the map."""
+    return {int(key.partition(",")[0]): role for key in maps.entries(map_name)}
 
 
 def read_traffic(maps: Maps, to_sql: ToSql, name: NameMasker) -> Traffic:

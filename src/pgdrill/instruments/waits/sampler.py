@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 
 import psycopg
 
+from pgdrill.instruments.waits.readings import WaitCount, WaitSample
 from pgdrill.postgres.servers.guarded_sql import TOO_BUSY, Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
-from pgdrill.runs.schema import Role, WaitCount, WaitSample
+from pgdrill.runs.schema import Role
 
 COMMIT_LOCK_EVENT = "Lock/object"
 MAX_BUFFERED_SAMPLES = 300

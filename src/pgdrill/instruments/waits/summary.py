@@ -4,26 +4,37 @@ import statistics
 from collections import Counter
 from dataclasses import replace
 
+from msgspec import Struct
 from msgspec.structs import astuple
 
+from pgdrill.instruments.cpu.readings import OffCpuProfile
 from pgdrill.instruments.evidence import Evidence, quotient
-from pgdrill.instruments.result import Waits, WaitShare
-from pgdrill.instruments.spread import spread
-from pgdrill.runs.schema import (
-    Capture,
-    CommitLock,
-    Load,
-    LockTime,
-    OffCpuProfile,
-    Role,
-    RunQueue,
-    Signals,
-    WaitEvents,
-    WaitSample,
-)
+from pgdrill.instruments.result import ResultPart
+from pgdrill.instruments.signals.readings import Signals
+from pgdrill.instruments.spread import Spread, spread
+from pgdrill.instruments.waits.readings import CommitLock, LockTime, RunQueue, WaitEvents, WaitSample
+from pgdrill.runs.schema import Capture, Load, Role
 
 
-def waits(evidence: Evidence) -> Waits:
+class WaitShare(Struct, kw_only=True):
+    role: Role
+    event: str
+    sessions: float  # on average
+
+
+class Waits(Struct, kw_only=True):
+    events: list[WaitShare] | None = None
+    lock_waiters: float | None = None  # sessions waiting for the commit lock, on average
+    lock_wait: Spread | None = None
+    lock_hold: Spread | None = None
+    run_queue: Spread | None = None
+    lock_handoff: Spread | None = None
+    lock_time: LockTime | None = None
+    lock_handoff_kills: float | None = None  # per NOTIFY, to hand on the commit lock and no other
+    lock_pass: str = "waits"  # the key in `Result.passes` of the window that timed the commit lock
+
+
+def _waits(evidence: Evidence) -> Waits:
     lock_pass, timed = commit_lock_readings(evidence)
     locks = [lock for lock, _ in timed]
     times = [astuple(lock.time) for lock in locks if lock.time]
@@ -52,6 +63,9 @@ def waits(evidence: Evidence) -> Waits:
     return result
 
 
+WAITS = ResultPart("waits", _waits)
+
+
 def commit_lock_readings(evidence: Evidence) -> tuple[str, list[tuple[CommitLock, Load]]]:
     """With their key in `Result.passes`. Older runs timed it beside other probes, whose cost is then in the times."""
     alone = replace(evidence, captures=list(filter(times_the_lock_alone, evidence.captures)))
@@ -65,14 +79,15 @@ def times_the_lock_alone(capture: Capture) -> bool:
 
 
 def wait_samples(evidence: Evidence) -> list[WaitSample]:
-    """The looks that fell under load. In a scenario, that is when all of its clients were connected."""
-    if evidence.live:
-        return evidence.live.samples
+    """Return the samples in order of time. Those from before a scenario's clients had all connected are left out."""
     samples = []
-    for events, load in evidence.readings(WaitEvents):
-        full = [sample for sample in events.samples if _notifiers(sample) >= (load.clients or 0)]
-        samples += full or events.samples
-    return samples
+    for capture in evidence.captures:
+        for events in capture.readings_of(WaitEvents):
+            under_load = [
+                sample for sample in events.samples if _notifiers(sample) >= evidence.expected_clients(capture)
+            ]
+            samples += under_load or events.samples
+    return sorted(samples, key=lambda sample: sample.at)
 
 
 def _notifiers(sample: WaitSample) -> int:

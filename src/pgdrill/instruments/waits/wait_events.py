@@ -4,16 +4,17 @@ import contextlib
 
 import psycopg
 
-from pgdrill.capture.recorder import Collector, Found
+from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder
 from pgdrill.errors import Unavailable
+from pgdrill.instruments.waits.readings import WaitEvents
 from pgdrill.instruments.waits.sampler import MAX_BUFFERED_SAMPLES, ActivitySampler, SamplerThread
 from pgdrill.postgres.servers.guarded_sql import GuardedCursor
-from pgdrill.runs.schema import Notice, WaitEvents
+from pgdrill.runs.schema import Notice
 
 _SHORTEST_INTERVAL = 0.04
 
 
-class WaitSampler(Collector):
+class WaitSampler(Recorder):
     tags = ("wait-events",)
 
     def launch(self) -> None:
@@ -23,7 +24,7 @@ class WaitSampler(Collector):
             raise Unavailable(f"cannot open a session to sample wait events: {_first_line(error)}") from error
         session.cursor_factory = GuardedCursor
         self._lookout = SamplerThread(
-            ActivitySampler(session), max(_SHORTEST_INTERVAL, self.recording.seconds / MAX_BUFFERED_SAMPLES)
+            ActivitySampler(session), max(_SHORTEST_INTERVAL, self.setup.seconds / MAX_BUFFERED_SAMPLES)
         )
 
     def begin(self) -> None:
@@ -32,9 +33,9 @@ class WaitSampler(Collector):
     def end(self) -> None:
         self._lookout.over.set()
 
-    def read(self) -> Found:
+    def read(self, window: ClosedWindow) -> Recorded:
         self.resources.close()  # waits for the last look
-        samples, failure = self._lookout.take(self.recording.role), self._lookout.failure
+        samples, failure = self._lookout.take(window.role), self._lookout.failure
         cause = _first_line(failure) if failure else "the server did not answer in time"
         if not samples:
             raise Unavailable(f"no wait events were sampled: {cause}")

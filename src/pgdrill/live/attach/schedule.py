@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pgdrill.instruments.passes import parse_passes
+from pgdrill.instruments.registry import parse_passes
 
 LIGHT_PASSES = ("timing", "profile", "signals")
 

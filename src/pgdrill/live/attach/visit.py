@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import psycopg
@@ -12,7 +11,7 @@ from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.instruments.host.machine import describe_host
 from pgdrill.instruments.sessions.tracker import SessionTracker
 from pgdrill.instruments.waits.sampler import SamplerThread
-from pgdrill.live.attach.observer import CELL, Observer
+from pgdrill.live.attach.server import CELL, LiveServer
 from pgdrill.postgres.servers import describe
 from pgdrill.postgres.servers.guarded_sql import TOO_BUSY, Session
 from pgdrill.postgres.servers.locate import find_postmaster, find_postmaster_again, verify_postmaster
@@ -28,17 +27,10 @@ class ServerLost(PgdrillError):
     pass
 
 
-@dataclass(frozen=True)
-class Visit:
-    observer: Observer
-    manifest: Manifest
-    """All that can be said without running a tool."""
-
-
 @contextlib.contextmanager
 def visit(
     login: Login, pid: int | None, name: NameMasker, look_interval: float, queue_interval: float, *, again: bool = False
-) -> Iterator[Visit]:
+) -> Iterator[LiveServer]:
     """`again` says that the server may have been restarted since `pid` was given."""
     with contextlib.closing(login.connect()) as session, server_errors():
         target, manifest = _meet(login, session, pid, again)
@@ -49,7 +41,7 @@ def visit(
             tracker, look_interval, queue_interval=queue_interval, per_session=_SECONDS_PER_SESSION
         )
         with sampler_thread.running():
-            yield Visit(Observer(target, tracker, sampler_thread), manifest)
+            yield LiveServer(target, manifest, tracker, sampler_thread)
 
 
 @contextlib.contextmanager

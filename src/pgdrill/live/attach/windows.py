@@ -5,26 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from pgdrill.capture.engine import Window
+from pgdrill.capture.window import Window
 from pgdrill.instruments.cpu.on_cpu import FREQUENCY, CpuProfiler
-from pgdrill.instruments.passes import windows_of
-from pgdrill.instruments.syscalls.wakeups import WakeupCounter
+from pgdrill.instruments.registry import windows_of
+from pgdrill.instruments.syscalls.wakeups import WAKEUPS_WINDOW, WakeupCounter
 from pgdrill.instruments.waits.wait_events import WaitSampler
-from pgdrill.live.attach.observer import Observer
 from pgdrill.live.attach.schedule import Schedule
+from pgdrill.live.attach.server import LiveServer
 
-HEAVY_PASSES = {
-    "syscalls": "traces every system call and context switch",
-    "waits": "takes a stack each time that a backend sleeps",
-    "locks": "stops at every LWLock",
-    "journey": "stops at every commit and delivery",
-}
 MOST_CALLS = 20_000
 """A second, of a function that `--probe` names. That many cost about a tenth of a core."""
 PROFILE_MEMORY = 64 << 20
 """The most bytes that perf's buffers pin, for all CPUs together."""
-UNTRACED = Window("timing", "timing", ())
-SURVEY = Window("survey", "survey", ())
+UNTRACED = Window("timing", pass_name="timing")
+SURVEY = Window("survey", pass_name="survey")
 """The first of a round, in which the taps show what the load is and whether they can be afforded."""
 
 _TAKEN_OTHERWISE = (WakeupCounter, WaitSampler)  # in a window of its own, and all the time
@@ -41,25 +35,25 @@ def tags_of(pass_name: str) -> list[str]:
 
 
 def traced_windows(
-    passes: Sequence[str], observer: Observer, schedule: Schedule, functions: Sequence[Window] = ()
+    passes: Sequence[str], server: LiveServer, schedule: Schedule, functions: Sequence[Window] = ()
 ) -> Iterator[tuple[Window, float]]:
     """Each with its length, which is chosen only when its turn comes."""
     yield SURVEY, _SURVEY_SECONDS
     if {"signals", "syscalls"}.intersection(passes):
-        yield Window("wakeups", "wakeups", (WakeupCounter,)), schedule.traced(_SURVEY_SECONDS, observer.rate)
+        yield replace(WAKEUPS_WINDOW, pass_name="wakeups"), schedule.traced(_SURVEY_SECONDS, server.notifies_per_second)
     windows = _without_those_taken_otherwise(passes)
     for window in sorted(windows, key=lambda window: window.pass_name != "signals"):
         usual = _PROFILE_SECONDS if window.pass_name == "profile" else _COUNTING_SECONDS
-        seconds = schedule.traced(usual, observer.rate)
+        seconds = schedule.traced(usual, server.notifies_per_second)
         frequency = min(FREQUENCY, int(_PROFILE_SAMPLES / seconds / (os.cpu_count() or 1)) | 1)
         sparing = partial(CpuProfiler, max_frequency=frequency, max_memory=PROFILE_MEMORY)
-        collectors = tuple(sparing if make is CpuProfiler else make for make in window.collectors)
-        yield replace(window, collectors=collectors), seconds
+        recorders = tuple(sparing if make is CpuProfiler else make for make in window.recorders)
+        yield replace(window, recorders=recorders), seconds
     for window in functions:
-        yield window, schedule.traced(_COUNTING_SECONDS, observer.rate)
+        yield window, schedule.traced(_COUNTING_SECONDS, server.notifies_per_second)
 
 
 def _without_those_taken_otherwise(passes: Sequence[str]) -> Iterator[Window]:
     for window in windows_of(passes):
-        if wanted := tuple(make for make in window.collectors if make not in _TAKEN_OTHERWISE):
-            yield replace(window, collectors=wanted)
+        if wanted := tuple(make for make in window.recorders if make not in _TAKEN_OTHERWISE):
+            yield replace(window, recorders=wanted)

@@ -3,22 +3,21 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from pgdrill.instruments.evidence import Evidence
-from pgdrill.instruments.result import Finding, Result
-from pgdrill.live.evidence.sessions import SessionHistory, by_party
-from pgdrill.live.evidence.traffic import counted
-from pgdrill.live.evidence.view import Observed
-from pgdrill.live.wording import finding, heard_channels, parties
-from pgdrill.runs.schema import Traffic
+from pgdrill.instruments.findings import make_finding
+from pgdrill.instruments.result import Finding
+from pgdrill.instruments.traffic.readings import Traffic
+from pgdrill.live.activity.sessions import SessionHistory, by_party
+from pgdrill.live.activity.traffic import counted
+from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.results import LiveResult
+from pgdrill.live.wording import attribute, heard_channels, parties
 
 RANK = 45
 _NOTED, _HARMFUL = 5, 50  # sessions that start to listen, a second
 _FEWEST_SEEN = 6
 
 
-def find(result: Result, evidence: Evidence) -> Finding | None:
-    if not (live := evidence.live):
-        return None
+def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     sessions, rate = live.sessions.values(), live.view.rates.listens_per_second
     if rate is None:
         guilty = [one for one in sessions if one.tallies["listens"] and one.tallies["unlistens"]]
@@ -37,19 +36,17 @@ def find(result: Result, evidence: Evidence) -> Finding | None:
             return None
         fact, harm = f"Sessions start to listen {rate:,.0f} times a second", rate >= _HARMFUL
     guilty = [one for group in sorted(by_party(guilty).values(), key=len, reverse=True) for one in group]
-    return finding(
+    finding = make_finding(
         "listen-churn",
         "warning" if harm else "info",
         f"{fact}{f', from {parties(guilty)}' if guilty else ''}. A session's first LISTEN and last UNLISTEN each "
         "take the queue's lock, which every NOTIFY needs, and whatever is sent between them is missed.",
         "LISTEN once, on one connection that stays, and pass the messages on within the application.",
-        when=(live.view.start, live.view.end),
-        sessions=guilty,
-        channels=heard_channels(guilty),
     )
+    return attribute(finding, live.span, guilty, heard_channels(guilty))
 
 
-def _starts(live: Observed) -> Counter[int]:
+def _starts(live: LiveEvidence) -> Counter[int]:
     """By pid, how often a session went from no channel to some. Those that do so once and stay are a pool filling."""
     starts: Counter[int] = Counter()
     once = set()
@@ -72,11 +69,11 @@ def _starts(live: Observed) -> Counter[int]:
     return starts
 
 
-def _is_there_at_the_end(session: SessionHistory, live: Observed) -> bool:
+def _is_there_at_the_end(session: SessionHistory, live: LiveEvidence) -> bool:
     return session.last >= max(capture.end or 0 for capture in live.captures[-2:])
 
 
-def _keeps_a_channel(party: Sequence[SessionHistory], live: Observed) -> bool:
+def _keeps_a_channel(party: Sequence[SessionHistory], live: LiveEvidence) -> bool:
     """Whether its sessions stay in the server's list of listeners, whatever other channels they take and drop."""
     recorded = all(traffic.relistens is not None for traffic in counted(live.captures, Traffic).readings)
     left = any(session.tallies["stopped"] or session.unlistened_all for session in party)

@@ -1,10 +1,12 @@
 """Notifications are sent that nobody receives, and still take the commit lock."""
 
-from pgdrill.instruments.evidence import Evidence
-from pgdrill.instruments.result import Finding, Result
-from pgdrill.live.evidence.lock_causes import contenders, stormers
-from pgdrill.live.evidence.unheard import unheard_channels
-from pgdrill.live.wording import finding, main_channels, on_channels, parties
+from pgdrill.instruments.findings import make_finding
+from pgdrill.instruments.result import Finding
+from pgdrill.live.causes.lock_causes import contenders, stormers
+from pgdrill.live.causes.unheard import unheard_channels
+from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.results import LiveResult
+from pgdrill.live.wording import attribute, main_channels, on_channels, parties
 
 RANK = 35
 _FIX = (
@@ -13,14 +15,13 @@ _FIX = (
 )
 
 
-def find(result: Result, evidence: Evidence) -> Finding | None:
-    if not (live := evidence.live):
-        return None
+def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     guilty = [*contenders(live), *stormers(live)] if live.view.pileups else []
-    unheard, when = unheard_channels(live), (live.view.start, live.view.end)
+    unheard, when = unheard_channels(live), live.span
     if guilty and not unheard and live.view.all_listeners_known and not result.listeners:
         problem = f"No session of this server listens, yet {parties(guilty)} queue to notify."
-        return finding("nobody-listens", "warning", problem, _FIX, when=when, sessions=guilty)
+        finding = make_finding("nobody-listens", "warning", problem, _FIX)
+        return attribute(finding, when, guilty)
     harmful = [channel for channel in main_channels(guilty) if channel in unheard]
     if not (channels := harmful or unheard):
         return None
@@ -29,6 +30,5 @@ def find(result: Result, evidence: Evidence) -> Finding | None:
     problem = f"Nobody listens{on_channels(channels)}, where NOTIFY is called {rate:,.{int(rate < 10)}f} times a second"
     problem += f" by {parties(senders)}." if senders else "."
     fix = _FIX if harmful else "No session waits because of it, so it does no harm at this rate."
-    return finding(
-        "nobody-listens", "warning" if harmful else "info", problem, fix, when=when, sessions=senders, channels=channels
-    )
+    finding = make_finding("nobody-listens", "warning" if harmful else "info", problem, fix)
+    return attribute(finding, when, senders, channels)

@@ -1,9 +1,11 @@
 """One transaction notifies thousands of times, and writes all of that to the queue under the commit lock."""
 
-from pgdrill.instruments.evidence import Evidence
-from pgdrill.instruments.result import Finding, Result
-from pgdrill.live.evidence.lock_causes import held_by, stormers
-from pgdrill.live.wording import finding, main_channels, on_channels, parties
+from pgdrill.instruments.findings import make_finding
+from pgdrill.instruments.result import Finding
+from pgdrill.live.causes.lock_causes import held_by, stormers
+from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.results import LiveResult
+from pgdrill.live.wording import attribute, main_channels, on_channels, parties
 
 RANK = 25
 _HARMFUL = 10_000  # calls in a transaction, which hold the lock for some milliseconds
@@ -14,8 +16,8 @@ _FIX = (
 )
 
 
-def find(result: Result, evidence: Evidence) -> Finding | None:
-    if not ((live := evidence.live) and (guilty := stormers(live))):
+def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
+    if not (guilty := stormers(live)):
         return None
     channels, largest, held = main_channels(guilty), guilty[0].largest, held_by(guilty, live)
     if largest:
@@ -31,12 +33,5 @@ def find(result: Result, evidence: Evidence) -> Finding | None:
     rate = sum(one.notifies_per_second or 0 for one in result.channels if one.name in channels)
     harm = len(held) > 1 or largest >= _HARMFUL or rate >= _HARMFUL_RATE
     times = [time for one in guilty for time in one.storm_times] + [look.at for look in held]
-    return finding(
-        "notify-storm",
-        "warning" if harm else "info",
-        problem,
-        _FIX,
-        when=(min(times), max(times)),
-        sessions=guilty,
-        channels=channels,
-    )
+    finding = make_finding("notify-storm", "warning" if harm else "info", problem, _FIX)
+    return attribute(finding, (min(times), max(times)), guilty, channels)

@@ -2,18 +2,20 @@
 
 from datetime import timedelta
 
-from pgdrill.instruments.evidence import Evidence
-from pgdrill.instruments.result import Finding, Result, Severity
-from pgdrill.live.evidence.listener_states import state_of
-from pgdrill.live.wording import finding, heard_channels, parties
+from pgdrill.instruments.findings import make_finding
+from pgdrill.instruments.result import Finding, Severity
+from pgdrill.live.causes.listener_states import state_of
+from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.results import LiveResult
+from pgdrill.live.wording import attribute, heard_channels, parties
 
 RANK = 80
 _ALARMING = 0.5  # from here on PostgreSQL itself warns
 _HOUR, _DAY = 3600, 86400
 
 
-def find(result: Result, evidence: Evidence) -> Finding | None:
-    if not ((live := evidence.live) and (queue := live.view.queue) and (queue.growth or queue.last >= _ALARMING)):
+def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
+    if not ((queue := live.view.queue) and (queue.growth or queue.last >= _ALARMING)):
         return None
     problem, left = f"The notification queue is {queue.last:.4%} full", queue.seconds_to_full
     if left is not None:
@@ -27,13 +29,11 @@ def find(result: Result, evidence: Evidence) -> Finding | None:
     elif left is not None and left < _DAY and (guilty or (queue.held_back and "busy" not in states.values())):
         severity = "warning"
     fix = f"That is {parties(guilty)}:" if guilty else "Find that session, and"
-    return finding(
+    finding = make_finding(
         "queue-filling",
         severity,
         f"{problem}. Once it is full, every commit that notifies fails. It keeps whatever its slowest listener has not "
         "read.",
         f"{fix} end its transaction or have its client read.",
-        when=(live.view.start, live.view.end),
-        sessions=guilty,
-        channels=heard_channels(guilty),
     )
+    return attribute(finding, live.span, guilty, heard_channels(guilty))

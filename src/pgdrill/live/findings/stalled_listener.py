@@ -1,10 +1,13 @@
 """A listener of a live server does not read the queue at all: it is in a transaction, or blocked on its client."""
 
-from pgdrill.instruments.evidence import Evidence
-from pgdrill.instruments.result import Finding, Result, Severity
-from pgdrill.live.evidence.listener_states import in_state, is_kept_waiting, state_of
-from pgdrill.live.evidence.sessions import BLOCKED, SessionHistory
-from pgdrill.live.wording import application, backlog, finding, heard_channels, some
+from pgdrill.instruments.findings import make_finding
+from pgdrill.instruments.result import Finding, Severity
+from pgdrill.instruments.waits.readings import BLOCKED
+from pgdrill.live.activity.sessions import SessionHistory
+from pgdrill.live.causes.listener_states import in_state, is_kept_waiting, state_of
+from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.results import LiveResult
+from pgdrill.live.wording import application, attribute, backlog, heard_channels, some
 from pgdrill.postgres.versions import TRANSACTION_TIMEOUT_FROM
 
 RANK = 10
@@ -12,9 +15,7 @@ _CRITICAL_SECONDS = 300
 _FEW_STATEMENTS = 2  # A session that has run more while it was watched keeps working within its transaction.
 
 
-def find(result: Result, evidence: Evidence) -> Finding | None:
-    if not (live := evidence.live):
-        return None
+def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     queue = live.view.queue
     if guilty := in_state(live, "stalled"):
         problem = f"{'A listener is' if len(guilty) == 1 else 'Listeners are'} stalled: {_named(guilty)}."
@@ -30,15 +31,15 @@ def find(result: Result, evidence: Evidence) -> Finding | None:
         return None
     seconds = max(one.stuck.seconds for one in guilty if one.stuck)
     severity: Severity = "info" if not harm else "critical" if seconds >= _CRITICAL_SECONDS else "warning"
-    fixes = ", or ".join(dict.fromkeys(_fix(session, evidence.build.major) for session in guilty))
-    return finding(
+    fixes = ", or ".join(dict.fromkeys(_fix(session, live.build.major) for session in guilty))
+    finding = make_finding(
         "stalled-listener",
         severity,
         f"{problem} Such a listener gets no notification, and the queue keeps all that it has not read.",
         f"{fixes[0].upper()}{fixes[1:]}. As a last resort, use pg_terminate_backend().",
-        when=(live.view.end and live.view.end - seconds, live.view.end),
-        sessions=guilty,
-        channels=heard_channels(guilty),
+    )
+    return attribute(
+        finding, (live.view.end and live.view.end - seconds, live.view.end), guilty, heard_channels(guilty)
     )
 
 

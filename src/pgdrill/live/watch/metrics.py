@@ -3,8 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from prometheus_client import (
@@ -17,26 +16,32 @@ from prometheus_client import (
 )
 
 from pgdrill.errors import PgdrillError, UsageError
+from pgdrill.live.summary import LiveSummary
 from pgdrill.runs.files import write_file
 
-_GAUGES = {
-    "commit_lock_waiters": "The most sessions that waited for NOTIFY's commit lock in one of the last samples.",
-    "queue_usage_ratio": "How full the notification queue is.",
-    "listeners": "Sessions that are known to listen.",
-    "listener_late_seconds": "The greatest age of a listener's place in the queue.",
-    "commits_per_second": "Transactions that wrote or notified.",
-    "sees_all_sessions": "Whether the database role may see what other roles' sessions do.",
+
+def _sees_all_sessions(summary: LiveSummary) -> bool:
+    return all(notice.id != "hidden-sessions" for notice in summary.warnings)
+
+
+_GAUGES: dict[str, tuple[str, Callable[[LiveSummary], float | None]]] = {
+    "commit_lock_waiters": (
+        "The most sessions that waited for NOTIFY's commit lock in one of the last samples.",
+        lambda summary: summary.figures.peak_lock_waiters,
+    ),
+    "queue_usage_ratio": (
+        "How full the notification queue is.",
+        lambda summary: summary.view.queue.last if summary.view.queue else None,
+    ),
+    "listeners": ("Sessions that are known to listen.", lambda summary: summary.figures.listeners),
+    "listener_late_seconds": (
+        "The greatest age of a listener's place in the queue.",
+        lambda summary: summary.figures.max_late_seconds,
+    ),
+    "commits_per_second": ("Transactions that wrote or notified.", lambda summary: summary.figures.commits_per_second),
+    "sees_all_sessions": ("Whether the database role may see what other roles' sessions do.", _sees_all_sessions),
 }
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """What analysis makes of the last windows."""
-
-    findings: Mapping[str, str]
-    """Severities by id, the worst first."""
-    figures: Mapping[str, float | None]
-    """By the names of the gauges."""
+"""The help text of each gauge, and how its value is read."""
 
 
 class Metrics:
@@ -46,22 +51,23 @@ class Metrics:
         self._registry = registry = CollectorRegistry()
         self._up = Gauge("pgdrill_up", "Whether the server answers.", registry=registry)
         self._updated = Gauge("pgdrill_updated_timestamp_seconds", "When these metrics were made.", registry=registry)
-        self._gauges = {name: Gauge(f"pgdrill_{name}", text, registry=registry) for name, text in _GAUGES.items()}
+        self._gauges = {name: Gauge(f"pgdrill_{name}", text, registry=registry) for name, (text, _) in _GAUGES.items()}
         self._findings = Gauge("pgdrill_finding", "1 while a finding holds.", ["id", "severity"], registry=registry)
         self.incidents = Counter("pgdrill_incidents", "Run folders written.", registry=registry)
         self.traced_seconds = Counter("pgdrill_traced_seconds", "Time spent tracing incidents.", registry=registry)
         self.failures = Counter("pgdrill_record_failures", "Incidents that could not be written.", registry=registry)
 
-    def publish(self, verdict: Verdict | None) -> None:
+    def publish(self, summary: LiveSummary | None) -> None:
         """With None, the server does not answer, and nothing is known of it."""
-        self._up.set(verdict is not None)
+        self._up.set(summary is not None)
         self._updated.set(time.time())
-        for name, gauge in self._gauges.items():
-            value = verdict.figures[name] if verdict else None
-            gauge.set(math.nan if value is None else value)
+        for name, (_, read) in _GAUGES.items():
+            value = read(summary) if summary else None
+            self._gauges[name].set(math.nan if value is None else value)
         self._findings.clear()
-        for finding_id, severity in verdict.findings.items() if verdict else ():
-            self._findings.labels(finding_id, severity).set(1)
+        if summary:
+            for finding in summary.result.findings:
+                self._findings.labels(finding.id, finding.severity).set(1)
         if self._file:
             write_file(self._file, generate_latest(self._registry))
 

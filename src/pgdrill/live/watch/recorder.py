@@ -7,22 +7,26 @@ import shutil
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pgdrill.capture.window import Window
 from pgdrill.errors import PgdrillError
-from pgdrill.live.attach.observer import CELL
+from pgdrill.instruments.sessions.readings import Sessions, StuckSessions
+from pgdrill.instruments.waits.readings import WaitEvents
 from pgdrill.live.attach.rounds import Rounds
 from pgdrill.live.attach.schedule import LIGHT_PASSES, Schedule
-from pgdrill.live.attach.visit import ServerLost, Visit, visit
+from pgdrill.live.attach.server import CELL, LiveServer
+from pgdrill.live.attach.visit import ServerLost, visit
+from pgdrill.live.summary import LiveSummary, summarize_live
 from pgdrill.live.watch.incidents import IncidentStore
-from pgdrill.live.watch.metrics import Metrics, Verdict
+from pgdrill.live.watch.metrics import Metrics
 from pgdrill.postgres.servers.login import Login
 from pgdrill.postgres.servers.names import NameMasker
 from pgdrill.runs.reader import MANIFEST, Run
-from pgdrill.runs.schema import Capture, Load, Measurement, Notice, Sessions, StuckSessions, WaitEvents
+from pgdrill.runs.schema import Capture, Load, Measurement, Notice
 from pgdrill.runs.writer import write_run
 from pgdrill.system import process, progress
 
@@ -35,24 +39,21 @@ _TRACE_SECONDS = 6
 _TRACE_EVERY = 300  # seconds: the budget
 _OVER_SECONDS = 60  # without a finding, before it counts as new again
 _RETRY_SECONDS, _REWRITE_SECONDS = 2, 15
+_HISTORY = Window("history", pass_name="history")
 _UNTRACED = Notice(
     "tracing-budget",
     f"This incident was not traced, since another was within the last {_TRACE_EVERY // 60} minutes.",
 )
 
-Judge = Callable[[Run], Verdict]
-"""Findings are the job of analysis, so the caller lends it."""
-
 
 @dataclass
-class Recorder:
+class FlightRecorder:
     login: Login
     pid: int | None
     name: NameMasker
     command: list[str]
     incidents: IncidentStore
     metrics: Metrics
-    judge: Judge
     _open: dict[str, float] = field(default_factory=dict)
     """Findings that have their incident, and when each last held."""
     _traced_at: float = -math.inf
@@ -66,10 +67,10 @@ class Recorder:
         self.incidents.prune()
         while time.monotonic() < deadline:
             try:
-                with visit(self.login, self.pid, self.name, LOOK_SECONDS, _QUEUE_SECONDS, again=met) as found:
+                with visit(self.login, self.pid, self.name, LOOK_SECONDS, _QUEUE_SECONDS, again=met) as server:
                     self._tell("server", f"Watching the server{' again' * met}")
                     met = True
-                    self._watch(found, deadline)
+                    self._watch(server, deadline)
             except (PgdrillError, OSError) as error:
                 if not met:
                     raise
@@ -77,33 +78,25 @@ class Recorder:
                 self._publish(None)
                 time.sleep(max(0, min(_RETRY_SECONDS, deadline - time.monotonic())))
 
-    def _watch(self, found: Visit, deadline: float) -> None:
+    def _watch(self, server: LiveServer, deadline: float) -> None:
         history: deque[Capture] = deque(maxlen=math.ceil(HISTORY_SECONDS / WINDOW_SECONDS) + _JUDGED_WINDOWS)
         while (left := deadline - time.monotonic()) > 0:
-            history.append(self._window(found, min(left, WINDOW_SECONDS)))
+            history.append(server.record_sql(_HISTORY, min(left, WINDOW_SECONDS)))
             last: dict[str, Measurement] = {str(n): one for n, one in enumerate(list(history)[-_JUDGED_WINDOWS:])}
-            verdict = self.judge(Run(Path(), found.manifest, last, []))
-            self._publish(verdict)
+            summary = summarize_live(Run(Path(), server.manifest, last, []))
+            self._publish(summary)
             now = time.monotonic()
             self._open = {name: at for name, at in self._open.items() if now - at < _OVER_SECONDS}
-            harmful = [name for name, severity in verdict.findings.items() if severity != "info"]
+            harmful = summary.result.harmful_findings
             if (new := [name for name in harmful if name not in self._open]) and now >= self._write_after:
-                harmful += self._record(found, history, new[0])
+                harmful += self._record(server, history, new[0])
                 new = new if time.monotonic() < self._write_after else []
             self._open |= {name: time.monotonic() for name in harmful if name not in new}
 
-    def _window(self, found: Visit, seconds: float) -> Capture:
-        capture = Capture(cell=CELL, pass_name="history", load=None, start=time.time())
-        found.observer.sampler_thread.over.wait(seconds)
-        found.observer.sampler_thread.raise_if_failed()
-        capture.load, capture.end = Load(seconds=seconds, transactions=None, notifications=None), time.time()
-        found.observer.add_looks(capture, seconds)
-        return capture
-
-    def _record(self, found: Visit, history: deque[Capture], finding_id: str) -> list[str]:
+    def _record(self, server: LiveServer, history: deque[Capture], finding_id: str) -> list[str]:
         """Returns the findings that the incident's folder holds, which tracing may have added to."""
         path, traced = self.incidents.new_path(finding_id), time.monotonic() - self._traced_at >= _TRACE_EVERY
-        manifest = copy.deepcopy(found.manifest)
+        manifest = copy.deepcopy(server.manifest)
         manifest.command = self.command
         manifest.started = datetime.fromtimestamp(history[0].start or 0, UTC).isoformat(timespec="seconds")
         manifest.warnings += [] if traced else [_UNTRACED]
@@ -116,9 +109,9 @@ class Recorder:
                 if traced:
                     with self._spending():
                         quiet = progress.Task("", _TRACE_SECONDS, lambda _: None)
-                        Rounds(found.observer, Schedule(_TRACE_SECONDS), LIGHT_PASSES, writer, quiet).take_all()
+                        Rounds(server, Schedule(_TRACE_SECONDS), LIGHT_PASSES, writer, quiet).take_all()
                 else:
-                    writer.add("history.after", self._window(found, WINDOW_SECONDS))
+                    writer.add("history.after", server.record_sql(_HISTORY, WINDOW_SECONDS))
         except (PgdrillError, OSError) as error:
             self._tell("incident", f"{finding_id} could not be recorded{' in full' * written}: {error}")
             self.metrics.failures.inc()
@@ -134,7 +127,7 @@ class Recorder:
             return []
         since = list(writer.run.measurements.values())[len(history) :]
         history.extend(_sql_part(one) for one in since if isinstance(one, Capture) and one.load)
-        return [name for name, severity in self.judge(writer.run).findings.items() if severity != "info"]
+        return summarize_live(writer.run).result.harmful_findings
 
     @contextlib.contextmanager
     def _spending(self) -> Iterator[None]:
@@ -162,9 +155,9 @@ class Recorder:
                     return time.monotonic() - max(0, time.time() - (path / MANIFEST).stat().st_mtime)
         return -math.inf
 
-    def _publish(self, verdict: Verdict | None) -> None:
+    def _publish(self, summary: LiveSummary | None) -> None:
         try:
-            self.metrics.publish(verdict)
+            self.metrics.publish(summary)
         except PgdrillError as error:
             self._tell("metrics", str(error))
 

@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 
-from pgdrill.instruments.result import Result
-from pgdrill.output.result_tables import WHO, spread_cells, spread_columns, who
+from pgdrill.benchmark.results import BenchmarkResult
+from pgdrill.instruments.tables import CELL_COLUMNS, cell_names, spread_cells, spread_columns
 from pgdrill.tables import Column, Table, Value
 
 
-def delivery(results: Sequence[Result]) -> Table:
+def delivery(results: Sequence[BenchmarkResult]) -> Table:
     columns = [
-        *WHO,
+        *CELL_COLUMNS,
         *(Column(key, key) for key in ("expected", "received", "backlog")),
         Column("drain_seconds", "drain\ns", ".3f"),
         Column("lost", "lost"),
         Column("duplicated", "dupl."),
     ]
     rows: list[list[Value]] = [
-        [*who(r), d.expected, d.received, d.backlog, d.drain_seconds, d.lost, d.duplicated]
+        [*cell_names(r), d.expected, d.received, d.backlog, d.drain_seconds, d.lost, d.duplicated]
         for r in results
         if (d := r.delivery).received is not None and (d.received or r.notifications_per_second)
     ]
@@ -24,28 +24,30 @@ def delivery(results: Sequence[Result]) -> Table:
     return Table("Delivery", columns, rows, [note])
 
 
-def ordering(results: Sequence[Result]) -> Table:
-    columns = [*WHO, *spread_columns("receipts"), Column("out_of_order", "out of\norder")]
+def ordering(results: Sequence[BenchmarkResult]) -> Table:
+    columns = [*CELL_COLUMNS, *spread_columns("receipts"), Column("out_of_order", "out of\norder")]
     rows: list[list[Value]] = [
-        [*who(r), *spread_cells(d.latency), d.out_of_order]
+        [*cell_names(r), *spread_cells(d.latency), d.out_of_order]
         for r in results
         if (d := r.delivery).latency and d.latency_from == "commit"
     ]
     return Table("From commit to receipt", columns, rows)
 
 
-def latency(results: Sequence[Result]) -> Table:
+def latency(results: Sequence[BenchmarkResult]) -> Table:
     rows: list[list[Value]] = [
-        [*who(r), *spread_cells(d.latency)]
+        [*cell_names(r), *spread_cells(d.latency)]
         for r in results
         if (d := r.delivery).latency and d.latency_from == "transaction start"
     ]
-    return Table("From the start of the sender's transaction to receipt", [*WHO, *spread_columns("receipts")], rows)
+    return Table(
+        "From the start of the sender's transaction to receipt", [*CELL_COLUMNS, *spread_columns("receipts")], rows
+    )
 
 
-def groups(results: Sequence[Result]) -> Table:
+def groups(results: Sequence[BenchmarkResult]) -> Table:
     columns = [
-        *WHO,
+        *CELL_COLUMNS,
         Column("group", "group"),
         Column("listeners", "size"),
         *(Column(key, key) for key in ("received", "lost")),
@@ -53,7 +55,7 @@ def groups(results: Sequence[Result]) -> Table:
     ]
     rows: list[list[Value]] = [
         [
-            *who(r),
+            *cell_names(r),
             group.name or "(no name)",
             group.listeners,
             group.received,

@@ -1,6 +1,6 @@
 """The tables and files of a throughput sweep."""
 
-from pgdrill.instruments.result import Runs, Step, Sweep
+from pgdrill.benchmark.studies.sweeps import Runs, Step, Sweep
 from pgdrill.output.chart import Chart
 from pgdrill.runs.names import file_stem
 from pgdrill.tables import Column, Table, Value, as_csv

@@ -1,17 +1,11 @@
 """The tables of verdicts: on throughput, and on CPU time and latencies."""
 
-from pgdrill.instruments.result import COSTS, Comparison, Metric
+from pgdrill.benchmark.metrics import COST_METRICS, get_metric
+from pgdrill.benchmark.results import Comparison
 from pgdrill.output.notices import comparison_notes
 from pgdrill.runs.names import workload_label
 from pgdrill.tables import Column, Table, Value
 
-METRIC_NAMES: dict[Metric, str] = {
-    "tps": "tps",
-    "cpu": "CPU time",
-    "latency": "latency",
-    "delivery_p50": "delivery p50",
-    "delivery_p99": "delivery p99",
-}
 METRIC_NOTE = "CPU time is per NOTIFY, or per transaction if none was sent. Latency is a transaction's mean."
 
 _INTERVAL = [Column(key, key, ".3f") for key in ("ratio", "low", "high")]
@@ -54,14 +48,14 @@ def cost_verdicts(comparisons: list[Comparison]) -> Table:
         [
             workload_label(one.scenario, one.params),
             one.other,
-            METRIC_NAMES[name],
+            get_metric(name).title,
             its.ratio,
             its.low,
             ">1000" if (its.high or 0) > 1000 else its.high,
             its.verdict,
         ]
         for one in comparisons
-        for name in COSTS
+        for name in COST_METRICS
         if (its := one.metrics.get(name))
     ]
     bases = ", ".join(dict.fromkeys(one.base for one in comparisons))

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter
 
+from pgdrill.instruments.journey.readings import STAGES
+from pgdrill.instruments.journey.summary import JOURNEY
 from pgdrill.instruments.result import Result
 from pgdrill.output.chart import Chart
 from pgdrill.output.charts.canvas import add_legend, canvas, label, save
 from pgdrill.runs.names import workload_label, workload_stem
-from pgdrill.runs.schema import STAGES
 
 _COLOURS = ("#8c8c8c", "#d55e00", "#e69f00", "#c9bc1f", "#cc79a7", "#0072b2", "#56b4e9", "#009e73", "#b9d6c3")
 _PANELS = {"mean_us": "mean", "typical_us": "a typical one (p50)", "slow_us": "a slow one (p99)"}
@@ -21,7 +22,7 @@ def journey_chart(results: Sequence[Result]) -> Chart:
     scenario, params = results[0].scenario, results[0].params
     title = f"{workload_label(scenario, params)}: a notification's journey"
     colours = dict(zip(STAGES, _COLOURS, strict=True))
-    journeys = {result.build: result.journey for result in results if result.journey}
+    journeys = {result.build: journey for result in results if (journey := result.part(JOURNEY))}
     with canvas(title, _NOTE, width=13, legend_rows=2) as figure:
         figure.subplots_adjust(left=0.11, right=0.96, hspace=1.1)
         for axes, (key, name) in zip(figure.subplots(len(_PANELS), 1), _PANELS.items(), strict=True):

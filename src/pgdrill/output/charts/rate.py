@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from pgdrill.instruments.result import Runs, Sweep
+from pgdrill.benchmark.studies.sweeps import Runs, Sweep
 from pgdrill.output.chart import Chart
 from pgdrill.output.charts.canvas import add_legend, canvas, label, save
 from pgdrill.output.charts.throughput import draw_lines, legend_rows

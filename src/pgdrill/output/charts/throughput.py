@@ -8,8 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from pgdrill.benchmark.studies.sweeps import as_number
-from pgdrill.instruments.result import Runs, Step, Sweep
+from pgdrill.benchmark.studies.sweeps import Runs, Step, Sweep, as_number
 from pgdrill.output.chart import Chart, build_colour
 from pgdrill.output.charts.canvas import add_legend, canvas, label, save
 

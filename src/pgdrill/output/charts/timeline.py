@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, DateFormatter, date2num
 from matplotlib.ticker import FuncFormatter
 
-from pgdrill.live.evidence.view import Timeline
+from pgdrill.live.activity.view import Timeline
 from pgdrill.output.chart import Chart, build_colour
 from pgdrill.output.charts.canvas import add_legend, canvas, save
 

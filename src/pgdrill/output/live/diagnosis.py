@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from pgdrill.instruments.result import Finding, Summary
+from pgdrill.instruments.result import Finding
 from pgdrill.live.before_after import BeforeAfter
-from pgdrill.runs.names import cell_label
+from pgdrill.live.summary import LiveSummary
 from pgdrill.tables import Column, Table, Value, markdown_text, paragraph
 
 
@@ -21,7 +21,7 @@ class Card:
 
     @property
     def problem(self) -> str:
-        return self.finding.text.removesuffix(self.finding.fix).rstrip()
+        return self.finding.problem
 
     @property
     def heading(self) -> str:
@@ -57,37 +57,13 @@ class Diagnosis:
         return "\n\n".join(blocks) + "\n"
 
 
-def diagnosis(summary: Summary) -> Diagnosis | None:
-    """None but for an attach."""
-    if not (answer := summary.answer):
-        return None
+def diagnosis(summary: LiveSummary) -> Diagnosis:
+    answer = summary.answer
     lists = {"Checked:": answer.checked, "Sessions wait for these instead:": answer.instead}
     if answer.checked and not answer.instead:
         lists["Sessions wait for these instead:"] = ["Nothing but their clients."]
-    cards = [Card(finding) for finding in summary.results[0].findings]
+    cards = [Card(finding) for finding in summary.result.findings]
     return Diagnosis(answer.text, answer.severity, {title: items for title, items in lists.items() if items}, cards)
-
-
-def findings_table(summary: Summary) -> Table:
-    keys = ["where", "severity", "id", "start", "end", "applications", "pids", "channels", "text"]
-    rows: list[list[Value]] = [
-        [
-            cell_label(result.cell),
-            one.severity,
-            one.id,
-            one.start or "",
-            one.end or "",
-            ", ".join(dict.fromkeys(who.application for who in one.sessions)),
-            " ".join(str(who.pid) for who in one.sessions),
-            ", ".join(one.channels),
-            one.text,
-        ]
-        for result in summary.results
-        for one in result.findings
-    ]
-    answer = summary.answer
-    notes = [answer.text, *answer.checked, *answer.instead] if answer else []
-    return Table("Findings", [Column(key, key) for key in keys], rows, notes)
 
 
 def before_after_tables(change: BeforeAfter) -> list[Table]:

@@ -1,6 +1,6 @@
 """The tables that only an attach has."""
 
-from pgdrill.live.evidence.view import Live, Queue
+from pgdrill.live.activity.view import Live, Queue
 from pgdrill.tables import Column, Table, Value
 
 _EVENT_COLUMNS = 3
@@ -8,10 +8,8 @@ _ROWS = 10
 _LISTENING = {True: "yes", False: "no", None: "unknown"}
 
 
-def live_tables(live: Live | None) -> list[Table]:
-    """Empty for a `collect` run. A table with nothing to show is left out."""
-    if live is None:
-        return []
+def live_tables(live: Live) -> list[Table]:
+    """A table with nothing to show is left out."""
     tables = [_over_time(live), _holders(live), *([_queue(live.queue)] if live.queue else []), _stuck(live)]
     return [table for table in tables if table.rows]
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from pgdrill.instruments.result import Summary
-from pgdrill.live.before_after import key_figures
-from pgdrill.live.evidence.traffic import Application, Channel, Listener
+from pgdrill.live.activity.traffic import Application, Channel, Listener
+from pgdrill.live.summary import LiveSummary
 from pgdrill.tables import Column, Table, Value
 
 _ROWS = 10
@@ -12,8 +11,8 @@ _NAMED = 2
 _FEW_SESSIONS = 0.05
 
 
-def load_table(summary: Summary) -> Table:
-    rows: list[list[Value]] = [[name, value] for name, value in key_figures(summary).items() if value is not None]
+def load_table(summary: LiveSummary) -> Table:
+    rows: list[list[Value]] = [[name, value] for name, value in summary.figures.labelled().items() if value is not None]
     note = "Commits are counted by transaction ids, so they are those that write or notify."
     return Table("The load", [Column("quantity", ""), Column("value", "")], rows, [note])
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from pgdrill.errors import Unavailable
 from pgdrill.instruments.cpu.cell_profiles import Views
-from pgdrill.instruments.result import Summary
 from pgdrill.output.profiles.diff_tables import diff_tables
 from pgdrill.output.profiles.flame_svg import diff_svg, flame_svg
 from pgdrill.output.profiles.tables import usual_drill_down
@@ -14,6 +13,7 @@ from pgdrill.profiles.diff.compare import Diff
 from pgdrill.profiles.readers.folded import write_folded
 from pgdrill.runs.names import cell_stem, workload_stem
 from pgdrill.runs.reader import Run
+from pgdrill.summaries import Summary
 from pgdrill.system.progress import warn
 from pgdrill.tables import Format, paragraph, write_tables
 

@@ -2,10 +2,10 @@
 
 import shlex
 
-from pgdrill.instruments.result import Summary
-from pgdrill.output.benchmark.host_tables import by_host, cpu_settings
-from pgdrill.output.notices import load_conditions
-from pgdrill.runs.schema import TRACED_PASSES, BuildInfo, Host, Manifest
+from pgdrill.instruments.registry import TRACED_PASSES
+from pgdrill.output.environment import by_host, cpu_settings, load_conditions
+from pgdrill.runs.schema import BuildInfo, Host, Manifest
+from pgdrill.summaries import Summary
 
 _UNKNOWN = "not known"
 

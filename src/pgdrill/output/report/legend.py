@@ -1,7 +1,7 @@
 """What the names on the page stand for."""
 
-from pgdrill.instruments.result import Summary
-from pgdrill.output.benchmark.host_tables import by_host
+from pgdrill.benchmark.summary import BenchmarkSummary
+from pgdrill.output.environment import by_host
 from pgdrill.runs.schema import BuildInfo, Manifest
 
 _PATCHES = {
@@ -19,10 +19,8 @@ _VERDICTS = {
 }
 
 
-def legend(manifest: Manifest, summary: Summary) -> dict[str, dict[str, str]]:
-    """Titled lists. A live server has nothing of the kind to explain."""
-    if manifest.kind != "collect":
-        return {}
+def legend(manifest: Manifest, summary: BenchmarkSummary) -> dict[str, dict[str, str]]:
+    """Titled lists."""
     builds = [build for its in by_host(manifest).values() for build in its.builds]
     groups = {
         "Builds": {

@@ -5,23 +5,26 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
-from pgdrill.instruments.result import Comparison, Estimate, Finding, Result, Summary
+from pgdrill.benchmark.results import Comparison
+from pgdrill.benchmark.summary import BenchmarkSummary
+from pgdrill.instruments.result import Estimate, Finding, Result
+from pgdrill.instruments.tables import common_unit
 from pgdrill.output.chart import build_colour
 from pgdrill.output.notices import withheld_notes
-from pgdrill.output.result_tables import common_unit, per_transaction, unit_costs
 from pgdrill.runs.names import cell_label, workload_label
 from pgdrill.runs.schema import Notice
+from pgdrill.summaries import Summary
 from pgdrill.tables import MISSING, Column, Table, Value, number
 
 _METHOD = "Builds are paired block by block, and the intervals hold for all of these comparisons at once."
 _THROUGHPUT = "tps, with its 95% interval"
 _BAR_CHARTS: dict[str, Callable[[Result], Estimate]] = {
     _THROUGHPUT: lambda result: result.tps,
-    "CPU time per NOTIFY (us)": lambda result: Estimate(unit_costs(result).cpu_us),
-    "kill() per NOTIFY": lambda result: Estimate(unit_costs(result).kill),
-    "System calls per NOTIFY": lambda result: Estimate(unit_costs(result).syscalls),
-    "Context switches per NOTIFY": lambda result: Estimate(unit_costs(result).context_switches),
-    "Wasted wake-ups per NOTIFY": lambda result: Estimate(unit_costs(result).wasted_wakeups),
+    "CPU time per NOTIFY (us)": lambda result: Estimate(result.unit_costs.cpu_us),
+    "kill() per NOTIFY": lambda result: Estimate(result.unit_costs.kill),
+    "System calls per NOTIFY": lambda result: Estimate(result.unit_costs.syscalls),
+    "Context switches per NOTIFY": lambda result: Estimate(result.unit_costs.context_switches),
+    "Wasted wake-ups per NOTIFY": lambda result: Estimate(result.unit_costs.wasted_wakeups),
 }
 
 
@@ -58,7 +61,7 @@ class Bar:
     span: Span | None
 
 
-def verdicts(summary: Summary) -> Verdicts | None:
+def verdicts(summary: BenchmarkSummary) -> Verdicts | None:
     comparisons = [one for one in summary.comparisons if one.is_about_tps]
     if not comparisons:
         return None
@@ -118,7 +121,7 @@ def _topics(notices: Iterable[tuple[str, Notice | Finding]]) -> list[Topic]:
     return list(topics.values())
 
 
-def bar_charts(summary: Summary, builds: list[str]) -> dict[str, dict[str, list[Bar]]]:
+def bar_charts(summary: BenchmarkSummary, builds: list[str]) -> dict[str, dict[str, list[Bar]]]:
     """By title, then by workload. A chart needs two numbers to compare. Builds share a scale, and workloads do not."""
     swept = {a.scenario for a, b in pairwise(summary.results) if a.scenario == b.scenario and a.params != b.params}
     invalid = {comparison.other for comparison in summary.comparisons if comparison.verdict == "invalid"}
@@ -129,7 +132,7 @@ def bar_charts(summary: Summary, builds: list[str]) -> dict[str, dict[str, list[
             (r, read(r))
             for r in summary.results
             if r.build not in invalid
-            if (r.scenario not in swept if title == _THROUGHPUT else per_transaction(r) == (unit != "NOTIFY"))
+            if (r.scenario not in swept if title == _THROUGHPUT else r.unit == unit)
         ]
         means = [estimate.mean for _, estimate in measured if estimate.mean is not None]
         if len(means) < 2 or not any(means):

@@ -10,7 +10,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from pgdrill.instruments.result import Summary
+from pgdrill.live.summary import LiveSummary
 from pgdrill.output.benchmark.verdict_tables import cost_verdicts
 from pgdrill.output.chart import INK, MUTED, PAPER, RULE, Chart
 from pgdrill.output.live.diagnosis import diagnosis
@@ -21,31 +21,21 @@ from pgdrill.output.report.legend import legend
 from pgdrill.output.report.views import KIND_TITLES, stack_views
 from pgdrill.output.summary import summary_sections
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import ROLES
+from pgdrill.runs.schema import ROLES, Manifest
+from pgdrill.summaries import Summary
 from pgdrill.system.text import printable_lines
 from pgdrill.tables import as_text
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ("page.js", "tree.js", "source.js", "functions.js", "explorer.js")
-_RESULTS = (
-    "load",
-    "channels",
-    "listeners",
-    "live",
-    "hosts",
-    "overview",
-    "groups",
-    "studies",
-    "journey",
-    "functions",
-    "locks",
-)
+_SHOWN_APART = ("bill", "verdicts", "costs")
 _THEMED = {INK: "--ink", MUTED: "--muted", RULE: "--rule", PAPER: "--paper"}
 
 
 def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
     builds = [build.name for build in run.manifest.builds]
-    tables = {section.key: section.tables for section in summary_sections(summary)}
+    sections = summary_sections(summary)
+    details = [section for section in sections if not section.is_result and section.key not in _SHOWN_APART]
     views = stack_views(summary)
     recorded = [view for view in views if view.packed]
     scenarios = dict.fromkeys(view.scenario for view in recorded)
@@ -63,20 +53,13 @@ def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
         manifest=run.manifest,
         builds=builds,
         command=repeating_command(run.manifest),
-        legend=legend(run.manifest, summary),
         run_warnings=summary.warnings,
-        verdicts=overview.verdicts(summary),
-        costs=cost_verdicts(summary.comparisons),
-        diagnosis=diagnosis(summary),
-        findings=[] if summary.answer else overview.findings(summary),
+        **_opening(run.manifest, summary),
         warnings=overview.warnings(summary),
         gaps=gaps_prose(summary),
-        results=[table for key in _RESULTS for table in tables.get(key, [])],
-        bills=tables.get("bill", []),
-        details=[
-            table for key in tables if key not in (*_RESULTS, "bill", "verdicts", "costs") for table in tables[key]
-        ],
-        bar_charts=overview.bar_charts(summary, builds),
+        results=[table for section in sections if section.is_result for table in section.tables],
+        bills=[table for section in sections if section.key == "bill" for table in section.tables],
+        details=[table for section in details for table in section.tables],
         drawings=[(chart.title, _inline(chart.svg)) for chart in charts],
         views=[asdict(view) for view in views if view.scenario in scenarios],
         first_view=recorded[0] if recorded else None,
@@ -92,6 +75,27 @@ def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _opening(manifest: Manifest, summary: Summary) -> dict[str, object]:
+    """Return the values for the top of the page, which is where the two halves differ."""
+    if isinstance(summary, LiveSummary):
+        return {
+            "diagnosis": diagnosis(summary),
+            "legend": {},
+            "verdicts": None,
+            "costs": cost_verdicts([]),
+            "findings": [],
+            "bar_charts": {},
+        }
+    return {
+        "diagnosis": None,
+        "legend": legend(manifest, summary),
+        "verdicts": overview.verdicts(summary),
+        "costs": cost_verdicts(summary.comparisons),
+        "findings": overview.findings(summary),
+        "bar_charts": overview.bar_charts(summary, [build.name for build in manifest.builds]),
+    }
 
 
 def _shown(value: object) -> object:

@@ -5,13 +5,15 @@ import textwrap
 
 from msgspec.structs import replace
 
-from pgdrill.benchmark.warnings import ASIDES
-from pgdrill.instruments.result import COSTS, Comparison, MetricRatio, Summary
-from pgdrill.output.benchmark.verdict_tables import METRIC_NAMES, METRIC_NOTE
+from pgdrill.benchmark.metrics import get_metric
+from pgdrill.benchmark.results import Comparison, MetricRatio
+from pgdrill.benchmark.summary import BenchmarkSummary
+from pgdrill.instruments.result import MINOR_WARNINGS
+from pgdrill.output.benchmark.overview import overview
+from pgdrill.output.benchmark.verdict_tables import METRIC_NOTE
+from pgdrill.output.environment import environment_prose
 from pgdrill.output.notices import Prose, comparison_notes, warnings_prose
-from pgdrill.output.result_tables import overview
 from pgdrill.output.share.attachment import SCRIPT, Attachment
-from pgdrill.output.summary import environment_prose
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.schema import BuildInfo, Cell, Manifest
 from pgdrill.tables import Column, Table, Value, as_text, number, paragraph, wrapped
@@ -19,7 +21,7 @@ from pgdrill.tables import Column, Table, Value, as_text, number, paragraph, wra
 _FUNCTIONS, _DIFFS = 5, 3
 
 
-def mail_text(manifest: Manifest, summary: Summary, attached: Attachment, name: str) -> str:
+def mail_text(manifest: Manifest, summary: BenchmarkSummary, attached: Attachment, name: str) -> str:
     builds = [build.name for build in manifest.builds]
     subject = f"{', '.join(builds[1:])} against {builds[0]}" if builds[1:] else f"measurements of {builds[0]}"
     loads = [f"{info.name}: {info.description or 'see the attachment'}" for info in manifest.scenarios]
@@ -27,7 +29,7 @@ def mail_text(manifest: Manifest, summary: Summary, attached: Attachment, name: 
         *warnings_prose(summary).items,
         *comparison_notes([_own_warnings(one, summary) for one in summary.comparisons]),
     ]
-    doubts = [text for text in doubts if not text.startswith(tuple(f"[{aside}]" for aside in ASIDES))]
+    doubts = [text for text in doubts if not text.startswith(tuple(f"[{aside}]" for aside in MINOR_WARNINGS))]
     checkout = " --source /path/to/postgres" * any(map(_needs_source, manifest.builds))
     parts = [
         paragraph(f"Subject: {subject}", rest=" ") + "\n",
@@ -50,13 +52,13 @@ def _needs_source(build: BuildInfo) -> bool:
     return build.origin.startswith(("git:", "release:")) and not tarball
 
 
-def _own_warnings(comparison: Comparison, summary: Summary) -> Comparison:
+def _own_warnings(comparison: Comparison, summary: BenchmarkSummary) -> Comparison:
     """Less those that it has from its builds' results."""
     said = {notice.id for result in summary.results for notice in result.warnings}
     return replace(comparison, warnings=[notice for notice in comparison.warnings if notice.id not in said])
 
 
-def _results(summary: Summary) -> Table:
+def _results(summary: BenchmarkSummary) -> Table:
     base = summary.comparisons[0].base
     columns = [
         Column("metric", ""),
@@ -66,38 +68,28 @@ def _results(summary: Summary) -> Table:
         Column("interval", "95% interval"),
         Column("verdict", "verdict"),
     ]
+    results = {(result.scenario, *result.params.items(), result.build): result for result in summary.results}
     rows: list[list[Value]] = []
     for one in summary.comparisons:
-        ours, theirs = (_values(summary, one, build) for build in (one.base, one.other))
+        before, after = (results[one.scenario, *one.params.items(), build] for build in (one.base, one.other))
         ratios: dict[str, Comparison | MetricRatio] = {"tps": one} if one.is_about_tps else {}
-        ratios |= {f"{METRIC_NAMES[name]}, us": one.metrics[name] for name in COSTS if name in one.metrics}
+        ratios |= one.metrics
         rows.append([f"{workload_label(one.scenario, one.params)}: {one.other}", *[""] * 5])
-        for label, its in ratios.items():
+        for name, its in ratios.items():
+            metric = get_metric(name)
+            label = f"{metric.title}, {metric.unit}" if metric.unit else metric.title
             if its.ratio is None:
                 rows.append([f"  {label}", None, None, None, None, its.verdict])
                 continue
             interval = None if its.low is None or its.high is None else f"{its.low - 1:+.1%} to {its.high - 1:+.1%}"
-            rows.append([f"  {label}", ours[label], theirs[label], its.ratio - 1, interval, its.verdict])
+            rows.append([f"  {label}", metric.value(before), metric.value(after), its.ratio - 1, interval, its.verdict])
     blocks = sorted({one.blocks for one in summary.comparisons})
     count = f"{blocks[0]} to {blocks[-1]}" if blocks[1:] else str(blocks[0])
     method = f"The builds took turns in {count} blocks of fresh servers, with no tracer attached."
     return Table("Results", columns, rows, [f"{method} {METRIC_NOTE} Delivery is the time to a listener's receipt."])
 
 
-def _values(summary: Summary, one: Comparison, build: str) -> dict[str, float | None]:
-    result = next(r for r in summary.results if (r.scenario, r.params, r.build) == (one.scenario, one.params, build))
-    delays = (spread.p50_us, spread.p99_us) if (spread := result.delivery.latency) else (None, None)
-    costs = [
-        result.bill.total.costs.cpu_us if result.bill else None,
-        result.latency_ms and 1000 * result.latency_ms,
-        *delays,
-    ]
-    return {"tps": result.tps.mean} | {
-        f"{METRIC_NAMES[name]}, us": cost for name, cost in zip(COSTS, costs, strict=True)
-    }
-
-
-def _diffs(summary: Summary) -> list[Table]:
+def _diffs(summary: BenchmarkSummary) -> list[Table]:
     """Of the workloads with the largest changes, the functions that changed beyond the noise."""
     found = [(one.cell, one.diffs.rooted) for one in summary.profiles if one.kind == "cpu" and one.diffs]
     judged = [

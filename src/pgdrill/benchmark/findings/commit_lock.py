@@ -1,0 +1,31 @@
+"""Sessions queue up for the lock that puts notifications in commit order."""
+
+from pgdrill.benchmark.evidence import BenchmarkEvidence
+from pgdrill.benchmark.results import BenchmarkResult
+from pgdrill.instruments.findings import make_finding
+from pgdrill.instruments.result import Finding
+from pgdrill.instruments.waits.findings import BATCH_ADVICE, COMMIT_LOCK_PROBLEM, timed_lock_facts
+from pgdrill.instruments.waits.summary import WAITS
+
+RANK = 30
+_MIN_WAITERS = 2  # on average
+_MIN_HANDOFFS = 0.5  # for each NOTIFY; this decides only where sessions were not sampled
+
+
+def find(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Finding | None:
+    waiters, handoffs = result.part(WAITS).lock_waiters, result.part(WAITS).lock_handoff_kills
+    is_contended = (handoffs or 0) >= _MIN_HANDOFFS if waiters is None else waiters >= _MIN_WAITERS
+    if not is_contended:
+        return None
+    facts = [] if waiters is None else [f"{waiters:.0f} sessions were waiting for it on average"]
+    facts += timed_lock_facts(result, _slowing(result))
+    if handoffs:
+        facts.append(f"handing it on took {handoffs:.2f} kill() per NOTIFY")
+    return make_finding("commit-lock", "warning", f"{COMMIT_LOCK_PROBLEM}: {'; '.join(facts)}.", BATCH_ADVICE)
+
+
+def _slowing(result: BenchmarkResult) -> str:
+    cost = result.passes.get(result.part(WAITS).lock_pass)
+    if cost and cost.latency_ms and result.latency_ms and cost.latency_ms > result.latency_ms:
+        return f", which stretched a transaction from {result.latency_ms:.2f} to {cost.latency_ms:.2f} ms"
+    return ""

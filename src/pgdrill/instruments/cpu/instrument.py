@@ -1,0 +1,17 @@
+"""What the registry knows of this instrument."""
+
+from pgdrill.capture.window import Window
+from pgdrill.instruments.base import Instrument, Pass
+from pgdrill.instruments.cpu.on_cpu import CpuProfiler
+from pgdrill.instruments.cpu.readings import CpuProfile, OffCpuProfile
+from pgdrill.instruments.cpu.summary import PROFILE, damaged_profiles, profile_warnings
+
+# The off-CPU profile is taken in the waits pass.
+_PASS = Pass("profile", (Window("profile", (CpuProfiler,)),), tools=("perf", "addr2line", "flamegraph.pl"))
+INSTRUMENT = Instrument(
+    readings=(CpuProfile, OffCpuProfile),
+    passes=(_PASS,),
+    parts=(PROFILE,),
+    warnings=profile_warnings,
+    gaps=damaged_profiles,
+)

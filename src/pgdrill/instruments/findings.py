@@ -1,0 +1,26 @@
+"""What the findings of both halves share.
+
+A half keeps its findings in a package, with a module for each. The module has a `RANK`, lowest first, and a function
+`find(result, evidence) -> Finding | None`. Findings go by measurements alone, never by the name of a scenario or a
+build. Severity goes by harm: time waited, delay, or a share of a core.
+"""
+
+import importlib
+import pkgutil
+from types import ModuleType
+
+from pgdrill.instruments.evidence import Evidence
+from pgdrill.instruments.result import Finding, Result, Severity
+
+QUEUE_KEEPS_UNREAD = "The queue keeps whatever its slowest listener has not read."
+
+
+def find_all(package: ModuleType, result: Result, evidence: Evidence) -> list[Finding]:
+    names = [module.name for module in pkgutil.iter_modules(package.__path__)]
+    modules = [importlib.import_module(f"{package.__name__}.{name}") for name in names]
+    findings = (module.find(result, evidence) for module in sorted(modules, key=lambda module: module.RANK))
+    return [finding for finding in findings if finding]
+
+
+def make_finding(finding_id: str, severity: Severity, problem: str, fix: str) -> Finding:
+    return Finding(id=finding_id, text=f"{problem} {fix}", severity=severity, fix=fix)

@@ -1,0 +1,13 @@
+"""What the registry knows of this instrument."""
+
+from pgdrill.capture.window import Window
+from pgdrill.instruments.base import Instrument, Pass
+from pgdrill.instruments.locks.readings import LWLocks
+from pgdrill.instruments.locks.recorder import LWLockTimer
+from pgdrill.instruments.locks.summary import LOCKS, lock_gaps
+from pgdrill.instruments.locks.tables import lock_sections
+from pgdrill.instruments.waits.commit_lock import COMMIT_LOCK_WINDOW
+
+_WINDOWS = (COMMIT_LOCK_WINDOW, Window("lwlocks", (LWLockTimer,)))
+_PASS = Pass("locks", _WINDOWS, tools=("bpftrace", "addr2line"), live_cost="stops at every LWLock")
+INSTRUMENT = Instrument(readings=(LWLocks,), passes=(_PASS,), parts=(LOCKS,), gaps=lock_gaps, sections=lock_sections)

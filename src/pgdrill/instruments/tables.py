@@ -1,0 +1,61 @@
+"""What the tables of results share."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pgdrill.instruments.evidence import Unit
+from pgdrill.instruments.result import Result
+from pgdrill.instruments.spread import Spread
+from pgdrill.tables import Column, Table, Value
+
+CELL_COLUMNS = [Column("scenario", "scenario"), Column("build", "build")]
+
+
+@dataclass(frozen=True)
+class Section:
+    key: str
+    """Picks it in `summary --table`."""
+    tables: list[Table]
+    is_result: bool = False
+    """Whether the report shows it among the results, and not among the details."""
+    is_brief: bool = False
+    """Whether it is in the brief summary that ends a run."""
+
+
+def cell_names(result: Result) -> tuple[str, str]:
+    return result.workload, result.build
+
+
+def by_workload(results: Iterable[Result]) -> list[tuple[str, list[Result]]]:
+    """Group neighbouring results that differ only in their builds."""
+    return [(label, list(group)) for label, group in itertools.groupby(results, lambda result: result.workload)]
+
+
+def common_unit(results: Sequence[Result]) -> Unit:
+    return "transaction" if results and all(result.unit == "transaction" for result in results) else "NOTIFY"
+
+
+def role_name(role: str, result: Result) -> str:
+    return "client" if role == "notifier" and result.unit == "transaction" else role
+
+
+def tps_change(result: Result, pass_name: str) -> Value:
+    return -result.passes[pass_name].slowdown if pass_name in result.passes else ""
+
+
+def slowdown_notes(results: Sequence[Result], pass_name: str) -> list[str]:
+    changes = [
+        f"{tps_change(result, pass_name):+.0%} on {result.build}" for result in results if pass_name in result.passes
+    ]
+    return [f"These times are of a traced server, whose tps changed by {', '.join(changes)}."] if changes else []
+
+
+def spread_columns(counted: str) -> list[Column]:
+    return [Column("count", counted), *(Column(f"{key}_us", f"{key}\nus") for key in ("mean", "p50", "p99", "max"))]
+
+
+def spread_cells(spread: Spread) -> list[Value]:
+    if not spread.count:
+        return [0, "", "", "", ""]
+    return [spread.count, "" if spread.mean_us is None else spread.mean_us, spread.p50_us, spread.p99_us, spread.max_us]

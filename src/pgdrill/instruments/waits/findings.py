@@ -1,0 +1,96 @@
+"""The findings about the commit lock, as far as they are the same for a benchmark and a live server."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pgdrill.instruments.findings import make_finding
+from pgdrill.instruments.result import Finding, Result
+from pgdrill.instruments.waits.readings import WaitSample
+from pgdrill.instruments.waits.summary import WAITS
+from pgdrill.postgres.versions import is_wal_flush
+from pgdrill.runs.clock import clock
+
+COMMIT_LOCK_PROBLEM = "Commits that notify take turns on one lock"
+BATCH_ADVICE = (
+    "More sessions only lengthen the queue. Send many notifications in one transaction, or from a few sessions."
+)
+_MIN_SAMPLES = 3
+_MIN_FLUSHING_SHARE = 0.25
+_HUNG_SECONDS = 1
+
+
+def timed_lock_facts(result: Result, slowing: str = "") -> list[str]:
+    """Describe the lock's wait and hold, if they were timed. `slowing` is a clause on what the tracing cost."""
+    wait, hold = result.part(WAITS).lock_wait, result.part(WAITS).lock_hold
+    if not (wait and wait.mean_us and hold and hold.mean_us):
+        return []
+    return [
+        f"under tracing{slowing}, a commit waited {wait.mean_us / 1000:.2f} ms to hold it for {hold.mean_us:,.0f} us"
+    ]
+
+
+def fsync_under_lock(samples: Sequence[WaitSample]) -> Finding | None:
+    contended = [sample for sample in samples if sample.lock_waiters]
+    flushing = sum(map(_is_flushing, contended))
+    if flushing < max(_MIN_SAMPLES, _MIN_FLUSHING_SHARE * len(contended)):
+        return None
+    return make_finding(
+        "fsync-under-lock",
+        "warning",
+        f"In {flushing} of {len(contended)} samples of a queue for the commit lock, a notifier was waiting for its WAL "
+        "to be flushed. The lock is held meanwhile, so commits that notify cannot share a flush.",
+        "Notify in a transaction of its own after the write, or set synchronous_commit = off where the last "
+        "commits may be lost.",
+    )
+
+
+def _is_flushing(sample: WaitSample) -> bool:
+    """On a fast disk the lock changes hands before its holder can be sampled, so any notifier counts."""
+    events = [sample.lock_holder_event or "", *(count.event for count in sample.events if count.role == "notifier")]
+    return any(map(is_wal_flush, events))
+
+
+@dataclass(frozen=True)
+class StandbyWait:
+    """The holders of the commit lock wait for a synchronous standby."""
+
+    samples: list[WaitSample]
+    hung: WaitSample | None  # If one holder has waited all along, this is the first sample of it.
+
+
+def standby_wait(samples: Sequence[WaitSample]) -> StandbyWait | None:
+    """Return None unless a standby is what mostly keeps sessions waiting for the lock."""
+    waiting = [sample for sample in samples if sample.lock_waiters and sample.lock_holder_event == "IPC/SyncRep"]
+    if len(waiting) < _MIN_SAMPLES or 2 * total_waiters(waiting) < total_waiters(samples):
+        return None
+    pid = statistics.mode(sample.lock_holder for sample in waiting)
+    held = [sample for sample in waiting if sample.lock_holder == pid]
+    is_hung = 2 * len(held) > len(waiting) and held[-1].at - held[0].at >= _HUNG_SECONDS
+    return StandbyWait(waiting, held[0] if is_hung else None)
+
+
+def standby_under_lock(wait: StandbyWait, who: str = "") -> Finding:
+    who, peak = who or "a session", max(sample.lock_waiters for sample in wait.samples)
+    if wait.hung:
+        return make_finding(
+            "standby-under-lock",
+            "critical",
+            f"A synchronous standby does not answer. Since {clock(wait.hung.at)} UTC or earlier, {who} has waited for "
+            "it while holding the commit lock, so every commit that notifies hangs, even one that writes nothing: up "
+            f"to {peak} of them.",
+            "Bring the standby back (see pg_stat_replication), or take it out of synchronous_standby_names and reload. "
+            "Ending that session only lets the next one hang.",
+        )
+    return make_finding(
+        "standby-under-lock",
+        "warning",
+        f"The commit lock is held while a commit waits for a synchronous standby, so {who} can commit only one "
+        f"round trip at a time. Up to {peak} sessions were waiting.",
+        "Find out why the standby is slow (see pg_stat_replication). Notify in a transaction of its own after the "
+        "write, which does not wait for the standby.",
+    )
+
+
+def total_waiters(samples: Sequence[WaitSample]) -> int:
+    return sum(sample.lock_waiters for sample in samples)

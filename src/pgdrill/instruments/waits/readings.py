@@ -1,0 +1,71 @@
+"""What a run folder stores of waits."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from pgdrill.runs.bounds import MARGIN, duration_limits
+from pgdrill.runs.schema import Extent, Histogram, Limit, Reading, Role
+
+BLOCKED = "Client/ClientWrite"
+"""The wait event of a backend whose client does not read."""
+
+
+class LockTime(Struct):
+    """Seconds of a window, and of what the commit lock did in it. Each is measured by itself."""
+
+    window: float
+    held: float
+    handing_on: float
+    idle: float
+
+
+class CommitLock(Reading, kw_only=True, tag="commit-lock"):
+    wait: Histogram
+    hold: Histogram
+    handoff: Histogram | None = None  # from a release until the next holder, which was waiting, runs
+    time: LockTime | None = None
+
+    def limits(self, extent: Extent) -> Iterator[Limit]:
+        yield from duration_limits("waits", self.wait, extent, at_once=extent.processes)
+        yield from duration_limits("holds", self.hold, extent, at_once=1)
+        yield from duration_limits("hand-offs", self.handoff or Histogram([]), extent, at_once=1)
+        if self.time:
+            accounted = max(self.time.window, self.time.held + self.time.handing_on + self.time.idle)
+            yield "the seconds that it accounts for", accounted, extent.seconds
+
+
+class RunQueue(Reading, kw_only=True, tag="run-queue"):
+    delay: Histogram
+
+    def limits(self, extent: Extent) -> Iterator[Limit]:
+        yield from duration_limits("waits", self.delay, extent, at_once=extent.processes)
+
+
+class WaitCount(Struct, kw_only=True):
+    role: Role
+    event: str  # "Lock/object", "IO/WALSync", or "CPU" when not waiting
+    sessions: int
+
+
+class WaitSample(Struct, kw_only=True):
+    """One look at pg_stat_activity and pg_locks."""
+
+    at: float  # Unix time
+    events: list[WaitCount]
+    lock_waiters: int  # sessions waiting for the commit lock
+    lock_holder: int | None = None  # its pid
+    lock_holder_event: str | None = None
+    queue_usage: float | None = None  # a fraction
+    next_xid: int | None = None
+    aborted_xids: float | None = None  # since the first look, estimated from a sample of each look's new ones
+    queue_reads: int | None = None  # of its pages, ever: every commit that notifies makes one
+
+
+class WaitEvents(Reading, kw_only=True, tag="wait-events"):
+    samples: list[WaitSample]
+
+    def limits(self, extent: Extent) -> Iterator[Limit]:
+        for sample in self.samples:
+            yield "the sessions that waited", sample.lock_waiters, extent.processes
+            yield "the queue's use", sample.queue_usage or 0, MARGIN

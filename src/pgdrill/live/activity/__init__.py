@@ -1,0 +1,1 @@
+"""What the sessions of a live server did over a whole run."""

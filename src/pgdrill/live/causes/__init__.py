@@ -1,0 +1,1 @@
+"""Who is behind a symptom on a live server. Several findings share these."""

@@ -1,0 +1,62 @@
+"""Everything that a run holds about a live server. Its findings go by this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from pgdrill.instruments.evidence import Evidence
+from pgdrill.instruments.waits.readings import WaitSample
+from pgdrill.instruments.waits.summary import wait_samples
+from pgdrill.live.activity.sessions import SessionHistory, follow_sessions
+from pgdrill.live.activity.view import Live, server_view, stuck_at_end
+from pgdrill.runs.reader import Run
+from pgdrill.runs.schema import Capture, Cell, HostUsage, Load
+
+
+@dataclass(frozen=True, eq=False)
+class LiveEvidence(Evidence):
+    """The load is the server's own. It has other work than NOTIFY, and it may differ from one window to the next."""
+
+    @classmethod
+    def of(cls, run: Run, cell: Cell) -> Self:
+        return cls(run, cell, run.captures(cell))
+
+    @cached_property
+    def samples(self) -> list[WaitSample]:
+        return wait_samples(self)
+
+    @cached_property
+    def sessions(self) -> dict[int, SessionHistory]:
+        return follow_sessions(self.captures, stuck_at_end(self.captures, self.samples))
+
+    @cached_property
+    def view(self) -> Live:
+        return server_view(self.captures, self.samples, self.sessions, stuck_at_end(self.captures, self.samples))
+
+    @property
+    def span(self) -> tuple[float | None, float | None]:
+        """The Unix times of the first sample and the last."""
+        return self.view.start, self.view.end
+
+    @property
+    def seconds(self) -> float:
+        return (self.view.end or 0) - (self.view.start or 0)
+
+    @property
+    def loads(self) -> list[Load]:
+        return self.traced
+
+    @property
+    def untraced_cpu_us(self) -> None:
+        return None
+
+    @property
+    def host_usages(self) -> list[HostUsage]:
+        return []
+
+    def expected_clients(self, capture: Capture) -> int:
+        return 0
+
+    def work_done(self, loads: Sequence[Load]) -> None:
+        return None

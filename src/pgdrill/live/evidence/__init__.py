@@ -1,1 +1,0 @@
-"""What an attach or a watch saw of a live server."""

@@ -1,0 +1,82 @@
+"""From the run folder of an attach, or the last windows of a watch, to its results and findings."""
+
+from dataclasses import dataclass
+
+from pgdrill.errors import PgdrillError, Unavailable
+from pgdrill.instruments.cpu.cell_profiles import CellProfile, cell_profiles
+from pgdrill.instruments.findings import find_all
+from pgdrill.instruments.result import SEVERITIES, Estimate
+from pgdrill.instruments.summary import (
+    add_figures,
+    derived_gaps,
+    derived_warnings,
+    recorded_gaps,
+    recorded_warnings,
+    window_times,
+)
+from pgdrill.live import findings
+from pgdrill.live.activity import traffic
+from pgdrill.live.activity.view import Live
+from pgdrill.live.answer import answer
+from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.key_figures import KeyFigures, key_figures
+from pgdrill.live.notify_cpu import notify_cpu_us
+from pgdrill.live.results import Answer, LiveResult
+from pgdrill.runs.reader import Run
+from pgdrill.runs.schema import Notice
+
+
+@dataclass(frozen=True)
+class LiveSummary:
+    result: LiveResult
+    view: Live
+    answer: Answer
+    figures: KeyFigures
+    warnings: list[Notice]  # about the run as a whole
+    profiles: list[CellProfile]
+
+    @property
+    def results(self) -> list[LiveResult]:
+        return [self.result]
+
+
+def summarize_live(run: Run) -> LiveSummary:
+    if not run.cells():
+        raise PgdrillError(f"{run.path} holds no finished measurement")
+    live = LiveEvidence.of(run, run.cells()[0])
+    result = _result(live)
+    return LiveSummary(
+        result=result,
+        view=live.view,
+        answer=answer(result, live, run.warnings),
+        figures=key_figures(result, live.view),
+        warnings=run.warnings,
+        profiles=cell_profiles([live]),
+    )
+
+
+def _result(live: LiveEvidence) -> LiveResult:
+    result = LiveResult(
+        scenario=live.cell.scenario,
+        build=live.cell.build,
+        params=live.cell.params,
+        tps=Estimate(live.view.rates.commits_per_second),
+        notifications_per_transaction=live.view.rates.notifies_per_commit,
+        windows=window_times(live),
+        channels=traffic.channels(live.captures, live.sessions),
+        listeners=traffic.listeners(live.captures, live.sessions),
+    )
+    cpu_us, cpu_shares, why_no_cpu = None, None, ""
+    try:
+        by_role = notify_cpu_us(live)
+        cpu_us = sum(by_role.values())
+        cpu_shares = {role: part / cpu_us for role, part in by_role.items()}
+    except Unavailable as error:
+        why_no_cpu = str(error)
+    add_figures(result, live, cpu_us, cpu_shares)
+    result.not_measured = recorded_gaps(live) | derived_gaps(result, live)
+    if why_no_cpu and result.notifications_per_second:
+        result.not_measured["CPU time per NOTIFY"] = why_no_cpu
+    result.warnings = list(dict.fromkeys([*recorded_warnings(live), *derived_warnings(result, live)]))
+    result.findings = sorted(find_all(findings, result, live), key=lambda finding: -SEVERITIES.index(finding.severity))
+    return result
