@@ -6,7 +6,7 @@ from pgdrill.benchmark.evidence import BenchmarkEvidence
 from pgdrill.benchmark.results import BenchmarkResult
 from pgdrill.benchmark.verdicts.load_checks import blocks_left_out, throughput_doubts, young_backends
 from pgdrill.instruments.cpu.profiles import stored_profiles
-from pgdrill.instruments.summary import derived_warnings, recorded_warnings
+from pgdrill.instruments.summary import derived_warnings, estimate_warnings, recorded_warnings
 from pgdrill.instruments.waits.summary import WAITS, commit_lock_readings
 from pgdrill.runs.schema import Notice
 
@@ -24,6 +24,7 @@ def benchmark_warnings(result: BenchmarkResult, evidence: BenchmarkEvidence) -> 
         *recorded_warnings(evidence),
         *throughput_doubts(evidence),
         *_order(result),
+        *estimate_warnings(evidence),
         *blocks_left_out(evidence),
         *young_backends(evidence),
         *_slowdown(result),

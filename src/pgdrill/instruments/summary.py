@@ -44,10 +44,12 @@ def derived_gaps(result: Result, evidence: Evidence) -> dict[str, str]:
     return gaps
 
 
-def recorded_warnings(evidence: Evidence) -> Iterator[Notice]:
-    """Yield what was noticed while the windows were recorded."""
-    for capture in evidence.captures:
-        yield from capture.warnings
+def recorded_warnings(evidence: Evidence) -> list[Notice]:
+    """Return what was noticed while the windows were recorded."""
+    return [notice for capture in evidence.captures for notice in capture.warnings]
+
+
+def estimate_warnings(evidence: Evidence) -> Iterator[Notice]:
     if any(load.estimated and load.notifications for load in [*evidence.loads, *evidence.traced]):
         text = "The number of notifications is an estimate, and so is every cost per NOTIFY."
         yield Notice("estimated-notifications", text)

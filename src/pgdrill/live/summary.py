@@ -10,6 +10,7 @@ from pgdrill.instruments.summary import (
     add_figures,
     derived_gaps,
     derived_warnings,
+    estimate_warnings,
     recorded_gaps,
     recorded_warnings,
     window_times,
@@ -77,6 +78,7 @@ def _result(live: LiveEvidence) -> LiveResult:
     result.not_measured = recorded_gaps(live) | derived_gaps(result, live)
     if why_no_cpu and result.notifications_per_second:
         result.not_measured["CPU time per NOTIFY"] = why_no_cpu
-    result.warnings = list(dict.fromkeys([*recorded_warnings(live), *derived_warnings(result, live)]))
+    warnings = [*recorded_warnings(live), *estimate_warnings(live), *derived_warnings(result, live)]
+    result.warnings = list(dict.fromkeys(warnings))
     result.findings = sorted(find_all(findings, result, live), key=lambda finding: -SEVERITIES.index(finding.severity))
     return result
