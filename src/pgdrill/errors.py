@@ -1,4 +1,4 @@
-"""The failures that are the user's to read: a message, an exit status, and no traceback."""
+"""Failures that the user sees as a message and an exit status, with no traceback."""
 
 
 class PgdrillError(Exception):
@@ -14,7 +14,7 @@ class UsageError(PgdrillError):
 
 
 class Unavailable(PgdrillError):
-    """This host cannot take some measurement. The run goes on, and the message stands in for the number."""
+    """This host cannot take some measurement. The run goes on, and the message is shown in place of the number."""
 
 
 class BuildMisbehaved(PgdrillError):

@@ -8,9 +8,10 @@ from xopen import xopen
 from pgdrill.errors import PgdrillError
 
 CHUNK_BYTES = 1 << 19  # small enough to stay in the processor's cache
-_PIECE_BYTES = 8192  # the piece in which a file is cut is lost
-MOST_BYTES = 8 << 30
-MOST_RATIO, _RATIO_FROM = 500, 256 << 20
+_READ_BYTES = 8192  # small, because the read that meets a truncated end loses its data
+_MAX_BYTES = 8 << 30
+_MAX_RATIO = 500
+_RATIO_FROM = 256 << 20  # the expanded size from which _MAX_RATIO applies
 
 
 class BadArchive(PgdrillError):
@@ -21,23 +22,21 @@ class CutShort(BadArchive):
     pass
 
 
-def expanded(file: BinaryIO, most: int = MOST_BYTES) -> Iterator[bytes]:
-    """Its content, in chunks. Of a compressed file that is cut short, what came before the cut is given first."""
+def expanded(file: BinaryIO, most: int = _MAX_BYTES) -> Iterator[bytes]:
+    """Yield the decompressed content in chunks. A truncated file yields what is readable, then raises an error."""
     data, total = bytearray(), 0
     try:
         stream = xopen(file, "rb", threads=0)
         if stream is file:
             yield from iter(lambda: file.read(CHUNK_BYTES), b"")
             return
-        while piece := stream.read(_PIECE_BYTES):
+        while piece := stream.read(_READ_BYTES):
             data += piece
             if len(data) >= CHUNK_BYTES:
                 total += len(data)
-                if total > most or (total > _RATIO_FROM and file.seekable() and total > MOST_RATIO * file.tell()):
-                    raise BadArchive(
-                        f"expands past the limit of {most >> 20:,} MiB, or of {MOST_RATIO} times its size. "
-                        "If that is right, unpack it first"
-                    )
+                if total > most or (total > _RATIO_FROM and file.seekable() and total > _MAX_RATIO * file.tell()):
+                    limit = f"{most >> 20:,} MiB, or of {_MAX_RATIO} times its size"
+                    raise BadArchive(f"expands past the limit of {limit}. If that is right, unpack it first")
                 yield bytes(data)
                 data.clear()
     except EOFError:

@@ -1,4 +1,4 @@
-"""The limits on a program that a stranger's patch may have changed: its files, its ports and its environment."""
+"""Limit the files, ports and environment of a program that an untrusted patch may have changed."""
 
 import json
 import os
@@ -16,7 +16,7 @@ _KEPT_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "C_INCLUD
 @dataclass(frozen=True)
 class Confinement:
     writable: Sequence[Path] = ()
-    """The first is also its home, and its folder for temporary files."""
+    """The first folder is also the program's HOME and TMPDIR."""
     bind_port: int | None = None
     connect_port: int | None = None
 
@@ -26,10 +26,7 @@ class Confinement:
         return {**kept, **folders, "LC_ALL": "C"}
 
     def launcher(self) -> list[str]:
-        """Returns the words to put before a command."""
-        rules = {
-            "folders": [str(folder) for folder in self.writable],
-            "bind_port": self.bind_port,
-            "connect_port": self.connect_port,
-        }
+        """Return the arguments to put before a command to confine it."""
+        folders = [str(folder) for folder in self.writable]
+        rules = {"folders": folders, "bind_port": self.bind_port, "connect_port": self.connect_port}
         return [sys.executable, "-I", "-S", str(_LANDLOCK), json.dumps(rules)]

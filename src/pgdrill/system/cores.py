@@ -7,7 +7,7 @@ CPU_FOLDER = Path("/sys/devices/system/cpu")
 
 
 def allowed_cores() -> list[list[int]]:
-    """Returns the CPUs of each core. Where the kernel does not tell, every CPU counts as a core."""
+    """Return the CPUs of each core. If the kernel shows no topology, every CPU counts as a core."""
     cores: dict[str, list[int]] = {}
     for cpu in sorted(os.sched_getaffinity(0)):
         siblings = CPU_FOLDER / f"cpu{cpu}/topology/thread_siblings_list"

@@ -7,7 +7,7 @@ as detect-secrets, do the opposite: they go by quoted assignments, and so pass `
 import re
 
 HIDDEN = "REDACTED"
-"""Stands for a value that was left out."""
+"""The placeholder for a value that was left out."""
 
 _SHAPES = [
     ("a password in a URL", rf"://[^\s/:@]*:(?!{HIDDEN}@|\$\{{?\w+\}}?@)[^\s/]+@"),
@@ -38,40 +38,42 @@ _ASSIGNED_TEXT = re.compile(rf"""(?:{_ALWAYS_SECRET})\w{{0,30}}['"]? ?[=: ] ?E?[
 
 
 def credential_in_script(text: str) -> str | None:
-    """For a shell script or SQL. Returns what was found and where, such as "line 3 has a private key"."""
+    """Describe the first suspect line of a shell script or SQL, as in "line 3 has a private key"."""
     assigned = set(re.findall(r"\b(\w+)=", text))
 
-    def unless_from_outside(found: re.Match[str]) -> str:
-        """`PGPASSWORD=$GIVEN` holds no secret, unless the same file sets that variable."""
-        return found[0] if (found[1] or found[2]) in assigned else ""
+    def drop_if_inherited(match: re.Match[str]) -> str:
+        """`PGPASSWORD=$GIVEN` holds no secret, unless the same file sets GIVEN."""
+        return match[0] if (match[1] or match[2]) in assigned else ""
 
     for number, line in enumerate(text.split("\n"), 1):
         if kind := credential_shape(line):
             return f"line {number} has {kind}"
         if any(map(_is_random, _RANDOM_WORD.findall(line))):
             return f"line {number} has a long random word"
-        if _WORDS.search(_HARMLESS.sub("", _FROM_VARIABLE.sub(unless_from_outside, line))):
+        if _WORDS.search(_HARMLESS.sub("", _FROM_VARIABLE.sub(drop_if_inherited, line))):
             return f"line {number} mentions a password, a key or a token"
     return None
 
 
 def credential_in_patch(text: str) -> str | None:
-    """PostgreSQL's source speaks of passwords and tokens everywhere, so only what a patch adds as a value counts."""
+    """Describe the first suspect line. Only added values count: PostgreSQL's source mentions passwords everywhere."""
     for number, line in enumerate(text.split("\n"), 1):
         if line.startswith((" ", "-", "@@")):
             continue
-        if kind := credential_shape(line) or (_ASSIGNED_TEXT.search(line) and "a password or a key"):
+        if kind := credential_shape(line):
             return f"line {number} has {kind}"
+        if _ASSIGNED_TEXT.search(line):
+            return f"line {number} has a password or a key"
     return None
 
 
 def credential_shape(text: str) -> str | None:
-    """Returns the kind of credential that is known by its form alone, such as "a private key"."""
+    """Name the kind of credential that the text's form alone reveals, such as "a private key"."""
     return next((kind for kind, pattern in _SHAPES if re.search(pattern, text)), None)
 
 
 def _is_random(word: str) -> bool:
-    """A name in camel case has at most a few digits, and a repeated payload has few different characters."""
+    """Tell a key from a camel-case name, which has few digits, and a payload, which has few distinct characters."""
     mixed_case = word != word.lower() and word != word.upper()
     digits = sum(map(str.isdigit, word))
     return len(set(word)) > 10 and 2 <= digits < len(word) and (mixed_case or len(word) >= 32)

@@ -13,8 +13,9 @@ _PACKAGED = ("/usr/share/perl5/Devel/NYTProf/flamegraph.pl", "/usr/share/flamegr
 
 
 def find_flamegraph() -> Path | None:
-    """In $FLAMEGRAPH_DIR, on PATH, then where distributions put it."""
-    folder = os.environ.get("FLAMEGRAPH_DIR")
+    """Search $FLAMEGRAPH_DIR, then PATH, then the folders that distributions use."""
     by_architecture = Path("/usr/lib").glob("*/perl5/*/Devel/NYTProf/flamegraph.pl")
-    places = [folder and Path(folder, "flamegraph.pl"), shutil.which("flamegraph.pl"), *_PACKAGED, *by_architecture]
+    places = [shutil.which("flamegraph.pl"), *_PACKAGED, *by_architecture]
+    if folder := os.environ.get("FLAMEGRAPH_DIR"):
+        places.insert(0, Path(folder, "flamegraph.pl"))
     return next((Path(place).absolute() for place in places if place and Path(place).is_file()), None)

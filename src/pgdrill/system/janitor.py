@@ -1,9 +1,8 @@
 """A small process that outlives pgdrill just long enough to clean up after it, even after SIGKILL.
 
-pgdrill writes `+KIND VALUE` to its standard input for each thing that it starts, and `-KIND VALUE` once that is
-gone. When the pipe closes, whatever is paused may go on, and whatever is still listed is ended: process groups,
-then cgroups, then folders.
-It runs as a script, so it imports nothing from pgdrill.
+pgdrill writes `+KIND VALUE` to the janitor's standard input for each thing that it starts, and `-KIND VALUE` once the
+thing is gone. When the pipe closes, the janitor resumes paused processes, and then ends what is still listed: process
+groups, then cgroups, then folders. It runs as a script with `-I -S`, so it imports only the standard library.
 """
 
 import contextlib
@@ -16,7 +15,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Literal, get_args
 
 Kind = Literal["stopped", "group", "cgroup", "folder"]
 
@@ -27,7 +26,7 @@ def start() -> None:
 
 
 def watch(kind: Kind, value: object) -> None:
-    """Have the process group, cgroup or folder ended if pgdrill dies first, or the list of stopped pids continued."""
+    """If pgdrill dies, have the janitor end this process group, cgroup or folder, or resume these stopped pids."""
     _send("+", kind, value)
 
 
@@ -38,8 +37,8 @@ def forget(kind: Kind, value: object) -> None:
 def remove_cgroup(path: Path) -> None:
     """Kill whatever is in a cgroup that pgdrill made, and remove it."""
     deadline = time.monotonic() + 10
-    for inner in path.glob("*/cgroup.procs"):
-        remove_cgroup(inner.parent)
+    for procs_file in path.glob("*/cgroup.procs"):
+        remove_cgroup(procs_file.parent)
     while path.is_dir() and time.monotonic() < deadline:
         with contextlib.suppress(OSError):
             for pid in (path / "cgroup.procs").read_text().split():
@@ -72,27 +71,27 @@ def _pipe() -> IO[bytes]:
 
 
 def _serve() -> None:
-    left: dict[str, set[str]] = {"stopped": set(), "group": set(), "cgroup": set(), "folder": set()}
+    watched: dict[str, set[str]] = {kind: set() for kind in get_args(Kind)}
     for line in sys.stdin:
         kind, value = line[1:].split(" ", 1)
         if line[0] == "+":
-            left[kind].add(json.loads(value))
+            watched[kind].add(json.loads(value))
         else:
-            left[kind].discard(json.loads(value))
-    for cgroup in left["cgroup"]:
+            watched[kind].discard(json.loads(value))
+    for cgroup in watched["cgroup"]:
         with contextlib.suppress(OSError):
             Path(cgroup, "cgroup.freeze").write_bytes(b"0")
-    for pid in " ".join(left["stopped"]).split():
+    for pid in " ".join(watched["stopped"]).split():
         with contextlib.suppress(OSError):
             os.kill(int(pid), signal.SIGCONT)
-    if any(left.values()):
-        time.sleep(0.3)  # a postmaster has its parent-death signal by now, and frees its shared memory
-    for group in left["group"]:
+    if any(watched.values()):
+        time.sleep(0.3)  # Let a postmaster obey its parent-death signal, and free its shared memory.
+    for group in watched["group"]:
         with contextlib.suppress(OSError):
             os.killpg(int(group), signal.SIGKILL)
-    for cgroup in left["cgroup"]:
+    for cgroup in watched["cgroup"]:
         remove_cgroup(Path(cgroup))
-    for folder in left["folder"]:
+    for folder in watched["folder"]:
         shutil.rmtree(folder, ignore_errors=True)
 
 

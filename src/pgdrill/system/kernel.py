@@ -20,7 +20,7 @@ def die_with_parent(signum: int) -> None:
 
 
 def set_subreaper(enabled: bool) -> bool:
-    """Choose whether this process adopts the orphans among its descendants. Returns whether it did before."""
+    """Set whether this process adopts the orphans among its descendants. Return the previous setting."""
     libc, before = ctypes.CDLL(None), ctypes.c_int()
     libc.prctl(_PR_GET_CHILD_SUBREAPER, ctypes.byref(before))
     libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(enabled))
@@ -28,9 +28,9 @@ def set_subreaper(enabled: bool) -> bool:
 
 
 def borrow_descriptor(pid: int, descriptor: int) -> int:
-    """A copy of another process's, for the caller to close."""
-    process = os.pidfd_open(pid)
+    """Duplicate another process's file descriptor. The caller must close the duplicate."""
+    pidfd = os.pidfd_open(pid)
     try:
-        return syscall(_SYS_PIDFD_GETFD, process, descriptor, 0)
+        return syscall(_SYS_PIDFD_GETFD, pidfd, descriptor, 0)
     finally:
-        os.close(process)
+        os.close(pidfd)

@@ -1,4 +1,4 @@
-"""Learn from inotify which of some files any program opens."""
+"""Learn from inotify which of the given files are opened, by any program."""
 
 import contextlib
 import ctypes
@@ -12,7 +12,7 @@ _EVENT = struct.Struct("iIII")  # An event on a file has no name after it.
 
 
 class OpenedFiles:
-    """Where inotify is not to be had, no file counts as opened."""
+    """If inotify is unavailable, no file counts as opened."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
         libc = ctypes.CDLL(None)
@@ -22,15 +22,13 @@ class OpenedFiles:
             watch = libc.inotify_add_watch(self._descriptor, os.fsencode(path), ctypes.c_uint32(_IN_OPEN | _IN_ONESHOT))
             self._paths.setdefault(watch, []).append(path)
 
-    def take(self) -> list[Path]:
-        """Returns those that were opened for the first time since the last call."""
+    def newly_opened(self) -> list[Path]:
+        """Return the files that were opened for the first time since the last call."""
         try:
-            events = os.read(self._descriptor, 1 << 16)
+            events = _EVENT.iter_unpack(os.read(self._descriptor, 1 << 16))
         except OSError:
             return []
-        return [
-            path for watch, mask, _, _ in _EVENT.iter_unpack(events) if mask & _IN_OPEN for path in self._paths[watch]
-        ]
+        return [path for watch, mask, _, _ in events if mask & _IN_OPEN for path in self._paths[watch]]
 
     def close(self) -> None:
         with contextlib.suppress(OSError):

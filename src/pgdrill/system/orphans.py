@@ -7,11 +7,11 @@ import psutil
 
 from pgdrill.system import janitor
 from pgdrill.system.kernel import set_subreaper
-from pgdrill.system.process import spawned
+from pgdrill.system.process import spawned_pids
 
 
 @contextlib.contextmanager
-def ending_orphans() -> Iterator[None]:
+def killing_orphans() -> Iterator[None]:
     """Within the block, orphans become this process's children and not init's. Afterwards they are killed."""
     janitor.start()
     known = set(psutil.Process().children())
@@ -19,13 +19,14 @@ def ending_orphans() -> Iterator[None]:
     try:
         yield
     finally:
-        # The children of an orphan that is killed are orphans in their turn.
-        while orphans := [
-            child for child in psutil.Process().children() if not (child in known or child.pid in spawned)
-        ]:
+        while orphans := _new_children(known):  # Killing an orphan makes orphans of its children.
             known.update(orphans)
             for orphan in orphans:
                 with contextlib.suppress(psutil.Error):
                     orphan.kill()
                     orphan.wait(10)
         set_subreaper(was_subreaper)
+
+
+def _new_children(known: set[psutil.Process]) -> list[psutil.Process]:
+    return [child for child in psutil.Process().children() if child not in known and child.pid not in spawned_pids]

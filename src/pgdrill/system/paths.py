@@ -17,9 +17,9 @@ PATCHES = (_PACKAGE / "patches").resolve()
 
 
 def cache_dir(part: str = "", *, writing: bool = False) -> Path:
-    """The folder for sources, builds and the client. Root's is outside its home, which postgres cannot enter."""
-    if chosen := os.environ.get("PGDRILL_CACHE"):
-        root = Path(chosen).resolve()
+    """Return the folder for sources, builds and the client. Root's is not in /root, which servers cannot enter."""
+    if configured := os.environ.get("PGDRILL_CACHE"):
+        root = Path(configured).resolve()
     elif os.geteuid() == 0:
         root = Path("/var/cache/pgdrill").resolve()
     else:
@@ -30,10 +30,9 @@ def cache_dir(part: str = "", *, writing: bool = False) -> Path:
             if not folder.is_dir():
                 folder.mkdir(0o755, exist_ok=True)
                 folder.chmod(0o755)
-            if _others_can_write(folder, above=folder in root.parents):
-                raise PgdrillError(
-                    f"the cache {root} holds programs that pgdrill runs, and somebody else can write to {folder}. {fix}"
-                )
+            if _others_can_write(folder, above_cache=folder in root.parents):
+                risk = f"the cache {root} holds programs that pgdrill runs, and somebody else can write to {folder}"
+                raise PgdrillError(f"{risk}. {fix}")
     except OSError as error:
         raise PgdrillError(f"cannot make the cache {root}: {error.strerror}. {fix}") from error
     if writing and not os.access(path, os.W_OK):
@@ -41,13 +40,12 @@ def cache_dir(part: str = "", *, writing: bool = False) -> Path:
     return path
 
 
-def _others_can_write(folder: Path, *, above: bool) -> bool:
-    """In a sticky folder `above` the cache, such as /tmp, they cannot replace what is there."""
+def _others_can_write(folder: Path, *, above_cache: bool) -> bool:
     status, caller = folder.stat(), sudo_caller()
     if status.st_uid not in (0, os.geteuid(), caller.uid if caller else 0):
         return True
-    if above and status.st_mode & stat.S_ISVTX:
-        return False
+    if above_cache and status.st_mode & stat.S_ISVTX:
+        return False  # In a sticky folder, such as /tmp, other users cannot replace an entry.
     return bool(status.st_mode & stat.S_IWOTH or (status.st_mode & stat.S_IWGRP and _group_is_shared(status)))
 
 
@@ -60,7 +58,7 @@ def _group_is_shared(status: os.stat_result) -> bool:
 
 
 def root_of(pid: int) -> Path:
-    """Where a process's files are, which differs for a server in a container."""
+    """Return the path to a process's root folder, which is not / for a server in a container."""
     with contextlib.suppress(OSError):
         if not Path(f"/proc/{pid}/ns/mnt").samefile("/proc/self/ns/mnt"):
             return Path(f"/proc/{pid}/root")

@@ -1,4 +1,4 @@
-"""Get a share of a swamped host's CPU, and wake on time beside a load.
+"""Get a share of an overloaded host's CPU, and wake on time beside a load.
 
 Among a hundred runnable backends, pgdrill's few seconds of work would take minutes, with its probes attached all the
 while. A higher priority gets the same work done sooner.
@@ -16,45 +16,46 @@ from typing import NoReturn
 
 from pgdrill.system.kernel import die_with_parent
 
-_SHARE = 1 / 3  # of one CPU
-_SWAMPED = 4  # runnable tasks for each CPU
-_NICE_STEP = 1.25  # the scheduler's weights, from one nice value to the next
+_CPU_SHARE = 1 / 3  # of one CPU
+_MIN_OVERLOAD_TASKS = 4  # runnable tasks for each CPU
+_NICE_STEP = 1.25  # the ratio of the scheduler's weights for adjacent nice values
 _AUTOGROUPS = Path("/proc/sys/kernel/sched_autogroup_enabled")
 
-_claimed = 0
+_autogroup_nice = 0  # what claim_cpu_share chose, if the kernel has autogroups
 
 
 def nice_for(crowd: float) -> int:
-    """The nice value that gets `_SHARE` of a CPU which `crowd` other tasks want. 0 unless they swamp it."""
-    weight = crowd * _SHARE / (1 - _SHARE)
-    return 0 if crowd < _SWAMPED else max(-20, -round(math.log(weight, _NICE_STEP)))
+    """Return the nice value that gets `_CPU_SHARE` of a CPU that `crowd` other tasks want, or 0 if they are few."""
+    weight = crowd * _CPU_SHARE / (1 - _CPU_SHARE)
+    return 0 if crowd < _MIN_OVERLOAD_TASKS else max(-20, -round(math.log(weight, _NICE_STEP)))
 
 
 def claim_cpu_share() -> None:
-    """As root on a swamped host, raise the priority of this process and its children. Call it before any thread."""
-    global _claimed
-    if os.geteuid() != 0 or not (nice := nice_for(_runnable() / (os.cpu_count() or 1))):
+    """As root on an overloaded host, raise the priority of this process and its children. Call before any thread."""
+    global _autogroup_nice
+    nice = nice_for(_runnable() / (os.cpu_count() or 1)) if os.geteuid() == 0 else 0
+    if not nice:
         return
     try:
         os.setpriority(os.PRIO_PROCESS, 0, nice)
     except PermissionError:  # root in a container
         return
     if _AUTOGROUPS.exists() and int(_AUTOGROUPS.read_text()):
-        _claimed = nice
+        _autogroup_nice = nice
         _leave_session()
-        share_with_session(os.getpid())
+        renice_session(os.getpid())
 
 
-def share_with_session(pid: int) -> None:
-    """With autogroups, the CPU is shared among sessions first. Call it for a process that has just made its own."""
-    if _claimed:
+def renice_session(pid: int) -> None:
+    """Pass the claimed priority on to a process's new session: with autogroups, sessions share the CPU first."""
+    if _autogroup_nice:
         with contextlib.suppress(OSError):
-            Path(f"/proc/{pid}/autogroup").write_text(str(_claimed))
+            Path(f"/proc/{pid}/autogroup").write_text(str(_autogroup_nice))
 
 
 @contextlib.contextmanager
 def realtime_priority() -> Iterator[None]:
-    """Where that is allowed, run ahead of every ordinary process. Only for code that sleeps nearly all the time."""
+    """Run ahead of every ordinary process, if permitted. Use this only for code that sleeps nearly all the time."""
     policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
     with contextlib.suppress(PermissionError):
         os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
@@ -66,7 +67,7 @@ def realtime_priority() -> Iterator[None]:
 
 
 def _runnable() -> float:
-    """Now, since the load average lags by a minute and counts sleeps on disk too."""
+    """Count the other runnable tasks. The load average would lag by a minute, and count sleeps on disk too."""
     counts = []
     for _ in range(5):
         counts.append(int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0]) - 1)
@@ -75,16 +76,17 @@ def _runnable() -> float:
 
 
 def _leave_session() -> None:
-    """The caller's session is not pgdrill's to renice. The work goes on in a child, for which this process stands."""
+    """Continue in a child with a session of its own, because pgdrill must not renice its caller's session."""
     if child := os.fork():
-        _stand_for(child)
+        _proxy_for(child)
     os.setsid()
     die_with_parent(signal.SIGKILL)
 
 
-def _stand_for(child: int) -> NoReturn:
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, lambda signum, _: os.kill(child, signum))
+def _proxy_for(child: int) -> NoReturn:
+    """Forward stop signals to the child, and exit the way that it does."""
+    for stop_signal in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop_signal, lambda signum, _: os.kill(child, signum))
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if status < 0:
         if -status != signal.SIGKILL:

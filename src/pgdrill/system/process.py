@@ -25,7 +25,7 @@ commands = logging.getLogger("pgdrill.commands")
 Argv = Sequence[str | os.PathLike[str]]
 Stream = int | IO[Any] | None
 
-spawned: set[int] = set()
+spawned_pids: set[int] = set()
 """The pids of the children that `spawn` is still in charge of."""
 
 
@@ -34,7 +34,7 @@ def loggable(words: Sequence[str]) -> str:
 
 
 def _inherited_environment() -> dict[str, str]:
-    """The caller's environment in the C locale, less libpq's variables: they may hold a password or a host."""
+    """Return the environment in the C locale, without libpq's variables, which may hold a password or a host."""
     kept = {key: value for key, value in os.environ.items() if not key.startswith("PG")}
     return {**kept, "LC_ALL": "C"}
 
@@ -56,21 +56,21 @@ def spawn(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a process in a group of its own. When the block ends, or pgdrill does, the group is ended.
 
-    It gets `death_signal` first, and SIGKILL if it is slow to obey. The kernel ties the parent-death signal to the
-    calling thread, so that must outlive the block.
+    The process gets `death_signal` first, and SIGKILL after 10 s. The kernel ties the parent-death signal to the
+    calling thread, so that thread must outlive the block.
     """
-    words = [os.fspath(word) for word in argv]
+    arguments = [os.fspath(word) for word in argv]
     environment = {**(confinement.environment() if confinement else _inherited_environment()), **(env or {})}
-    commands.info("%s", loggable(words))
-    if not shutil.which(words[0], path=environment.get("PATH")):
-        raise PgdrillError(f"cannot run {words[0]}: it is not installed, or not executable")
+    commands.info("%s", loggable(arguments))
+    if not shutil.which(arguments[0], path=environment.get("PATH")):
+        raise PgdrillError(f"cannot run {arguments[0]}: it is not installed, or not executable")
     prefix = launchers(user, confinement, death_signal)
     gate = os.pipe() if cgroup else ()
-    if gate:  # it waits there until it has been moved
-        prefix[:0] = ["/bin/bash", "-pc", f'read -r -u {gate[0]} && exec "$@" {gate[0]}<&-', words[0]]
+    if gate:  # The child blocks on this pipe until it has been moved into the cgroup.
+        prefix = ["/bin/bash", "-pc", f'read -r -u {gate[0]} && exec "$@" {gate[0]}<&-', arguments[0], *prefix]
     try:
         process = subprocess.Popen(
-            [*prefix, *words],
+            [*prefix, *arguments],
             env=environment,
             cwd=cwd,
             stdin=stdin,
@@ -81,18 +81,18 @@ def spawn(
             umask=0o022,
         )
         janitor.watch("group", process.pid)
-        spawned.add(process.pid)
+        spawned_pids.add(process.pid)
         if cgroup and gate:
             (cgroup / "cgroup.procs").write_text(str(process.pid))
             os.sched_setaffinity(process.pid, os.sched_getaffinity(0))  # Before Linux 6.2, a move may reset it.
             os.write(gate[1], b"\n")
     except (OSError, subprocess.SubprocessError) as error:
-        raise PgdrillError(f"cannot run {words[0]}: {getattr(error, 'strerror', None) or error}") from error
+        raise PgdrillError(f"cannot run {arguments[0]}: {getattr(error, 'strerror', None) or error}") from error
     finally:
         for end in gate:
             os.close(end)
     try:
-        priority.share_with_session(process.pid)
+        priority.renice_session(process.pid)
         yield process
     finally:
         if process.poll() is None:
@@ -103,7 +103,7 @@ def spawn(
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
         janitor.forget("group", process.pid)
-        spawned.discard(process.pid)
+        spawned_pids.discard(process.pid)
         for pipe in (process.stdin, process.stdout, process.stderr):
             if pipe:
                 with contextlib.suppress(BrokenPipeError):
@@ -111,14 +111,15 @@ def spawn(
 
 
 def launchers(user: User | None, confinement: Confinement | None, death_signal: int) -> list[str]:
-    """Programs that each prepare one thing and exec the next: beside threads, no Python may run in a forked child."""
+    """Return the wrappers to put before a command. They replace preexec_fn, which is unsafe with threads."""
     setpriv = shutil.which("setpriv") or shutil.which("setpriv", path=os.defpath)
     if not setpriv:
         raise PgdrillError("setpriv is not installed; install util-linux")
-    words = confinement.launcher() if confinement else []
-    words += [setpriv, f"--pdeathsig={signal.Signals(death_signal).name}"]
-    words += [f"--reuid={user.uid}", f"--regid={user.gid}", "--clear-groups", "--no-new-privs"] if user else []
-    return [*words, "--"]
+    arguments = confinement.launcher() if confinement else []
+    arguments += [setpriv, f"--pdeathsig={signal.Signals(death_signal).name}"]
+    if user:
+        arguments += [f"--reuid={user.uid}", f"--regid={user.gid}", "--clear-groups", "--no-new-privs"]
+    return [*arguments, "--"]
 
 
 def run(
@@ -133,7 +134,7 @@ def run(
     cgroup: Path | None = None,
     confinement: Confinement | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Run a command to its end. With `check`, a failure raises an error that quotes the command's own words."""
+    """Run a command to its end. With `check`, a failure raises an error that quotes the command's output."""
     name = Path(argv[0]).name
     pipe = subprocess.PIPE
     with spawn(
@@ -149,13 +150,13 @@ def run(
 
 
 def readable(descriptor: int, timeout: float) -> bool:
-    waiter = select.poll()
-    waiter.register(descriptor, select.POLLIN)
-    return bool(waiter.poll(timeout * 1000))
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(timeout * 1000))
 
 
 def process_state(pid: int) -> str:
-    """As ps(1) has it, such as R, S, D or T. Empty once the process is gone."""
+    """Return R, S, D, T and so on, or "" for a process that is gone. Tight loops poll this; psutil costs double."""
     try:
         return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1].decode()
     except OSError:
@@ -167,12 +168,12 @@ def describe_exit(status: int) -> str:
 
 
 def tail(text: str, lines: int = 12) -> str:
-    """The end of a tool's output, indented for an error message."""
+    """Return the end of a tool's output, indented for an error message."""
     return "\n".join(f"  {line}" for line in text.strip().splitlines()[-lines:])
 
 
 def wait_until(condition: Callable[[], object], timeout: float, interval: float = 0.005) -> bool:
-    """Poll until the condition holds. False when the time ran out first.
+    """Poll until the condition holds. Return False if the time ran out first.
 
     A long wait polls less often, at the price of ending 1% late: on a slow host, polling holds up what it waits for.
     """

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from pgdrill.system.text import printable, printable_lines
 
-_PLAIN_INTERVAL = 5.0
+_PLAIN_INTERVAL_SECONDS = 5.0
 
 
 def say(message: str) -> None:
@@ -25,7 +25,7 @@ class Task:
         self.title = title
         self.total = total
         self.done = 0.0
-        """Set this to skip work: only what `update` adds tells the pace."""
+        """Set this directly for skipped work: only what `update` adds counts towards the time estimate."""
         self.detail = ""
         self.note = ""
         """What the work has found so far."""
@@ -46,14 +46,14 @@ class Task:
 
     @property
     def status(self) -> str:
-        parts = [f"{self.fraction:.0%}"]
+        text = f"{self.fraction:.0%}"
         if self._worked and self._worked >= 0.02 * self.total:
-            left = (time.monotonic() - self._started) * max(0, self.total - self.done) / self._worked
-            minutes, seconds = divmod(round(left), 60)
-            parts.append(f"about {minutes}:{seconds:02} left")
-        return printable(
-            ", ".join(parts) + (f" ({self.detail})" if self.detail else "") + (f"; {self.note}" if self.note else "")
-        )
+            seconds_left = (time.monotonic() - self._started) * max(0, self.total - self.done) / self._worked
+            minutes, seconds = divmod(round(seconds_left), 60)
+            text += f", about {minutes}:{seconds:02} left"
+        if self.detail:
+            text += f" ({self.detail})"
+        return printable(f"{text}; {self.note}" if self.note else text)
 
 
 @contextlib.contextmanager
@@ -61,29 +61,26 @@ def task(title: str, total: float) -> Iterator[Task]:
     """Show a step's progress and time left. Drawing happens in `update` alone, never during a measurement."""
     if not sys.stderr.isatty():
         say(title)
-        yield Task(title, total, _plain_lines())
+        yield Task(title, total, _plain_printer())
         return
 
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(bar_width=20),
-        TextColumn("{task.fields[status]}", markup=False),
-    )
+    description = TextColumn("{task.description}", markup=False)
+    columns = (description, BarColumn(bar_width=20), TextColumn("{task.fields[status]}", markup=False))
     with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True) as bar:
         row = bar.add_task(printable(title), total=1, status="")
-        yield Task(title, total, lambda now: bar.update(row, completed=now.fraction, status=now.status, refresh=True))
+        yield Task(title, total, lambda job: bar.update(row, completed=job.fraction, status=job.status, refresh=True))
 
 
-def _plain_lines() -> Callable[[Task], None]:
-    last = time.monotonic()
+def _plain_printer() -> Callable[[Task], None]:
+    last_shown = time.monotonic()
 
-    def show(now: Task) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _PLAIN_INTERVAL:
-            last = time.monotonic()
-            say(f"  {now.status}")
+    def show(job: Task) -> None:
+        nonlocal last_shown
+        if time.monotonic() - last_shown >= _PLAIN_INTERVAL_SECONDS:
+            last_shown = time.monotonic()
+            say(f"  {job.status}")
 
     return show

@@ -13,7 +13,7 @@ from pathlib import Path
 from pgdrill.errors import Unavailable
 from pgdrill.system import janitor
 from pgdrill.system.cgroups import cgroup_of
-from pgdrill.system.orphans import ending_orphans
+from pgdrill.system.orphans import killing_orphans
 
 _PREFIX = "pgdrill-scratch-"
 _GRACE_SECONDS = 2  # between another run's mkdir and its flock
@@ -21,16 +21,16 @@ _GRACE_SECONDS = 2  # between another run's mkdir and its flock
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A private folder under $TMPDIR, else /var/tmp: /tmp is often memory, where fsync costs nothing."""
+    """Yield a private folder under $TMPDIR, else /var/tmp: /tmp is often in memory, where fsync costs nothing."""
     parent = Path(os.environ.get("TMPDIR") or "/var/tmp").resolve()
-    _reclaim(parent, _remove_folder)
-    with _held(Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)), "folder", _remove_folder) as path:
+    _remove_stale(parent, _remove_folder)
+    with _locked(Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)), "folder", _remove_folder) as path:
         yield path
 
 
 @contextlib.contextmanager
 def scratch_cgroup() -> Iterator[Path]:
-    """An empty cgroup v2. Whatever is left in it at the end is killed.
+    """Yield an empty cgroup v2. Whatever is left in it at the end is killed.
 
     It is made under pgdrill's own, so the caller's limits and CPU weight hold for it, and systemd's units stay whole.
     """
@@ -39,29 +39,29 @@ def scratch_cgroup() -> Iterator[Path]:
         raise Unavailable("no cgroup v2 is mounted; boot with systemd.unified_cgroup_hierarchy=1")
     path = parent / f"{_PREFIX}{secrets.token_hex(4)}"
     try:
-        os.close(os.open(parent / "cgroup.procs", os.O_WRONLY))  # Moving a process out of it takes this right.
-        _reclaim(parent, janitor.remove_cgroup)
+        os.close(os.open(parent / "cgroup.procs", os.O_WRONLY))  # Moving a process out needs this permission.
+        _remove_stale(parent, janitor.remove_cgroup)
         path.mkdir()
     except OSError as error:
         raise Unavailable(f"cannot make a cgroup in {parent} ({error.strerror}); run as root") from error
-    with _held(path, "cgroup", janitor.remove_cgroup):
+    with _locked(path, "cgroup", janitor.remove_cgroup):
         yield path
 
 
 @contextlib.contextmanager
 def cgroup_if_allowed() -> Iterator[Path | None]:
-    """With or without a cgroup, whatever the block's children leave running is killed at its end."""
+    """Yield a scratch cgroup, or None. Either way, kill whatever the block's children leave running."""
     with contextlib.ExitStack() as stack:
         try:
             cgroup = stack.enter_context(scratch_cgroup())
         except Unavailable:
             cgroup = None
-            stack.enter_context(ending_orphans())
+            stack.enter_context(killing_orphans())
         yield cgroup
 
 
 @contextlib.contextmanager
-def _held(path: Path, kind: janitor.Kind, remove: Callable[[Path], None]) -> Iterator[Path]:
+def _locked(path: Path, kind: janitor.Kind, remove: Callable[[Path], None]) -> Iterator[Path]:
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -73,7 +73,7 @@ def _held(path: Path, kind: janitor.Kind, remove: Callable[[Path], None]) -> Ite
         os.close(descriptor)
 
 
-def _reclaim(parent: Path, remove: Callable[[Path], None]) -> None:
+def _remove_stale(parent: Path, remove: Callable[[Path], None]) -> None:
     for path in parent.glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):
             descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)

@@ -1,4 +1,4 @@
-"""Whom servers run as, and whom results belong to."""
+"""The user that servers run as, and the user that results belong to."""
 
 import os
 import pwd
@@ -11,7 +11,7 @@ class User(NamedTuple):
 
 
 def server_user() -> User | None:
-    """The account for throwaway servers, or None when pgdrill is unprivileged itself.
+    """Return the account for throwaway servers, or None when pgdrill is unprivileged itself.
 
     It is never `postgres`: an experimental build must not be able to touch the host's real clusters.
     """
@@ -22,7 +22,6 @@ def server_user() -> User | None:
 
 
 def sudo_caller() -> User | None:
-    """The user who called sudo, if anyone did."""
     if os.geteuid() == 0 and "SUDO_UID" in os.environ and "SUDO_GID" in os.environ:
         return User(int(os.environ["SUDO_UID"]), int(os.environ["SUDO_GID"]))
     return None
