@@ -32,9 +32,9 @@ class Farm:
         for key in ("host", "user"):
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / key], check=True)
         (self.folder / "known").write_text(f"* {(self.folder / 'host.pub').read_text()}")
-        needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+        requirements = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "-c", ROOT / "constraints.txt"]
-        subprocess.run([*pip, "--dest", self.folder / "wheels", *needs], check=True)
+        subprocess.run([*pip, "--dest", self.folder / "wheels", *requirements], check=True)
         Path("/run/sshd").mkdir(exist_ok=True)
         for number, name in enumerate(names):
             self._link(name, number)
@@ -75,11 +75,11 @@ class Farm:
         eventually(settings["PidFile"].exists)
 
     def pids(self, name):
-        """Everything on the host, its servers included."""
+        """Return the pids of everything on the host, its servers included."""
         return [int(pid) for pid in subprocess.check_output(["ip", "netns", "pids", f"{self._tag}-{name}"]).split()]
 
     def kill(self, name):
-        """As when its power fails, except that pgdrill's janitor is left to remove its folders."""
+        """Kill everything as a power failure would, but leave pgdrill's janitor to remove its folders."""
         for pid in self.pids(name):
             with contextlib.suppress(OSError):
                 if b"janitor.py" not in Path(f"/proc/{pid}/cmdline").read_bytes():

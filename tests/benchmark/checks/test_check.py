@@ -39,7 +39,8 @@ def test_an_unknown_check_is_refused():
 @pytest.mark.compiles
 def test_shipped_builds_are_alike_but_for_the_patch():
     builds = provide_builds(parse_specs(["stock", "nolock", "signal-dedup", "targeted-wakeup"]), None)
-    assert len({(b.info.source, b.info.compiler, b.info.flags, b.info.assertions) for b in builds}) == 1
+    infos = [build.info for build in builds]
+    assert len({(info.source, info.compiler, info.flags, info.assertions) for info in infos}) == 1
     assert len({build.info.build_id for build in builds}) == 4
     assert builds[0].info.flags.endswith("-O2 -g -fno-omit-frame-pointer") and builds[0].info.assertions is False
     assert all((builds[1].bindir / name).exists() for name in ("pgbench", "psql"))
@@ -49,18 +50,18 @@ def test_shipped_builds_are_alike_but_for_the_patch():
 @pytest.mark.compiles
 @SOURCES
 def test_nolock_delivers_out_of_order(source):
-    results, _, said = check("nolock", "--source", source, "--only", "delivery", "--time", 5, status=1)
+    results, _, stderr = check("nolock", "--source", source, "--only", "delivery", "--time", 5, status=1)
     assert results["out of order"] == "FAILED" and results["duplicated"] == "passed"
-    assert "which committed first" in said
+    assert "which committed first" in stderr
 
 
 @pytest.mark.slow
 @pytest.mark.compiles
 def test_lost_wakeups_are_found():
     damaged = f"damaged={FIXTURES}/checks/no-wakeups.patch"
-    results, _, said = check(damaged, "--source", "release:15", "--only", "delivery,queue", status=1)
+    results, _, stderr = check(damaged, "--source", "release:15", "--only", "delivery,queue", status=1)
     assert results["lost"] == results["queue"] == "FAILED"
-    assert "waited in vain" in said
+    assert "timed out waiting for" in stderr
 
 
 @pytest.mark.slow
@@ -76,7 +77,7 @@ def test_targeted_wakeup_survives_a_full_channel_map(source):
         listener.execute("".join(f"LISTEN c{number};" for number in range(9000)))
         for channel in ("c0", "c8999"):
             notifier.execute(f"NOTIFY {channel}")
-            assert [heard.channel for heard in listener.notifies(timeout=60, stop_after=1)] == [channel]
+            assert [notification.channel for notification in listener.notifies(timeout=60, stop_after=1)] == [channel]
 
 
 def files_that_the_patches_change(release):
@@ -124,12 +125,12 @@ def test_attach_finds_a_stuck_listener_that_is_signalled_only_once(source, tmp_p
         stage.sql("NOTIFY jobs")
         stage.load("sender", "NOTIFY jobs", 1, "-R", "50")
         result = watch(target.dsn, tmp_path / "run", "timing", seconds=4)
-        (finding,) = [one for one in result["findings"] if one["id"] == "stalled-listener"]
-        assert [one["pid"] for one in finding["sessions"]] == [stuck.info.backend_pid]
+        (finding,) = [finding for finding in result["findings"] if finding["id"] == "stalled-listener"]
+        assert [session["pid"] for session in finding["sessions"]] == [stuck.info.backend_pid]
 
 
 @pytest.mark.server
-def test_a_stress_with_no_time_still_plays_its_rounds():
-    words = [f"system={system_prefix()}", "--only", "delivery", "--time", 0.1]
-    deliveries = re.search(r"0 in ([\d,]+) deliveries", pgdrill("check", *words).stdout)[1]
+def test_a_stress_with_no_time_still_runs_the_minimum_of_rounds():
+    arguments = [f"system={system_prefix()}", "--only", "delivery", "--time", 0.1]
+    deliveries = re.search(r"0 in ([\d,]+) deliveries", pgdrill("check", *arguments).stdout)[1]
     assert int(deliveries.replace(",", "")) > 3000

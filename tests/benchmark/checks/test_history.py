@@ -2,7 +2,7 @@
 
 import pytest
 
-from pgdrill.benchmark.checks.history import Hearing, History, Message, Snapshot, Subscription, judge
+from pgdrill.benchmark.checks.history import ConnectionLog, History, Message, Snapshot, Subscription, check_history
 from pgdrill.benchmark.checks.suites import parse_results
 from pgdrill.errors import PgdrillError
 
@@ -19,13 +19,10 @@ SNAPSHOTS = [Snapshot.parse(text) for text in ("102:102:", "100:102:100", "100:1
 
 
 def failures(numbers, missed=(), commit_records=None):
-    heard = [("b" if number == 5 else "a", number) for number in numbers]
-    hearing = Hearing("listener", "home", [Subscription("a", 0.5, 0.6, possible_until=7)], heard, list(missed))
-    return [
-        outcome.check
-        for outcome in judge(History(COMMITTED, SNAPSHOTS, [hearing], commit_records))
-        if not outcome.passed
-    ]
+    received = [("b" if number == 5 else "a", number) for number in numbers]
+    log = ConnectionLog("listener", "home", [Subscription("a", 0.5, 0.6, possible_until=7)], received, list(missed))
+    results = check_history(History(COMMITTED, SNAPSHOTS, [log], commit_records))
+    return [result.check for result in results if not result.passed]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +55,7 @@ def test_what_never_came_is_lost():
     assert failures([1, 2], missed=[COMMITTED[2]]) == ["lost"]
 
 
-def test_silence_passes_nothing():
+def test_every_check_fails_without_deliveries():
     assert len(failures([])) == 4
 
 

@@ -17,7 +17,7 @@ from pgdrill.system.process import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.compiles]
 
-PATIENCE = 60
+TIMEOUT_SECONDS = 60
 
 
 class Server:
@@ -48,20 +48,21 @@ class Server:
 
 
 @pytest.fixture(scope="module", params=["15", "18"])
-def fresh(request):
+def build_and_template(request):
     (build,) = provide_builds(parse_specs(["notify-through-wal"]), f"release:{request.param}", assertions=True)
     with data_template(build) as template:
         yield build, template
 
 
 @pytest.fixture
-def start(fresh):
+def start(build_and_template):
+    build, template = build_and_template
     with contextlib.ExitStack() as stack:
-        yield lambda data=fresh[1], **settings: Server(fresh[0], data, stack, settings)
+        yield lambda data=template, **settings: Server(build, data, stack, settings)
 
 
-def heard(listener, count=None, seconds=PATIENCE):
-    return [notice.payload for notice in listener.notifies(timeout=seconds, stop_after=count)]
+def received(listener, count=None, seconds=TIMEOUT_SECONDS):
+    return [notification.payload for notification in listener.notifies(timeout=seconds, stop_after=count)]
 
 
 @SOURCES
@@ -91,7 +92,7 @@ def test_wal_is_kept_for_a_stalled_listener_and_no_longer(start):
         server.churn()
     assert first.exists()
     listener.execute("COMMIT")
-    assert heard(listener, 3) == ["0", "1", "2"]
+    assert received(listener, 3) == ["0", "1", "2"]
     server.churn()
     assert not first.exists()
 
@@ -101,7 +102,7 @@ def test_an_idle_listener_in_another_database_holds_no_wal(start):
     server.session("LISTEN c", database="template1")
     first = server.segment()
     server.run("NOTIFY c")
-    assert wait_until(lambda: server.churn() or not first.exists(), PATIENCE)
+    assert wait_until(lambda: server.churn() or not first.exists(), TIMEOUT_SECONDS)
 
 
 @pytest.mark.parametrize("before", ["", "SET LOCAL synchronous_commit = off; INSERT INTO t VALUES (1);"])
@@ -116,13 +117,13 @@ def test_a_commit_is_delivered_without_a_flush(start, before):
         listener = server.session("LISTEN c")
         flushed = server.value("SELECT pg_current_wal_flush_lsn()")
         server.run(f"{before} NOTIFY c, 'now'")
-        assert heard(listener, 1) == ["now"]
+        assert received(listener, 1) == ["now"]
         assert server.value("SELECT pg_current_wal_flush_lsn()") == flushed
     finally:
         wal_writer.resume()
 
 
-def test_nothing_is_heard_before_its_rows_can_be_seen(start):
+def test_nothing_is_delivered_before_its_rows_can_be_seen(start):
     """The first commit hangs between its flush and its end, waiting for a standby. The second overtakes it."""
     server = start(synchronous_standby_names="absent", synchronous_commit="local")
     server.run("CREATE TABLE t (n int)")
@@ -132,32 +133,32 @@ def test_nothing_is_heard_before_its_rows_can_be_seen(start):
     with ThreadPoolExecutor(1) as pool:
         pool.submit(slow.execute, "INSERT INTO t VALUES (1); NOTIFY c, 'first'")
         try:
-            assert wait_until(lambda: server.value(waiting), PATIENCE)
+            assert wait_until(lambda: server.value(waiting), TIMEOUT_SECONDS)
             server.run("SET statement_timeout = '20s'; INSERT INTO t VALUES (2); NOTIFY c, 'second'")
             assert server.value("SELECT array_agg(n) FROM t") == [2]
-            assert heard(listener, seconds=1) == []
+            assert received(listener, seconds=1) == []
         finally:
             slow.cancel()
-    assert heard(listener, 2) == ["first", "second"]
+    assert received(listener, 2) == ["first", "second"]
     assert listener.execute("SELECT count(*) FROM t").fetchone() == (2,)
 
 
-def test_what_is_rolled_back_is_not_heard_and_holds_nothing_up(start):
+def test_what_is_rolled_back_is_not_delivered_and_holds_nothing_up(start):
     server = start()
     server.run("CREATE TABLE t (n int)")
     listener = server.session("LISTEN c")
     server.run("BEGIN; NOTIFY c, 'aborted'; ROLLBACK")
     server.run("BEGIN; NOTIFY c, 'a'; SAVEPOINT s; NOTIFY c, 'undone'; ROLLBACK TO s; NOTIFY c, 'b'; COMMIT")
     skewed = "BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO t SELECT count(*) FROM t"
-    doomed = server.session(skewed, "NOTIFY c, 'written to WAL, and then aborted'")
+    failing = server.session(skewed, "NOTIFY c, 'written to WAL, and then aborted'")
     server.run(f"{skewed}; COMMIT")
     with pytest.raises(psycopg.errors.SerializationFailure):
-        doomed.execute("COMMIT")
+        failing.execute("COMMIT")
     server.run("SET statement_timeout = '20s'")
     server.run("CHECKPOINT")
-    doomed.execute("INSERT INTO t VALUES (0)")
-    doomed.execute("NOTIFY c, 'c'")
-    assert heard(listener, 3) == ["a", "b", "c"]
+    failing.execute("INSERT INTO t VALUES (0)")
+    failing.execute("NOTIFY c, 'c'")
+    assert received(listener, 3) == ["a", "b", "c"]
 
 
 def test_200_000_notifications_take_one_page_and_cross_segments(start):
@@ -169,10 +170,10 @@ def test_200_000_notifications_take_one_page_and_cross_segments(start):
     assert server.value("SELECT pg_notification_queue_usage()") == 1 / 2**20
     server.churn()
     listener.execute("COMMIT")
-    assert [int(payload) for payload in heard(listener, 200_000)] == list(range(1, 200_001))
+    assert [int(payload) for payload in received(listener, 200_000)] == list(range(1, 200_001))
 
 
-@pytest.mark.parametrize("fresh", ["18"], indirect=True)  # before 17 the queue has no size but 8 GB
+@pytest.mark.parametrize("build_and_template", ["18"], indirect=True)  # before 17 the queue has no size but 8 GB
 def test_a_full_queue_refuses_the_commit_and_loses_nothing(start):
     server = start(max_notify_queue_pages="64", synchronous_commit="off")
     server.run("CREATE TABLE t (n int)")
@@ -186,27 +187,27 @@ def test_a_full_queue_refuses_the_commit_and_loses_nothing(start):
     assert committed == 64 * 256
     server.churn()
     listener.execute("COMMIT")
-    assert heard(listener, committed) == [str(n + 1) for n in range(committed)]
+    assert received(listener, committed) == [str(n + 1) for n in range(committed)]
     assert server.value("SELECT pg_notification_queue_usage()") == 0
     server.run("NOTIFY c, 'again'")
-    assert heard(listener, 1) == ["again"]
+    assert received(listener, 1) == ["again"]
 
 
 def test_recovery_passes_over_the_new_records(start):
     server = start()
     server.session("LISTEN c", "BEGIN")
     server.run("CREATE TABLE t (n int)")
-    for many in (1, 5000):
+    for count in (1, 5000):
         server.run(
-            f"BEGIN; SELECT pg_notify('c', n::text) FROM generate_series(1, {many}) n; "
-            f"SAVEPOINT s; INSERT INTO t VALUES ({many}); COMMIT"
+            f"BEGIN; SELECT pg_notify('c', n::text) FROM generate_series(1, {count}) n; "
+            f"SAVEPOINT s; INSERT INTO t VALUES ({count}); COMMIT"
         )
     server.cluster.process.send_signal(signal.SIGQUIT)
-    server.cluster.process.wait(PATIENCE)
+    server.cluster.process.wait(TIMEOUT_SECONDS)
 
-    again = start(server.cluster.data)
-    assert "redo done" in again.cluster.log_since(0)
-    assert again.value("SELECT array_agg(n ORDER BY n) FROM t") == [1, 5000]
-    listener = again.session("LISTEN c")
-    again.run("NOTIFY c, 'new'")
-    assert heard(listener, 1) == ["new"]
+    restarted = start(server.cluster.data)
+    assert "redo done" in restarted.cluster.log_since(0)
+    assert restarted.value("SELECT array_agg(n ORDER BY n) FROM t") == [1, 5000]
+    listener = restarted.session("LISTEN c")
+    restarted.run("NOTIFY c, 'new'")
+    assert received(listener, 1) == ["new"]

@@ -23,29 +23,19 @@ SCENARIO = '# Odd {{ text }}.\nlisteners 2\nmeasure pgbench -n -f "$HERE/it\'s {
 def hosts():
     if not shutil.which("sshd", path="/usr/sbin"):
         pytest.skip("sshd is not installed")
-    with farm(*HOSTS) as made:
-        yield made
+    with farm(*HOSTS) as test_farm:
+        yield test_farm
 
 
-def start(hosts, names, folder, *words):
+def start(hosts, names, folder, *arguments):
     builds = [f"--build={name}={system_prefix()}" for name in ("one", "two")]
-    argv = [
-        *hosts.inside,
-        *PGDRILL,
-        "collect",
-        *words,
-        *builds,
-        "--allow-busy",
-        "--hosts",
-        hosts.inventory(*names),
-        "--out",
-        "run",
-    ]
+    argv = [*hosts.inside, *PGDRILL, "collect", *arguments, *builds, "--allow-busy"]
+    argv += ["--hosts", hosts.inventory(*names), "--out", "run"]
     env = {**os.environ, "ANSIBLE_HOME": str(hosts.folder / "ansible-home")}
     return subprocess.Popen(argv, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
-def ended(run, status):
+def finish(run, status):
     out, err = run.communicate(timeout=900)
     assert run.returncode == status and "Traceback" not in err, err
     return out, err
@@ -65,28 +55,28 @@ def summary(folder):
 
 
 def test_a_host_that_dies_costs_only_its_part_and_resumes_to_a_whole_report(hosts, tmp_path):
-    (tmp_path / "mine.sh").write_text(SCENARIO)
+    (tmp_path / "custom.sh").write_text(SCENARIO)
     (tmp_path / "it's {{ 1 }}.sql").write_text("NOTIFY channel_1;\n")
-    words = ["./mine.sh", "--time=4", "--passes=timing,profile", "--set=two:work_mem=5MB", "--pin=none"]
-    with start(hosts, HOSTS, tmp_path, *words) as run:
+    arguments = ["./custom.sh", "--time=4", "--passes=timing,profile", "--set=two:work_mem=5MB", "--pin=none"]
+    with start(hosts, HOSTS, tmp_path, *arguments) as run:
         while_running(run, lambda: measured(hosts, "beta"))
         before = measured(hosts, "beta")[0]
         name, content = before.name, before.read_bytes()
         hosts.kill("beta")
-        _, said = ended(run, 1)
-    assert "pgdrill: beta: it could not be reached, or was lost" in said and "--resume" in said
+        _, stderr = finish(run, 1)
+    assert "pgdrill: beta: it could not be reached, or was lost" in stderr and "--resume" in stderr
     partial = summary(tmp_path)
-    assert [one["params"] for one in partial["comparisons"]] == [{"host": "alpha"}, {"host": "gamma"}]
-    assert "incomplete-run" in [one["id"] for one in partial["warnings"]]
+    assert [comparison["params"] for comparison in partial["comparisons"]] == [{"host": "alpha"}, {"host": "gamma"}]
+    assert "incomplete-run" in [warning["id"] for warning in partial["warnings"]]
 
     hosts.start("beta")
-    out, said = ended(start(hosts, HOSTS, tmp_path, *words, "--resume"), 0)
+    out, stderr = finish(start(hosts, HOSTS, tmp_path, *arguments, "--resume"), 0)
     whole = summary(tmp_path)
-    assert "alpha: measuring" not in said and "Throughput by host" in out
+    assert "alpha: measuring" not in stderr and "Throughput by host" in out
     assert (tmp_path / "run/hosts/beta/measurements" / name).read_bytes() == content
-    assert whole["hosts"] == [one["params"]["host"] for one in whole["comparisons"]] == list(HOSTS)
+    assert whole["hosts"] == [comparison["params"]["host"] for comparison in whole["comparisons"]] == list(HOSTS)
     assert whole["comparisons"][0]["ratio"] == partial["comparisons"][0]["ratio"]
-    assert all(one["delivery"]["lost"] == 0 and one["profile"]["samples"] for one in whole["results"])
+    assert all(result["delivery"]["lost"] == 0 and result["profile"]["samples"] for result in whole["results"])
     assert open_run(tmp_path / "run").manifest.complete and not measured(hosts, "beta")
     alone = json.loads(pgdrill("summary", tmp_path / "run/hosts/gamma", "--format=json").stdout)
     assert alone["comparisons"][0]["ratio"] == whole["comparisons"][2]["ratio"]
@@ -94,16 +84,16 @@ def test_a_host_that_dies_costs_only_its_part_and_resumes_to_a_whole_report(host
     assert "PostgresMain" in pgdrill("tree", tmp_path / "run", "--param=host=beta", "--build=one").stdout
 
     (tmp_path / "it's {{ 1 }}.sql").write_text("NOTIFY other;\n")
-    assert "cannot resume" in ended(start(hosts, HOSTS, tmp_path, *words, "--resume"), 1)[1]
+    assert "cannot resume" in finish(start(hosts, HOSTS, tmp_path, *arguments, "--resume"), 1)[1]
 
 
-def test_shared_scenarios_go_to_another_host_when_theirs_is_gone(hosts, tmp_path):
-    words = ["1x1", "insert-notify", "--share", "--quick", "--passes=timing"]
+def test_shared_scenarios_go_to_another_host_when_their_host_is_gone(hosts, tmp_path):
+    arguments = ["1x1", "insert-notify", "--share", "--quick", "--passes=timing"]
     hosts.kill("gamma")
-    assert "gamma: it could not be reached" in ended(start(hosts, ["alpha", "gamma"], tmp_path, *words), 1)[1]
+    assert "gamma: it could not be reached" in finish(start(hosts, ["alpha", "gamma"], tmp_path, *arguments), 1)[1]
     hosts.start("gamma")
-    ended(start(hosts, ["alpha"], tmp_path, *words, "--resume"), 0)
-    places = [(one["scenario"], one["params"]["host"]) for one in summary(tmp_path)["comparisons"]]
+    finish(start(hosts, ["alpha"], tmp_path, *arguments, "--resume"), 0)
+    places = [(comparison["scenario"], comparison["params"]["host"]) for comparison in summary(tmp_path)["comparisons"]]
     assert places == [("1x1", "alpha"), ("insert-notify", "alpha")]
 
 
@@ -113,9 +103,9 @@ def test_nothing_is_left_running_there(hosts, tmp_path, stop):
     with start(hosts, ["alpha"], tmp_path, "1x1", "--time=600", "--passes=timing", "--precision=0.001") as run:
         while_running(run, lambda: measured(hosts, "alpha") != old)
         run.send_signal(stop)
-        _, said = ended(run, -stop)
-    if stop == signal.SIGINT:  # pgdrill has had the host's word that the job is over
-        assert "Stopping alpha" in said and "did not answer" not in said
+        _, stderr = finish(run, -stop)
+    if stop == signal.SIGINT:  # The host has confirmed that the job is over.
+        assert "Stopping alpha" in stderr and "did not answer" not in stderr
     eventually(lambda: set(hosts.pids("alpha")) <= set(idle))
 
 

@@ -23,12 +23,12 @@ def test_a_checkouts_commits_and_a_patch_become_the_same_builds_there(monkeypatc
         job = Job([load_scenario("1x1")], {}, specs, "source", [], may_install=False)
         job.prepare(tmp_path)
         job.pack(["1x1"], 7, tmp_path / "job.tar")
-        there = shop.root / "there"
-        there.mkdir()
-        subprocess.run(["tar", "-xf", tmp_path / "job.tar", "-C", there], check=True)
-        words = (there / "arguments").read_text().split("\0")
-        shop.root = there / f"files{(there / 'start').read_text()}"
-        builds = [word.removeprefix("--build=") for word in words if word.startswith(("--build=", "--source="))]
+        unpacked = shop.root / "there"
+        unpacked.mkdir()
+        subprocess.run(["tar", "-xf", tmp_path / "job.tar", "-C", unpacked], check=True)
+        arguments = (unpacked / "arguments").read_text().split("\0")
+        shop.root = unpacked / f"files{(unpacked / 'start').read_text()}"
+        builds = [word.removeprefix("--build=") for word in arguments if word.startswith(("--build=", "--source="))]
         assert shop.answers(*builds, source=None) == ["1 10", "2 20", "2 10"]
 
 
@@ -45,7 +45,7 @@ def test_scenarios_are_repeated_or_dealt_out():
 
 
 @pytest.mark.parametrize(
-    ("content", "said"),
+    ("content", "message"),
     [
         (None, "does not exist"),
         (b"", "names no host"),
@@ -53,8 +53,8 @@ def test_scenarios_are_repeated_or_dealt_out():
         (b"\xff\xfea\0\n\0", "plain UTF-8"),
     ],
 )
-def test_a_bad_inventory_is_named(tmp_path, content, said):
+def test_a_bad_inventory_is_named(tmp_path, content, message):
     if content is not None:
         (tmp_path / "hosts").write_bytes(content)
-    assert said in pgdrill("collect", "--hosts=hosts", "--out=run", cwd=tmp_path, status=2).stderr
+    assert message in pgdrill("collect", "--hosts=hosts", "--out=run", cwd=tmp_path, status=2).stderr
     assert not (tmp_path / "run").exists()

@@ -23,11 +23,8 @@ def read(text):
 
 def test_a_version_string_gives_the_name_architecture_and_compiler():
     [series] = read(CLEAN)
-    assert (series.build, series.arch, series.compiler) == (
-        "PostgreSQL 16.4",
-        "x86_64",
-        "gcc (Debian 12.2.0-14) 12.2.0",
-    )
+    compiler = "gcc (Debian 12.2.0-14) 12.2.0"
+    assert (series.build, series.arch, series.compiler) == ("PostgreSQL 16.4", "x86_64", compiler)
     assert series.points == POINTS
 
 
@@ -109,8 +106,8 @@ def test_any_dialect_gives_the_same_points(rows, columns, delimiter, mark, group
 def test_damage_gives_points_or_a_message(at, dropped, inserted):
     data = CLEAN.encode()
     try:
-        series = read(data[:at] + inserted + data[at + dropped :])
+        all_series = read(data[:at] + inserted + data[at + dropped :])
     except PgdrillError as error:
         assert "in.csv" in str(error)
     else:
-        assert all(point.min_ms <= point.median_ms <= point.max_ms for one in series for point in one.points)
+        assert all(point.min_ms <= point.median_ms <= point.max_ms for series in all_series for point in series.points)

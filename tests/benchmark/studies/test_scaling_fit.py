@@ -21,7 +21,7 @@ def fit(median_ms, counts=STEPS, noise=0.0, seed=1, start=100):
     return fit_study(LatencyStudy([Series("stock", "15", points=points)]), start).fits[0]
 
 
-def ids(result):
+def warning_ids(result):
     return [warning.id for warning in result.warnings]
 
 
@@ -35,13 +35,13 @@ def test_the_fit_is_least_squares_on_medians_from_the_threshold_up():
 
 
 def test_noise_about_a_flat_line_fits_badly():
-    assert ids(fit(lambda n: 0.1, range(3, 1004), noise=0.2)) == ["poor-fit"]
+    assert warning_ids(fit(lambda n: 0.1, range(3, 1004), noise=0.2)) == ["poor-fit"]
 
 
 def test_a_bend_is_reported_although_r_squared_is_high():
     result = fit(lambda n: 0.03 * n + 0.03 * max(0, n - 602), noise=0.01)
     assert result.r2 > 0.95
-    assert ids(result) == ["bent-fit"]
+    assert warning_ids(result) == ["bent-fit"]
 
 
 def test_a_gentler_slope_below_the_threshold_is_reported():
@@ -56,12 +56,12 @@ def test_noise_is_seldom_taken_for_a_bend():
 
 def test_three_points_with_ordinary_scatter_are_no_bend():
     medians = {102: 2.75, 152: 3.76, 202: 5.87}
-    assert ids(fit(medians.get, list(medians))) == []
+    assert warning_ids(fit(medians.get, list(medians))) == []
 
 
 def test_too_few_points():
-    assert (fit(float, [2, 102]).line, ids(fit(float, [2, 102]))) == (None, ["no-fit"])
-    assert ids(fit(float, [102, 202])) == ["few-points"]
+    assert (fit(float, [2, 102]).line, warning_ids(fit(float, [2, 102]))) == (None, ["no-fit"])
+    assert warning_ids(fit(float, [102, 202])) == ["few-points"]
     assert fit(float, [2, 102], start=0).line.slope_us == pytest.approx(1000)
 
 
@@ -86,11 +86,11 @@ def test_unlike_builds(traits, expected):
 @given(st.lists(st.lists(st.integers(1, 40) | st.integers(1, 999), min_size=1), min_size=1, max_size=3))
 def test_quartiles_of_histograms_match_those_of_the_values(slices):
     histograms = [Histogram([(us - 0.5, us + 0.5, n) for us, n in Counter(part).items()]) for part in slices]
-    point, every = describe_round_trips(10, histograms)
+    point, unfiltered = describe_round_trips(10, histograms)
     us = np.concatenate(slices)
     q1, q3 = np.percentile(us, [25, 75])
     kept = us[(us >= q1 - 1.5 * (q3 - q1)) & (us <= q3 + 1.5 * (q3 - q1))] / 1000
     expected = [12, *np.percentile(kept, [0, 25, 50, 75, 100]), kept.mean(), kept.std()]
     assert list(vars(point).values()) == pytest.approx(expected, abs=1e-9)
-    assert (every.outliers, every.round_trips) == (len(us) - len(kept), len(us))
-    assert (every.max_ms, every.per_second) == pytest.approx((us.max() / 1000, 1e6 / us.mean()))
+    assert (unfiltered.outliers, unfiltered.round_trips) == (len(us) - len(kept), len(us))
+    assert (unfiltered.max_ms, unfiltered.per_second) == pytest.approx((us.max() / 1000, 1e6 / us.mean()))

@@ -1,1 +1,1 @@
-"""Whether a build is correct, which comes before whether it is fast."""
+"""Check that a build is correct, which matters before its speed does."""

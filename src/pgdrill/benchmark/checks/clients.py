@@ -1,4 +1,4 @@
-"""A client that runs random transactions, and writes down what it did and heard."""
+"""A client that runs random transactions, and records what it sent and received."""
 
 import contextlib
 import itertools
@@ -9,13 +9,13 @@ from typing import Any
 
 import psycopg
 
-from pgdrill.benchmark.checks.history import Hearing, History, Message, Snapshot, Subscription
+from pgdrill.benchmark.checks.history import ConnectionLog, History, Message, Snapshot, Subscription
 
 CHANNELS = [f"channel_{number}" for number in range(8)]
-PATIENCE_SECONDS = 20
+DELIVERY_TIMEOUT_SECONDS = 20
 
-_BULK = 40  # notifications, of a queue page each
-_numbers = itertools.count(1)
+_BULK_NOTIFICATIONS = 40  # Each takes a page of the queue.
+_message_numbers = itertools.count(1)
 
 
 class Client:
@@ -26,8 +26,8 @@ class Client:
         self.database = database
         self._conninfo = conninfo
         self.connection = self.connect()
-        self._rival = self.connect()
-        self._rival.execute(f"CREATE TABLE {name} AS SELECT generate_series(0, 1) AS id, 0 AS writes")
+        self._second_connection = self.connect()
+        self._second_connection.execute(f"CREATE TABLE {name} AS SELECT generate_series(0, 1) AS id, 0 AS writes")
 
     def connect(self) -> psycopg.Connection[Any]:
         return psycopg.connect(self._conninfo, dbname=self.database, autocommit=True, prepare_threshold=None)
@@ -35,10 +35,10 @@ class Client:
     def write(self) -> None:
         self.connection.execute(self._read_and_write(0))
 
-    def doom(self) -> None:
+    def make_commit_fail(self) -> None:
         """Give a serializable transaction a write skew, which the server notices only well into COMMIT."""
         self.write()
-        self._rival.execute(f"BEGIN ISOLATION LEVEL SERIALIZABLE; {self._read_and_write(1)}; COMMIT")
+        self._second_connection.execute(f"BEGIN ISOLATION LEVEL SERIALIZABLE; {self._read_and_write(1)}; COMMIT")
 
     def commit(self) -> bool:
         try:
@@ -49,139 +49,143 @@ class Client:
 
     def close(self) -> None:
         self.connection.close()
-        self._rival.close()
+        self._second_connection.close()
 
     def _read_and_write(self, row: int) -> str:
         return f"UPDATE {self.name} SET writes = (SELECT max(writes) + 1 FROM {self.name}) WHERE id = {row}"
 
 
-class Actor:
-    def __init__(self, client: Client, history: History, menu: list[str], seed: int) -> None:
-        """`menu` has the statements to draw from: notify, bulk, write, listen, unlisten, unlisten_all, dawdle."""
+class RandomClient:
+    def __init__(self, client: Client, history: History, actions: list[str], seed: int) -> None:
+        """`actions` are drawn at random, from: notify, bulk, write, listen, unlisten, unlisten_all, sleep."""
         self.client = client
         self._history = history
-        self._menu = menu
+        self._actions = actions
         self._random = random.Random(seed)
-        self._quiet_since = 0.0
-        self._checked = 0
-        self._start_hearing()
+        self._idle_since = 0.0
+        self._commits_checked = 0
+        self._start_log()
 
-    def play(self, quiet_since: float, transactions: int) -> None:
-        self._quiet_since = quiet_since
-        for _ in range(transactions if self._menu else 0):
+    def run_transactions(self, idle_since: float, transactions: int) -> None:
+        self._idle_since = idle_since
+        if not self._actions:
+            return
+        for _ in range(transactions):
             if self._random.random() < 0.5:
-                self.await_owed()  # what an UNLISTEN overtakes is excused, so mostly collect it first
-            if not self._hearing.missed:
-                self._transaction()
+                self.wait_for_due_messages()  # A message that an UNLISTEN overtakes cannot be counted as lost.
+            if not self._log.missed:
+                self._run_transaction()
 
     def listen(self, channels: list[str]) -> None:
         self.client.connection.execute("".join(f"LISTEN {channel};" for channel in channels))
-        self._now_listening(set(channels))
+        self._set_channels(set(channels))
 
-    def await_owed(self) -> None:
-        """Wait for what has been committed on its channels. It sends nothing, which would hide a lost wake-up."""
-        news = self._history.committed[self._checked :]
-        self._checked += len(news)
-        owed = [
+    def wait_for_due_messages(self) -> None:
+        """Wait for the messages committed on this client's channels. Send no query: it would hide a lost wake-up."""
+        new_messages = self._history.committed[self._commits_checked :]
+        self._commits_checked += len(new_messages)
+        due = [
             message
-            for message in news
+            for message in new_messages
             if message.database == self.client.database
             and message.channel in self._listening
             and self._listening[message.channel].certain_from < message.commit_sent
         ]
-        wire = self.client.connection.pgconn
-        socket = select.poll()
-        socket.register(wire.socket, select.POLLIN)
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        pgconn = self.client.connection.pgconn
+        poller = select.poll()
+        poller.register(pgconn.socket, select.POLLIN)
+        deadline = time.monotonic() + DELIVERY_TIMEOUT_SECONDS
         while True:
-            wire.consume_input()
-            while notice := wire.notifies():
-                self._hear(notice.relname.decode(), notice.extra.decode())
-            owed = [message for message in owed if message.number not in self._numbers_heard]
-            if not owed or not socket.poll(max(deadline - time.monotonic(), 0) * 1000):
+            pgconn.consume_input()
+            while notification := pgconn.notifies():
+                self._record_receipt(notification.relname.decode(), notification.extra.decode())
+            due = [message for message in due if message.number not in self._numbers_received]
+            if not due or not poller.poll(max(deadline - time.monotonic(), 0) * 1000):
                 break
-        self._hearing.missed += owed
+        self._log.missed += due
 
-    def _transaction(self) -> None:
+    def _run_transaction(self) -> None:
         ending = self._random.choices(["commit", "rollback", "fail", "disconnect"], [32, 4, 3, 1])[0]
-        run = self.client.connection.execute
-        run("BEGIN ISOLATION LEVEL SERIALIZABLE" if ending == "fail" else "BEGIN")
-        snapshot, xid = next(run("SELECT pg_current_snapshot()::text, pg_current_xact_id()::text"))
+        execute = self.client.connection.execute
+        execute("BEGIN ISOLATION LEVEL SERIALIZABLE" if ending == "fail" else "BEGIN")
+        snapshot, xid = next(execute("SELECT pg_current_snapshot()::text, pg_current_xact_id()::text"))
         self._history.snapshots.append(Snapshot.parse(snapshot))
-        channels, sent = self._statements(set(self._listening), depth=0)
+        channels, sent = self._run_statements(set(self._listening), depth=0)
         if ending == "disconnect":
             self.client.connection.close()
             self.client.connection = self.client.connect()
-            self._start_hearing()
+            self._start_log()
             return
         if ending == "rollback":
-            run("ROLLBACK")
+            execute("ROLLBACK")
             return
         if ending == "fail":
-            self.client.doom()
+            self.client.make_commit_fail()
         started = time.monotonic()
         if self.client.commit():
-            done = time.monotonic()
-            database = self.client.database
-            self._history.committed.extend([Message(n, database, on, int(xid), started, done) for on, n in sent])
-            self._now_listening(channels)
+            done, database = time.monotonic(), self.client.database
+            messages = [Message(number, database, channel, int(xid), started, done) for channel, number in sent]
+            self._history.committed.extend(messages)
+            self._set_channels(channels)
 
-    def _statements(self, channels: set[str], depth: int) -> tuple[set[str], list[tuple[str, int]]]:
-        """Run a few. Returns the channels and the notifications that stand if they commit."""
-        run = self.client.connection.execute
+    def _run_statements(self, channels: set[str], depth: int) -> tuple[set[str], list[tuple[str, int]]]:
+        """Run one to three actions. Return the channels listened to and the messages sent, should they commit."""
+        execute = self.client.connection.execute
         sent: list[tuple[str, int]] = []
         for _ in range(self._random.randint(1, 3)):
             channel = self._random.choice(CHANNELS)
-            match "savepoint" if depth < 2 and self._random.random() < 0.15 else self._random.choice(self._menu):
+            action = "savepoint" if depth < 2 and self._random.random() < 0.15 else self._random.choice(self._actions)
+            match action:
                 case "savepoint":
-                    run(f"SAVEPOINT level_{depth}")
-                    inner_channels, inner_sent = self._statements(channels, depth + 1)
+                    execute(f"SAVEPOINT level_{depth}")
+                    inner_channels, inner_sent = self._run_statements(channels, depth + 1)
                     if self._random.random() < 0.5:
-                        run(f"ROLLBACK TO level_{depth}")
+                        execute(f"ROLLBACK TO level_{depth}")
                     else:
                         channels, sent = inner_channels, sent + inner_sent
-                    run(f"RELEASE level_{depth}")
+                    execute(f"RELEASE level_{depth}")
                 case "notify":
-                    sent.append((channel, next(_numbers)))
+                    number = next(_message_numbers)
+                    sent.append((channel, number))
                     padding = " " * self._random.choice([0, 0, 200, 5000])  # so that pages fill and get truncated
-                    run(f"NOTIFY {channel}, '{sent[-1][1]}{padding}'")
-                case "bulk":  # it takes long to queue, so other commits get in between its pages
-                    numbers = list(itertools.islice(_numbers, _BULK))
+                    execute(f"NOTIFY {channel}, '{number}{padding}'")
+                case "bulk":  # This takes long to queue, so other commits get in between its pages.
+                    numbers = list(itertools.islice(_message_numbers, _BULK_NOTIFICATIONS))
                     sent += [(channel, number) for number in numbers]
-                    run("SELECT pg_notify(%s, rpad(n::text, 5000)) FROM unnest(%s::int[]) n", [channel, numbers])
+                    execute("SELECT pg_notify(%s, rpad(n::text, 5000)) FROM unnest(%s::int[]) n", [channel, numbers])
                 case "write":
-                    self.client.write()  # such a commit waits for the disk, and others can overtake it
+                    self.client.write()  # A commit that wrote waits for the disk, so others can overtake it.
                 case "listen":
-                    run(f"LISTEN {channel}")
+                    execute(f"LISTEN {channel}")
                     channels = channels | {channel}
                 case "unlisten":
-                    run(f"UNLISTEN {channel}")
+                    execute(f"UNLISTEN {channel}")
                     channels = channels - {channel}
                 case "unlisten_all":
-                    run("UNLISTEN *")
+                    execute("UNLISTEN *")
                     channels = set()
-                case "dawdle":
+                case "sleep":
                     time.sleep(0.005)
         return channels, sent
 
-    def _now_listening(self, channels: set[str]) -> None:
+    def _set_channels(self, channels: set[str]) -> None:
         now = time.monotonic()
         for channel in self._listening.keys() - channels:
             self._listening.pop(channel).possible_until = now
         for channel in channels - self._listening.keys():
-            self._listening[channel] = Subscription(channel, self._quiet_since, now)
-            self._hearing.subscriptions.append(self._listening[channel])
+            self._listening[channel] = Subscription(channel, self._idle_since, now)
+            self._log.subscriptions.append(self._listening[channel])
 
-    def _start_hearing(self) -> None:
+    def _start_log(self) -> None:
         self._listening: dict[str, Subscription] = {}
-        self._numbers_heard: set[int] = set()
-        self._hearing = Hearing(self.client.name, self.client.database)
-        self._history.hearings.append(self._hearing)
-        self.client.connection.add_notify_handler(lambda notice: self._hear(notice.channel, notice.payload))
+        self._numbers_received: set[int] = set()
+        self._log = ConnectionLog(self.client.name, self.client.database)
+        self._history.logs.append(self._log)
+        self.client.connection.add_notify_handler(lambda notify: self._record_receipt(notify.channel, notify.payload))
 
-    def _hear(self, channel: str, payload: str) -> None:
-        number = 0  # which was never sent
+    def _record_receipt(self, channel: str, payload: str) -> None:
+        number = 0  # No message has this number, so a garbled payload counts as unwanted.
         with contextlib.suppress(ValueError):
             number = int(payload)
-        self._hearing.heard.append((channel, number))
-        self._numbers_heard.add(number)
+        self._log.received.append((channel, number))
+        self._numbers_received.add(number)

@@ -15,7 +15,7 @@ _COMMIT = re.compile(r"tx: +(\d+), lsn: .* desc: COMMIT ")
 
 @contextlib.contextmanager
 def commit_records(build: Build, cluster: Cluster) -> Iterator[list[int]]:
-    """A list that afterwards has the transactions that committed meanwhile. The server needs KEEP_WAL."""
+    """Yield a list that is filled, when the block ends, with the xids committed in it. The server needs KEEP_WAL."""
     program = build.bindir / "pg_waldump"
     if not program.exists():
         raise PgdrillError(f"the order of commit records is read by pg_waldump, which is not in {build.bindir}")
@@ -24,7 +24,7 @@ def commit_records(build: Build, cluster: Cluster) -> Iterator[list[int]]:
         [(start,)] = connection.execute("SELECT pg_current_wal_insert_lsn()").fetchall()
         yield xids
         [(end,)] = connection.execute("SELECT pg_current_wal_insert_lsn()").fetchall()
-        connection.execute("SELECT pg_switch_wal()")  # which flushes
+        connection.execute("SELECT pg_switch_wal()")  # This flushes the WAL.
     argv = [str(program), "--path=pg_wal", "--rmgr=Transaction", f"--start={start}", f"--end={end}"]
     dump = run_confined(argv, cluster.data, timeout=3600)
     xids += map(int, _COMMIT.findall(dump))

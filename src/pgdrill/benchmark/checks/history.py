@@ -1,4 +1,4 @@
-"""What was sent and what was heard under stress, and the rules that it must obey.
+"""What was sent and received under stress, and the rules that delivery must obey.
 
 Times are the client's. They bracket what the server did, so each rule asks only for what is certain.
 """
@@ -33,7 +33,7 @@ class Message:
     """A notification whose transaction committed."""
 
     number: int
-    """Its payload. Within a transaction, numbers rise."""
+    """The payload. Within a transaction, numbers increase."""
     database: str
     channel: str
     xid: int
@@ -45,59 +45,56 @@ class Message:
 class Subscription:
     channel: str
     possible_from: float
-    """The last quiet moment before the LISTEN. PostgreSQL may deliver what was still under way."""
+    """When the server was last idle before the LISTEN. PostgreSQL may deliver commits that were still in progress."""
     certain_from: float
+    """When the LISTEN was acknowledged."""
     possible_until: float = math.inf
 
 
 @dataclass
-class Hearing:
-    """One connection's share of the history."""
+class ConnectionLog:
+    """What one connection listened to and received."""
 
     name: str
     database: str
     subscriptions: list[Subscription] = field(default_factory=list)
-    heard: list[tuple[str, int]] = field(default_factory=list)
-    """Channels and numbers, as they arrived."""
+    received: list[tuple[str, int]] = field(default_factory=list)
+    """Channels and message numbers, in order of arrival."""
     missed: list[Message] = field(default_factory=list)
-    """What it was owed and waited for in vain."""
+    """Messages that were due and did not arrive in time."""
 
 
 @dataclass
 class History:
     committed: list[Message] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)
-    hearings: list[Hearing] = field(default_factory=list)
+    logs: list[ConnectionLog] = field(default_factory=list)
     commit_records: list[int] | None = None
-    """Transactions as their commits lie in WAL, if that order is to be judged instead of the snapshots'."""
+    """The xids in the order of their commit records, if delivery must keep that order and not that of visibility."""
 
 
-def judge(history: History) -> list[CheckResult]:
-    deliveries = sum(len(hearing.heard) for hearing in history.hearings)
+def check_history(history: History) -> list[CheckResult]:
+    deliveries = sum(len(log.received) for log in history.logs)
     messages = {message.number: message for message in history.committed}
-    ranks = _ranks(history)
+    ranks = _commit_ranks(history)
     order = "out of order" if history.commit_records is None else "out of commit-record order"
-    faults = {
-        "lost": [fault for hearing in history.hearings for fault in _lost(hearing)],
-        "duplicated": [fault for hearing in history.hearings for fault in _duplicated(hearing)],
-        "unwanted": [fault for hearing in history.hearings for fault in _unwanted(hearing, messages)],
-        order: [fault for hearing in history.hearings for fault in _out_of_order(hearing, messages, ranks)],
-    }
-    return [
-        CheckResult(
-            name,
-            bool(deliveries) and not found,
-            f"{len(found):,} in {deliveries:,} deliveries",
-            "\n".join(found[:3]),
-        )
-        for name, found in faults.items()
-    ]
+    faults: dict[str, list[str]] = {"lost": [], "duplicated": [], "unwanted": [], order: []}
+    for log in history.logs:
+        faults["lost"] += [f"{log.name} timed out waiting for {lost.number} on {lost.channel}" for lost in log.missed]
+        faults["duplicated"] += _duplicated(log)
+        faults["unwanted"] += _unwanted(log, messages)
+        faults[order] += _out_of_order(log, messages, ranks)
+    results = []
+    for name, examples in faults.items():
+        summary = f"{len(examples):,} in {deliveries:,} deliveries"
+        results.append(CheckResult(name, deliveries > 0 and not examples, summary, "\n".join(examples[:3])))
+    return results
 
 
-def _ranks(history: History) -> dict[int, int]:
+def _commit_ranks(history: History) -> dict[int, int]:
     xids = {message.xid for message in history.committed}
     if history.commit_records is None:
-        # Snapshots only ever come to see more, so the first to see a commit ranks it.
+        # A later snapshot sees all that an earlier one does, so a commit's rank is the first snapshot that sees it.
         snapshots = sorted(set(history.snapshots), key=lambda snapshot: (snapshot.xmax, -len(snapshot.running)))
         return {xid: _first_to_see(snapshots, xid) for xid in xids}
     ranks = {xid: rank for rank, xid in enumerate(history.commit_records)}
@@ -110,37 +107,32 @@ def _first_to_see(snapshots: list[Snapshot], xid: int) -> int:
     return bisect.bisect_left(snapshots, True, key=lambda snapshot: snapshot.sees(xid))
 
 
-def _lost(hearing: Hearing) -> Iterator[str]:
-    for message in hearing.missed:
-        yield f"{hearing.name} waited in vain for {message.number} on {message.channel}"
+def _duplicated(log: ConnectionLog) -> Iterator[str]:
+    for (channel, number), count in collections.Counter(log.received).items():
+        if count > 1:
+            yield f"{log.name} got {number} on {channel} {count} times"
 
 
-def _duplicated(hearing: Hearing) -> Iterator[str]:
-    for (channel, number), times in collections.Counter(hearing.heard).items():
-        if times > 1:
-            yield f"{hearing.name} got {number} on {channel} {times} times"
-
-
-def _unwanted(hearing: Hearing, messages: dict[int, Message]) -> Iterator[str]:
-    for channel, number in hearing.heard:
+def _unwanted(log: ConnectionLog, messages: dict[int, Message]) -> Iterator[str]:
+    for channel, number in log.received:
         message = messages.get(number)
         if not message:
-            yield f"{hearing.name} got {number} on {channel}, which was rolled back"
-        elif (message.database, message.channel) != (hearing.database, channel):
-            yield f"{hearing.name} got {number} on {channel}, which was for {message.channel} in {message.database}"
+            yield f"{log.name} got {number} on {channel}, which was rolled back"
+        elif (message.database, message.channel) != (log.database, channel):
+            yield f"{log.name} got {number} on {channel}, which was for {message.channel} in {message.database}"
         elif not any(
             subscription.channel == channel
             and subscription.possible_from < message.commit_done
             and message.commit_sent < subscription.possible_until
-            for subscription in hearing.subscriptions
+            for subscription in log.subscriptions
         ):
-            yield f"{hearing.name} got {number} on {channel}, which was sent while it did not listen there"
+            yield f"{log.name} got {number} on {channel}, which was sent while it did not listen there"
 
 
-def _out_of_order(hearing: Hearing, messages: dict[int, Message], ranks: dict[int, int]) -> Iterator[str]:
-    heard = [messages[number] for _, number in dict.fromkeys(hearing.heard) if number in messages]
-    for first, second in itertools.pairwise(heard):
+def _out_of_order(log: ConnectionLog, messages: dict[int, Message], ranks: dict[int, int]) -> Iterator[str]:
+    received = [messages[number] for _, number in dict.fromkeys(log.received) if number in messages]
+    for first, second in itertools.pairwise(received):
         if ranks[first.xid] > ranks[second.xid]:
-            yield f"{hearing.name} heard from transaction {first.xid} before {second.xid}, which committed first"
+            yield f"{log.name} got messages of transaction {first.xid} before {second.xid}, which committed first"
         elif first.xid == second.xid and first.number > second.number:
-            yield f"{hearing.name} got {first.number} before {second.number}, which the transaction sent first"
+            yield f"{log.name} got {first.number} before {second.number}, which the transaction sent first"

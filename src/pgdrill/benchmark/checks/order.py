@@ -5,9 +5,9 @@ from enum import StrEnum
 
 class Order(StrEnum):
     VISIBILITY = "visibility"
-    """In which snapshots come to see the transactions. It is PostgreSQL's."""
+    """The order in which transactions become visible to snapshots. Stock PostgreSQL keeps this one."""
     COMMIT_RECORD = "commit-record"
-    """Of their commit records in WAL."""
+    """The order of the transactions' commit records in WAL."""
 
 
 def promised_order(patch_names: list[str]) -> Order:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class CheckResult:
     check: str
     passed: bool | None
-    """None when it was not run, and `summary` says why."""
+    """None if the check was not run; `summary` then says why."""
     summary: str
     evidence: str = ""
     """For a failure, the first examples or differences."""

@@ -12,14 +12,16 @@ CHECKS = (*SUITES, "delivery", "queue")
 
 
 def run_checks(build: Build, checks: list[str], seconds: float, order: Order = Order.VISIBILITY) -> list[CheckResult]:
-    """A crash fails its own check. Each has a server to itself, so the others still run."""
-    outcomes = []
+    """Give each check a server of its own, so that a crash fails only that check."""
+    results = []
     for check in checks:
         try:
             if check in SUITES:
-                outcomes.append(run_suite(build, check))
+                results.append(run_suite(build, check))
+            elif check == "delivery":
+                results += check_delivery(build, seconds, order)
             else:
-                outcomes += check_delivery(build, seconds, order) if check == "delivery" else [check_queue(build)]
+                results.append(check_queue(build))
         except PgdrillError as error:
-            outcomes.append(CheckResult(check, False, "stopped by an error", str(error)))
-    return outcomes
+            results.append(CheckResult(check, False, "stopped by an error", str(error)))
+    return results

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 
-from pgdrill.benchmark.checks.clients import CHANNELS, PATIENCE_SECONDS, Actor, Client
+from pgdrill.benchmark.checks.clients import CHANNELS, DELIVERY_TIMEOUT_SECONDS, Client, RandomClient
 from pgdrill.benchmark.checks.commit_records import KEEP_WAL, commit_records
-from pgdrill.benchmark.checks.history import History, judge
+from pgdrill.benchmark.checks.history import History, check_history
 from pgdrill.benchmark.checks.order import Order
 from pgdrill.benchmark.checks.result import CheckResult
 from pgdrill.errors import PgdrillError
@@ -18,95 +18,96 @@ from pgdrill.postgres.servers.cluster import Cluster, start_cluster
 from pgdrill.system import progress
 from pgdrill.system.process import wait_until
 
-_HOME, _AWAY = "postgres", "template1"
-_NOTIFIER = [*["notify", "notify", "notify", "write"] * 4, "bulk"]
-_CHURNER = ["listen", "listen", "listen", "listen", "unlisten", "unlisten", "unlisten_all", "dawdle", "notify"]
-_CAST: list[tuple[str, str, list[str], list[str]]] = [
-    # The name, the database, the statements that it runs, and the channels that it starts with.
-    *[("notifier", _HOME, _NOTIFIER, [])] * 5,
-    *[("churner", _HOME, _CHURNER, [])] * 6,
-    ("notifier", _AWAY, _NOTIFIER, []),
-    ("churner", _AWAY, _CHURNER, []),
-    ("steady", _HOME, [], CHANNELS),
-    ("steady", _HOME, [], CHANNELS[:1]),
-    ("steady", _AWAY, [], CHANNELS[:2]),
+_MAIN_DB, _OTHER_DB = "postgres", "template1"
+_NOTIFIER_ACTIONS = [*["notify", "notify", "notify", "write"] * 4, "bulk"]
+_CHURNER_ACTIONS = [*["listen"] * 4, "unlisten", "unlisten", "unlisten_all", "sleep", "notify"]
+_CLIENTS: list[tuple[str, str, list[str], list[str]]] = [
+    # The name, the database, the actions to draw from, and the channels to listen to at the start.
+    *[("notifier", _MAIN_DB, _NOTIFIER_ACTIONS, [])] * 5,
+    *[("churner", _MAIN_DB, _CHURNER_ACTIONS, [])] * 6,
+    ("notifier", _OTHER_DB, _NOTIFIER_ACTIONS, []),
+    ("churner", _OTHER_DB, _CHURNER_ACTIONS, []),
+    ("steady", _MAIN_DB, [], CHANNELS),
+    ("steady", _MAIN_DB, [], CHANNELS[:1]),
+    ("steady", _OTHER_DB, [], CHANNELS[:2]),
 ]
-_TRANSACTIONS_A_ROUND = 5
-_LEAST_ROUNDS = 25  # a starved host plays so few in the time given that any order would pass
-_SLOW_COMMITS = {"commit_delay": "1000", "commit_siblings": "0"}  # also where the disk is memory
+_TRANSACTIONS_PER_ROUND = 5
+_MIN_ROUNDS = 25  # In the time given, an overloaded host would run so few that any order would pass.
+_SLOW_COMMITS = {"commit_delay": "1000", "commit_siblings": "0"}  # Commits overlap even on a RAM disk.
 _HUNG_SECONDS = 120
 
 _QUEUE_PAGES = 1 << 20  # the capacity; since PostgreSQL 17, its default
-_PAGES_SENT = 100
+_MIN_PAGES_SENT = 100
 _BATCH = "DO $$ BEGIN FOR i IN 1..500 LOOP PERFORM pg_notify('busy', repeat('x', 200)); COMMIT; END LOOP; END $$"
-_MOST_BATCHES = 200
-_PAGES_ALLOWED = 32
+_MAX_BATCHES = 200
+_MAX_PAGES_HELD = 32
 
 
 def check_delivery(build: Build, seconds: float, order: Order = Order.VISIBILITY) -> list[CheckResult]:
-    """Play in short rounds. After each the server is quiet, and everybody must get what they are owed."""
+    """Run short rounds of transactions. After each the server is idle, and all due messages must arrive."""
     history = History()
     by_wal = order is Order.COMMIT_RECORD
-    # In reverse: the server's end frees any thread that waits for it, and only then may connections close.
+    # Exits run in reverse: stopping the server frees any thread that waits for it. Connections close last.
     with (
-        contextlib.ExitStack() as clients,
-        ThreadPoolExecutor(len(_CAST)) as pool,
-        _server(build, clients, KEEP_WAL if by_wal else {}) as (cluster, new_client),
+        contextlib.ExitStack() as stack,
+        ThreadPoolExecutor(len(_CLIENTS)) as pool,
+        _server(build, stack, KEEP_WAL if by_wal else {}) as (cluster, new_client),
         commit_records(build, cluster) if by_wal else contextlib.nullcontext() as history.commit_records,
     ):
-        actors = []
-        for seed, (name, database, menu, channels) in enumerate(_CAST):
-            actors.append(Actor(new_client(database, f"{name}_{seed}"), history, menu, seed))
-            actors[-1].listen(channels)
+        clients = []
+        for seed, (name, database, actions, channels) in enumerate(_CLIENTS):
+            clients.append(RandomClient(new_client(database, f"{name}_{seed}"), history, actions, seed))
+            clients[-1].listen(channels)
         with progress.task("Checking delivery under stress", seconds) as task:
-            while task.done < seconds and not any(hearing.missed for hearing in history.hearings):
-                quiet = time.monotonic()
-                for played in [pool.submit(actor.play, quiet, _TRANSACTIONS_A_ROUND) for actor in actors]:
-                    played.result(_HUNG_SECONDS)
-                list(pool.map(Actor.await_owed, actors))
-                task.update(advance=min(time.monotonic() - quiet, seconds / _LEAST_ROUNDS))
-    return judge(history)
+            while task.done < seconds and not any(log.missed for log in history.logs):
+                idle_since = time.monotonic()
+                runs = [pool.submit(client.run_transactions, idle_since, _TRANSACTIONS_PER_ROUND) for client in clients]
+                for run in runs:
+                    run.result(_HUNG_SECONDS)
+                list(pool.map(RandomClient.wait_for_due_messages, clients))
+                task.update(advance=min(time.monotonic() - idle_since, seconds / _MIN_ROUNDS))
+    return check_history(history)
 
 
 def check_queue(build: Build) -> CheckResult:
-    """Listeners that are never notified must not hold the queue back."""
-    with contextlib.ExitStack() as clients, _server(build, clients, {}) as (_, new_client):
-        for number, database in enumerate([_HOME, _AWAY] * 3):
+    """Check that listeners that are never notified do not keep the queue from shrinking."""
+    with contextlib.ExitStack() as stack, _server(build, stack, {}) as (_, new_client):
+        for number, database in enumerate([_MAIN_DB, _OTHER_DB] * 3):
             new_client(database, f"idle_{number}").connection.execute(f"LISTEN idle_{number}")
-        notifier = new_client(_HOME, "notifier")
-        run = notifier.connection.execute
+        notifier = new_client(_MAIN_DB, "notifier")
+        execute = notifier.connection.execute
 
-        def pages() -> int:
-            return round(float(next(run("SELECT pg_notification_queue_usage()"))[0]) * _QUEUE_PAGES)
+        def pages_held() -> int:
+            return round(float(next(execute("SELECT pg_notification_queue_usage()"))[0]) * _QUEUE_PAGES)
 
-        # Builds differ in what a notification takes up, so a stalled listener shows when there are enough.
-        gauge = new_client(_HOME, "gauge")
-        gauge.connection.execute("LISTEN busy")
-        gauge.connection.execute("BEGIN")
-        for _batch in range(_MOST_BATCHES):
-            run("BEGIN ISOLATION LEVEL SERIALIZABLE; NOTIFY busy")
-            notifier.doom()  # an entry that no commit moves anybody past
+        # Builds differ in the queue space that a notification takes, so a stalled listener measures what was sent.
+        stalled = new_client(_MAIN_DB, "gauge")
+        stalled.connection.execute("LISTEN busy")
+        stalled.connection.execute("BEGIN")
+        for _ in range(_MAX_BATCHES):
+            execute("BEGIN ISOLATION LEVEL SERIALIZABLE; NOTIFY busy")
+            notifier.make_commit_fail()  # This leaves a queue entry that no commit advances the listeners past.
             notifier.commit()
-            run(_BATCH)
-            if (sent := pages()) >= _PAGES_SENT:
+            execute(_BATCH)
+            if (pages_sent := pages_held()) >= _MIN_PAGES_SENT:
                 break
         else:
-            return CheckResult("queue", None, f"a stalled listener held only {sent} pages, too few to tell")
-        gauge.close()
-        emptied = wait_until(lambda: pages() <= _PAGES_ALLOWED, PATIENCE_SECONDS, 0.05)
-        return CheckResult("queue", emptied, f"idle listeners hold {pages()} of {sent} pages")
+            return CheckResult("queue", None, f"a stalled listener held only {pages_sent} pages, too few to tell")
+        stalled.close()
+        emptied = wait_until(lambda: pages_held() <= _MAX_PAGES_HELD, DELIVERY_TIMEOUT_SECONDS, 0.05)
+        return CheckResult("queue", emptied, f"idle listeners hold {pages_held()} of {pages_sent} pages")
 
 
 @contextlib.contextmanager
 def _server(
-    build: Build, clients: contextlib.ExitStack, more: dict[str, str]
+    build: Build, stack: contextlib.ExitStack, extra_settings: dict[str, str]
 ) -> Iterator[tuple[Cluster, Callable[[str, str], Client]]]:
-    """A server and a way to connect to it. A client's error is explained by the server's crash, if there was one."""
-    settings = {**_SLOW_COMMITS, **more, "statement_timeout": f"{_HUNG_SECONDS}s"}
+    """Yield a server and a function that connects to it. If a client fails after a crash, report the crash."""
+    settings = {**_SLOW_COMMITS, **extra_settings, "statement_timeout": f"{_HUNG_SECONDS}s"}
     with start_cluster(build, settings, 100) as cluster:
 
         def new_client(database: str, name: str) -> Client:
-            return clients.enter_context(contextlib.closing(Client(cluster.conninfo, database, name)))
+            return stack.enter_context(contextlib.closing(Client(cluster.conninfo, database, name)))
 
         try:
             yield cluster, new_client

@@ -23,8 +23,8 @@ _DRIVERS = {
 _SETTINGS = {"fsync": "off", "max_prepared_transactions": "10"}
 _RESULT = re.compile(r"^(?:test)?\s+(\S+)\s+\.\.\. (ok|FAILED|failed)")
 _TAP_RESULT = re.compile(r"^(ok|not ok) \d+\s+[-+] (\S+)")  # from PostgreSQL 16
-_SILENCE_SECONDS = 900
-_DIFF_LINES = 40
+_MAX_SILENCE_SECONDS = 900
+_MAX_DIFF_LINES = 40
 
 
 def run_suite(build: Build, suite: str) -> CheckResult:
@@ -43,28 +43,28 @@ def run_suite(build: Build, suite: str) -> CheckResult:
             for path in (work, *work.rglob("*")):
                 os.chown(path, *user)
         cluster = stack.enter_context(start_cluster(build, _SETTINGS, 100, also_writable=[work]))
-        argv = [str(work / driver), f"--bindir={build.bindir}", f"--dlpath={work}", f"--schedule={schedule}"]
         # The library path is set last, or the launchers would load the build's libraries as root.
-        argv[:0] = ["env", f"LD_LIBRARY_PATH={prefix / 'lib'}"]
+        argv = ["env", f"LD_LIBRARY_PATH={prefix / 'lib'}", str(work / driver)]
+        argv += [f"--bindir={build.bindir}", f"--dlpath={work}", f"--schedule={schedule}"]
         with progress.task(f"Running the {suite} suite", planned) as task:
-            status, results, output = _drive(argv, cluster.env, work, task)
+            status, results, output = _run_driver(argv, cluster.env, work, task)
         failed = [name for name, passed in results.items() if not passed]
         if status == 0 and results:
             return CheckResult(suite, True, f"{len(results)} tests")
         cluster.raise_if_failed(grace=1)
         diffs = work / "regression.diffs"
-        evidence = diffs.read_text(errors="replace").splitlines()[:_DIFF_LINES] if failed else output[-12:]
+        evidence = diffs.read_text(errors="replace").splitlines()[:_MAX_DIFF_LINES] if failed else output[-12:]
         summary = f"{len(failed)} of {planned} tests failed" if failed else f"{driver} {process.describe_exit(status)}"
         return CheckResult(suite, False, summary, "\n".join([" ".join(failed), *evidence]))
 
 
-def _drive(
+def _run_driver(
     argv: process.Argv, env: dict[str, str], work: Path, task: progress.Task
 ) -> tuple[int, dict[str, bool], list[str]]:
-    """The driver's exit status, whether each test passed, and its output. It is ended if it falls silent."""
+    """Return the driver's exit status, whether each test passed, and its output. Kill a driver that falls silent."""
     log = work.parent / "output"
     with (
-        log.open("wb") as sink,
+        log.open("wb") as log_file,
         cgroup_if_allowed() as cgroup,
         process.spawn(
             argv,
@@ -73,14 +73,14 @@ def _drive(
             user=server_user(),
             cgroup=cgroup,
             confinement=Confinement([work]),
-            stdout=sink,
+            stdout=log_file,
             stderr=subprocess.STDOUT,
         ) as driver,
     ):
         ended = False
         while not ended:
             ended = process.wait_until(lambda: driver.poll() is not None, 1, 0.1)
-            ended |= time.time() - log.stat().st_mtime > _SILENCE_SECONDS
+            ended |= time.time() - log.stat().st_mtime > _MAX_SILENCE_SECONDS
             output = log.read_text(errors="replace").splitlines()
             results = parse_results(output)
             task.update(next(reversed(results), ""), len(results) - task.done)

@@ -18,7 +18,7 @@ echo "$group" >group
 
 rm -rf code files results
 tar --no-same-owner -xf job.tar
-mapfile -d '' words <arguments
+mapfile -d '' arguments <arguments
 
 new_enough() { "$1" -I -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
 find_python() { for python in /usr/bin/python3 python3 python3.{14,13,12,11}; do new_enough "$python" && return; done; }
@@ -37,9 +37,9 @@ venv=$(dirname "$job")/venv-$(sha256sum <requirements.txt | cut -c 1-12)
     touch "$venv/ready"
 ) 8>>../install.lock </dev/null
 
-words+=(--out "$job/run")
-if [[ -e run/manifest.json ]]; then words+=(--resume); else rm -rf run; fi
-(cd "files/$(<start)" && PYTHONPATH=$job/code exec "$venv/bin/python" -P -m pgdrill collect "${words[@]}") \
+arguments+=(--out "$job/run")
+if [[ -e run/manifest.json ]]; then arguments+=(--resume); else rm -rf run; fi
+(cd "files/$(<start)" && PYTHONPATH=$job/code exec "$venv/bin/python" -P -m pgdrill collect "${arguments[@]}") \
     </dev/null >/dev/null 2>host.log || true
 mkdir -p run
 "$venv/bin/python" -I -m zipfile --create results.zip host.log run

@@ -21,7 +21,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Unfiltered:
-    """Every round trip behind a point, outliers included."""
+    """Statistics of all of a point's round trips, outliers included."""
 
     idle: int
     round_trips: int
@@ -44,7 +44,7 @@ class Series:
     """One for each point of a run. A CSV has none."""
 
     def candles(self) -> dict[int, Point]:
-        """One point for each number of connections: the extremes of repeated points, and the mean of the rest."""
+        """Merge the points at each number of connections: keep the extremes, and average the other fields."""
         repeats = defaultdict(list)
         for point in self.points:
             repeats[point.connections].append(point)
@@ -69,4 +69,4 @@ class LatencyStudy:
     scenario: str | None = None
     """None for a CSV."""
     params: dict[str, str] = field(default_factory=dict)
-    """Those other than the number of idle listeners."""
+    """The scenario's parameters, except the number of idle listeners."""

@@ -15,12 +15,12 @@ from pgdrill.system.compressed import BadArchive, expanded
 COLUMNS = (*(field.name for field in fields(Point)), "version")
 
 MOST_BYTES = 32 << 20
-_MOST_LINES = 250_000
-_HEADER_WITHIN = 50  # lines; a title and notes may come first
+_MAX_LINES = 250_000
+_MAX_HEADER_LINE = 50  # A title and notes may come before the header.
 _VERSION = re.compile(
     r"(?P<name>PostgreSQL \S+).*? on (?P<arch>[^-, ]+)[^,]*, compiled by (?P<compiler>.+?)(, \d+-bit)?"
 )
-# A mark that cannot be separating thousands.
+# This matches a point or comma that cannot be a thousands separator.
 _DECIMAL_MARK = re.compile(r"^0?([.,])\d|([.,])(?:\d{1,2}|\d{4,}|\d+[eE].*)$")
 
 _Row = tuple[int, list[str]]  # a line number, and the cells in the order of COLUMNS
@@ -31,58 +31,58 @@ class _Unreadable(Exception):
 
 
 def read_latency_csv(content: bytes, name: str) -> LatencyStudy:
-    """`content` may be compressed. `name` is for messages."""
+    """Parse `content`, which may be compressed. `name` is used in error messages."""
     try:
         data = b"".join(expanded(io.BytesIO(content), MOST_BYTES))
     except BadArchive as error:
         raise PgdrillError(f"{name} {error}") from None
     if b"\0" in data:
         raise PgdrillError(f"{name} is not UTF-8 text: if it is a spreadsheet or UTF-16, save it as CSV in UTF-8")
-    if max(len(content), len(data)) > MOST_BYTES or max(data.count(b"\n"), data.count(b"\r")) > _MOST_LINES:
-        raise PgdrillError(f"{name} is past the limit of {MOST_BYTES >> 20} MiB or {_MOST_LINES:,} lines")
+    if max(len(content), len(data)) > MOST_BYTES or max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
+        raise PgdrillError(f"{name} is past the limit of {MOST_BYTES >> 20} MiB or {_MAX_LINES:,} lines")
     try:
-        rows = list(_rows(list(io.StringIO(data.decode("utf-8-sig", "surrogateescape"), newline=None))))
+        rows = list(_read_rows(list(io.StringIO(data.decode("utf-8-sig", "surrogateescape"), newline=None))))
         if not rows:
             raise _Unreadable("it has a header, but no measurements")
         mark = _decimal_mark(rows)
         points: dict[str, list[Point]] = {}
         for line, cells in rows:
-            points.setdefault(cells[-1], []).append(_point(line, cells, mark))
+            points.setdefault(cells[-1], []).append(_parse_point(line, cells, mark))
     except _Unreadable as error:
         raise PgdrillError(f"cannot read {name}: {error}") from None
 
-    series = [_series(version, its_points) for version, its_points in points.items()]
-    uses = Counter(one.build for one in series)
-    for one in series:
-        if uses[one.build] > 1:
-            one.build = one.version
-    return LatencyStudy(series)
+    all_series = [_parse_series(version, version_points) for version, version_points in points.items()]
+    name_counts = Counter(series.build for series in all_series)
+    for series in all_series:
+        if name_counts[series.build] > 1:
+            series.build = series.version
+    return LatencyStudy(all_series)
 
 
-def _series(version: str, points: list[Point]) -> Series:
+def _parse_series(version: str, points: list[Point]) -> Series:
     if match := _VERSION.fullmatch(version):
         return Series(match["name"], version, match["arch"], match["compiler"], points)
     return Series(version, version, points=points)
 
 
-def _rows(lines: list[str]) -> Iterator[_Row]:
+def _read_rows(lines: list[str]) -> Iterator[_Row]:
     start, delimiter, header = _find_header(lines)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-    first = start
+    record_start = start
     try:
         for cells in reader:
             line = start + reader.line_num
-            swallowed = any(
-                part.count(delimiter) >= len(COLUMNS) - 1 for cell in cells for part in cell.split("\n")[1:]
-            )
-            unclosed = line == len(lines) and "".join(lines[first:]).count('"') % 2
-            first = line
-            if swallowed or unclosed:
+            continuations = [part for cell in cells for part in cell.split("\n")[1:]]
+            swallowed_a_row = any(part.count(delimiter) >= len(COLUMNS) - 1 for part in continuations)
+            unclosed = line == len(lines) and "".join(lines[record_start:]).count('"') % 2 == 1
+            record_start = line
+            if swallowed_a_row or unclosed:
                 raise _Unreadable(f"line {line} ends inside quotes: is the file cut short?")
             cells = [" ".join(cell.split()) for cell in cells]
             if not any(cells) or cells[0].startswith("#"):
                 continue
-            if set(COLUMNS) <= set(names := _names(cells)):  # files that were joined repeat their header
+            names = _column_names(cells)
+            if set(COLUMNS) <= set(names):  # Concatenated files repeat their header.
                 header = names
                 continue
             if any(cells[len(header) :]):
@@ -96,31 +96,31 @@ def _rows(lines: list[str]) -> Iterator[_Row]:
 
 
 def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
-    """The first line that names every column, and the delimiter with which it does."""
+    """Return the index, the delimiter and the column names of the first line that names every column."""
     missing = list(COLUMNS)
-    for index, line in enumerate(lines[:_HEADER_WITHIN]):
+    for index, line in enumerate(lines[:_MAX_HEADER_LINE]):
+        # A quoted name may span lines.
+        record = "".join(lines[index : index + len(COLUMNS) + 1]) if line.count('"') % 2 else line
+        record = re.sub(r'"[^"]*"', lambda quoted: quoted[0].replace("\n", " "), record).split("\n")[0]
         for delimiter in ",;\t|":
-            record = "".join(lines[index : index + len(COLUMNS) + 1]) if line.count('"') % 2 else line
-            names = _names(
-                re.sub(r'"[^"]*"', lambda quoted: quoted[0].replace("\n", " "), record).split("\n")[0].split(delimiter)
-            )
+            names = _column_names(record.split(delimiter))
             missing = min(missing, [column for column in COLUMNS if column not in names], key=len)
             if not missing:
-                if twice := [column for column in COLUMNS if names.count(column) > 1]:
-                    raise _Unreadable(f"line {index + 1} has two columns named {twice[0]}")
+                if duplicates := [column for column in COLUMNS if names.count(column) > 1]:
+                    raise _Unreadable(f"line {index + 1} has two columns named {duplicates[0]}")
                 return index, delimiter, names
     if len(missing) < len(COLUMNS):
         raise _Unreadable(f"its header lacks {', '.join(missing)}")
     raise _Unreadable(f"it is not a latency CSV, which starts with the header {','.join(COLUMNS)}")
 
 
-def _names(cells: list[str]) -> list[str]:
-    """`Median (ms)` is median_ms."""
+def _column_names(cells: list[str]) -> list[str]:
+    """Normalize header cells: "Median (ms)" becomes "median_ms"."""
     return ["_".join(re.findall(r"[a-z0-9]+", cell.lower())) for cell in cells]
 
 
 def _decimal_mark(rows: list[_Row]) -> str:
-    """1,250 alone could be either number, so the file's other values decide."""
+    """Return the file's decimal mark. "1,250" alone is ambiguous, so the other values decide."""
     numbers = [(line, cell) for line, cells in rows for cell in cells[1:-1]]
     for _, cell in numbers:
         if match := _DECIMAL_MARK.search(cell):
@@ -134,10 +134,9 @@ def _decimal_mark(rows: list[_Row]) -> str:
     return "," if any("." in cells[0] for _, cells in rows) else "."
 
 
-def _point(line: int, cells: list[str], mark: str) -> Point:
-    connections, *latencies = (
-        _number(line, column, cell, mark) for column, cell in zip(COLUMNS[:-1], cells, strict=False)
-    )
+def _parse_point(line: int, cells: list[str], mark: str) -> Point:
+    numeric_cells = zip(COLUMNS[:-1], cells, strict=False)
+    connections, *latencies = (_parse_number(line, column, cell, mark) for column, cell in numeric_cells)
     if not connections.is_integer():
         raise _Unreadable(f"line {line}: connections is {cells[0]}, which is not a whole number")
     if latencies[:5] != sorted(latencies[:5]):
@@ -145,7 +144,7 @@ def _point(line: int, cells: list[str], mark: str) -> Point:
     return Point(int(connections), *latencies)
 
 
-def _number(line: int, column: str, cell: str, mark: str) -> float:
+def _parse_number(line: int, column: str, cell: str, mark: str) -> float:
     grouping = "[ '\u2019" + ("," if mark == "." else ".") + "]"
     pattern = rf"\+?([1-9]\d{{0,2}}({grouping}\d{{3}})+|\d+|(?=[{mark}]\d))([{mark}]\d*)?([eE][-+]?\d+)?"
     value = float(re.sub(grouping, "", cell).replace(",", ".")) if re.fullmatch(pattern, cell) else math.inf

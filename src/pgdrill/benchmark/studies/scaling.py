@@ -10,10 +10,10 @@ from pgdrill.runs.schema import Notice
 
 MIN_CONNECTIONS = 100
 
-_GOOD_R2 = 0.9
-_BEND = 0.25  # of the steeper slope
-_BEND_ERRORS = 3  # standard errors
-_ASSUMED_SCATTER = 0.05  # of a median, where there are too few to measure it
+_MIN_R2 = 0.9
+_MIN_BEND = 0.25  # the difference of two slopes, as a fraction of the steeper one
+_MIN_BEND_ERRORS = 3  # the same difference, in standard errors
+_ASSUMED_SCATTER = 0.05  # as a fraction of a median; used when there are too few points to measure the scatter
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Fit:
     series: Series
     points: int
     line: Line | None
-    """None without two different numbers of connections."""
+    """None if there are fewer than two different numbers of connections."""
     r2: float | None
-    """None too when every median is the same."""
+    """None if there is no line, or if every median is the same."""
     warnings: list[Notice]
 
 
@@ -50,7 +50,7 @@ class Scaling:
 
 def fit_study(study: LatencyStudy, min_connections: int = MIN_CONNECTIONS) -> Scaling:
     fits = [_fit(series, min_connections) for series in study.series]
-    return Scaling(study, min_connections, fits, list(_unlike(study.series)))
+    return Scaling(study, min_connections, fits, list(_unlike_build_warnings(study.series)))
 
 
 def _fit(series: Series, min_connections: int) -> Fit:
@@ -63,32 +63,31 @@ def _fit(series: Series, min_connections: int) -> Fit:
         )
         return Fit(series, len(points), None, None, [Notice("no-fit", text)])
 
-    line = _line(points)
+    line = _fit_line(points)
     r2 = _r2(points, line)
-    return Fit(series, len(points), line, r2, [doubt] if (doubt := _doubt(series, points, counts, r2)) else [])
+    warning = _fit_warning(series, points, counts, r2)
+    return Fit(series, len(points), line, r2, [warning] if warning else [])
 
 
-def _doubt(series: Series, fitted: list[Point], counts: list[int], r2: float | None) -> Notice | None:
-    if r2 is not None and r2 < _GOOD_R2:
-        return Notice(
-            "poor-fit",
-            f"{series.build}: a line fits badly (R squared {r2:.4f}). Latency is flat, noisy or curved, "
-            "so do not quote the slope alone.",
-        )
+def _fit_warning(series: Series, fitted: list[Point], counts: list[int], r2: float | None) -> Notice | None:
+    if r2 is not None and r2 < _MIN_R2:
+        advice = "Latency is flat, noisy or curved, so do not quote the slope alone."
+        return Notice("poor-fit", f"{series.build}: a line fits badly (R squared {r2:.4f}). {advice}")
     middle = counts[len(counts) // 2]
-    if bend := _bend([p for p in fitted if p.connections <= middle], [p for p in fitted if p.connections >= middle]):
+    lower_half = [point for point in fitted if point.connections <= middle]
+    upper_half = [point for point in fitted if point.connections >= middle]
+    if bend := _describe_bend(lower_half, upper_half):
         return Notice("bent-fit", f"{series.build}: the slope bends, so one line misleads: {bend}.")
     if len(counts) == 2:
-        return Notice(
-            "few-points", f"{series.build}: the line joins just two numbers of connections, so it cannot show a bend."
-        )
-    if bend := _bend([point for point in series.points if point.connections <= counts[0]], fitted):
+        text = f"{series.build}: the line joins just two numbers of connections, so it cannot show a bend."
+        return Notice("few-points", text)
+    if bend := _describe_bend([point for point in series.points if point.connections <= counts[0]], fitted):
         return Notice("bent-fit", f"{series.build}: the line does not hold for few connections: {bend}.")
     return None
 
 
-def _line(points: list[Point]) -> Line:
-    slope, intercept = linear_regression([p.connections for p in points], [p.median_ms for p in points])
+def _fit_line(points: list[Point]) -> Line:
+    slope, intercept = linear_regression([point.connections for point in points], [point.median_ms for point in points])
     return Line(slope * 1000, intercept)
 
 
@@ -100,46 +99,44 @@ def _r2(points: list[Point], line: Line) -> float | None:
     return max(0, 1 - unexplained / sum((point.median_ms - mean) ** 2 for point in points))
 
 
-def _bend(left: list[Point], right: list[Point]) -> str | None:
-    """Describe the slopes of two stretches, if they differ by much, and by more than their scatter explains."""
+def _describe_bend(left: list[Point], right: list[Point]) -> str | None:
+    """Describe the slopes of two ranges of points if they differ widely, and by more than scatter explains."""
     if any(len({point.connections for point in side}) < 2 for side in (left, right)):
         return None
-    first, second = _line(left), _line(right)
+    first, second = _fit_line(left), _fit_line(right)
     # Scatter grows with latency, so it is measured as a fraction of it.
-    misses = [
+    residuals = [
         line.at(point.connections) / point.median_ms - 1
         for side, line in ((left, first), (right, second))
         for point in side
         if point.median_ms
     ]
-    spare = len(misses) - 4  # two lines pass through any four points
-    scatter = math.sqrt(sum(miss**2 for miss in misses) / spare) if spare > 1 else _ASSUMED_SCATTER
+    degrees_of_freedom = len(residuals) - 4  # two lines pass through any four points
+    scatter = _ASSUMED_SCATTER
+    if degrees_of_freedom > 1:
+        scatter = math.sqrt(sum(residual**2 for residual in residuals) / degrees_of_freedom)
     error = scatter * math.hypot(_slope_sensitivity(left), _slope_sensitivity(right))
     steeper = max(abs(first.slope_us), abs(second.slope_us))
-    if abs(first.slope_us - second.slope_us) <= max(_BEND * steeper, _BEND_ERRORS * error, 0.001):
+    if abs(first.slope_us - second.slope_us) <= max(_MIN_BEND * steeper, _MIN_BEND_ERRORS * error, 0.001):
         return None
     corner = min(point.connections for point in right)
     return f"a connection adds {first.slope_us:.3f} us up to {corner:,}, and {second.slope_us:.3f} us beyond"
 
 
 def _slope_sensitivity(points: list[Point]) -> float:
-    """The slope's standard error in microseconds, if each median's were as large as the median."""
+    """Return the slope's standard error in microseconds, supposing that each median had an error of 100%."""
     centre = fmean(point.connections for point in points)
     spread = sum((point.connections - centre) ** 2 for point in points)
     return 1000 * math.hypot(*((point.connections - centre) * point.median_ms for point in points)) / spread
 
 
-def _unlike(series: list[Series]) -> Iterator[Notice]:
-    for trait, values in (
-        ("architecture", [one.arch for one in series]),
-        ("compiler", [one.compiler for one in series]),
-    ):
+def _unlike_build_warnings(all_series: list[Series]) -> Iterator[Notice]:
+    architectures, compilers = [series.arch for series in all_series], [series.compiler for series in all_series]
+    for trait, values in (("architecture", architectures), ("compiler", compilers)):
         if len(set(values) - {None}) > 1:
             groups: dict[str, list[str]] = {}
-            for one, value in zip(series, values, strict=True):
-                groups.setdefault(value or "not stated", []).append(one.build)
+            for series, value in zip(all_series, values, strict=True):
+                groups.setdefault(value or "not stated", []).append(series.build)
             listing = "; ".join(f"{', '.join(builds)}: {value}" for value, builds in groups.items())
-            yield Notice(
-                "unlike-builds",
-                f"The builds differ in {trait}, so a difference in latency need not come from their code. {listing}.",
-            )
+            text = f"The builds differ in {trait}, so a difference in latency need not come from their code. {listing}."
+            yield Notice("unlike-builds", text)

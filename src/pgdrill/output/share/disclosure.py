@@ -14,33 +14,33 @@ from pgdrill.system.credentials import HIDDEN, credential_in_patch, credential_i
 
 _BOOLEAN = re.compile(r"on|off|true|false|yes|no|", re.IGNORECASE)
 _NUMBER = re.compile(r"-?[\d.]+ ?(?:[kMGT]?B|[um]?s|min|h|d)?")
-_SET_OPTION = re.compile(r"(--set=)?((?:[^=]*:)?\s*([\w.]+)\s*=)(.*)", re.DOTALL)
+_SET_OPTION = re.compile(r"(?P<before>(?:--set=)?(?:[^=]*:)?\s*(?P<name>[\w.]+)\s*=)(?P<value>.*)", re.DOTALL)
 
 
 @dataclass
 class SharedFiles:
     contents: dict[KeptFile, bytes] = field(default_factory=dict)
     left_out: list[KeptFile] = field(default_factory=list)
-    """Those without which the run cannot be repeated."""
+    """The files that are not shared although they are needed to repeat the run."""
 
 
 def choose_files(run: Run, attach: Sequence[Path], omit: Sequence[Path]) -> SharedFiles:
-    """The scenarios, the SQL that ran and the patches. The user vouches for those in `attach`."""
-    manifest, chosen, suspects = run.manifest, SharedFiles(), []
+    """Choose the scenarios, the SQL that ran and the patches. The user vouches for the files in `attach`."""
+    manifest, shared, suspects = run.manifest, SharedFiles(), []
     scripts = [info.files[0] for info in manifest.scenarios if info.files]
     patches = [file for build in manifest.builds for file in build.files]
     files = [*(file for info in manifest.scenarios for file in info.files), *patches]
-    attached, omitted = _named(files, attach, "--attach"), _named(files, omit, "--omit")
+    attached, omitted = _match_files(files, attach, "--attach"), _match_files(files, omit, "--omit")
     for file in dict.fromkeys(files):
         if file in omitted or (file.is_shell_script and file not in scripts and file not in attached):
-            chosen.left_out.append(file)
+            shared.left_out.append(file)
         elif file in attached:
-            given = attached[file]
-            chosen.contents[file] = (given if given.is_file() or not file.copy else run.file(file.copy)).read_bytes()
+            path = attached[file] if attached[file].is_file() or not file.copy else run.file(file.copy)
+            shared.contents[file] = path.read_bytes()
         elif file.suspicion:
             suspects.append(f"{file.path}: {file.suspicion}")
         elif file.copy:
-            content = chosen.contents[file] = run.file(file.copy).read_bytes()
+            content = shared.contents[file] = run.file(file.copy).read_bytes()
             scan = credential_in_patch if file in patches else credential_in_script
             if suspicion := scan(content.decode(errors="replace")):
                 suspects.append(f"{file.path}: {suspicion}")
@@ -50,11 +50,11 @@ def choose_files(run: Run, attach: Sequence[Path], omit: Sequence[Path]) -> Shar
             + "".join(f"\n  {suspect}" for suspect in suspects)
             + "\nLeave a file out with --omit FILE. Or see that it holds none, and name it with --attach FILE."
         )
-    return chosen
+    return shared
 
 
 def refuse_secret_labels(run: Run) -> None:
-    """Parameters label the results, so they cannot be hidden."""
+    """Refuse a run whose parameters look like credentials: they label the results, so they cannot be hidden."""
     for key, value in {item for cell in run.cells() for item in cell.params.items()}:
         if credential_in_script(f"{key}={value}"):
             raise PgdrillError(
@@ -64,16 +64,15 @@ def refuse_secret_labels(run: Run) -> None:
 
 
 def public_manifest(manifest: Manifest, shown: Sequence[str], files: SharedFiles) -> Manifest:
-    """Settings keep their values only if those are numbers, booleans or enums, or if the user named them in `shown`."""
+    """Hide each setting's value, unless it is a number, a boolean or an enum, or the setting is in `shown`."""
     shown = [name.lower() for name in shown]
     known = {*manifest.settings, *(name for build in manifest.builds for name in build.settings)}
     if unknown := [name for name in shown if name not in known]:
-        raise UsageError(
-            f"--show {unknown[0]}: the run did not set that. It set: {', '.join(sorted(known)) or 'nothing'}"
-        )
+        listing = ", ".join(sorted(known)) or "nothing"
+        raise UsageError(f"--show {unknown[0]}: the run did not set that. It set: {listing}")
 
     def public_value(name: str, value: str) -> str:
-        return value if name in shown or _is_plain(name, value, manifest) else HIDDEN
+        return value if name in shown or _is_harmless(name, value, manifest) else HIDDEN
 
     def public_settings(settings: Mapping[str, str]) -> dict[str, str]:
         return {name: public_value(name, value) for name, value in settings.items()}
@@ -81,8 +80,10 @@ def public_manifest(manifest: Manifest, shown: Sequence[str], files: SharedFiles
     def public_words(words: Sequence[str]) -> list[str]:
         result = []
         for previous, word in zip(["", *words], words, strict=False):
-            found = _SET_OPTION.fullmatch(word) if previous == "--set" or word.startswith("--set=") else None
-            result.append(f"{found[1] or ''}{found[2]}{public_value(found[3].lower(), found[4])}" if found else word)
+            match = _SET_OPTION.fullmatch(word)
+            if match and (previous == "--set" or word.startswith("--set=")):
+                word = match["before"] + public_value(match["name"].lower(), match["value"])
+            result.append(word)
         return result
 
     return replace(
@@ -99,21 +100,21 @@ def public_manifest(manifest: Manifest, shown: Sequence[str], files: SharedFiles
     )
 
 
-def _is_plain(name: str, value: str, manifest: Manifest) -> bool:
-    """A run that did not record the settings' types is judged by their values. A name with a dot may be anybody's."""
+def _is_harmless(name: str, value: str, manifest: Manifest) -> bool:
+    """Go by the setting's type. If the run recorded none, go by the value, but trust no custom (dotted) setting."""
     if name in manifest.plain_settings or _BOOLEAN.fullmatch(value):
         return True
     return not manifest.plain_settings and "." not in name and bool(_NUMBER.fullmatch(value))
 
 
-def _named(files: Sequence[KeptFile], paths: Sequence[Path], option: str) -> dict[KeptFile, Path]:
-    """A file is named by its path, or else by the last part of that."""
-    found: dict[KeptFile, Path] = {}
+def _match_files(files: Sequence[KeptFile], paths: Sequence[Path], option: str) -> dict[KeptFile, Path]:
+    """Map the run's files to the paths that name them, in full or else by file name alone."""
+    matched: dict[KeptFile, Path] = {}
     for path in paths:
         exact = [file for file in files if Path(file.path).resolve() == path.resolve()]
-        alike = [file for file in files if PurePosixPath(file.path).name == path.name]
-        if not exact and len({file.path for file in alike}) != 1:
+        same_name = [file for file in files if PurePosixPath(file.path).name == path.name]
+        if not exact and len({file.path for file in same_name}) != 1:
             listing = ", ".join(dict.fromkeys(file.path for file in files)) or "none"
             raise UsageError(f"{option} {path}: that is not one of the run's files. They are: {listing}")
-        found |= dict.fromkeys(exact or alike, path)
-    return found
+        matched |= dict.fromkeys(exact or same_name, path)
+    return matched
