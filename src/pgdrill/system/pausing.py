@@ -39,7 +39,7 @@ class Stopper:
         self._pids = list(pids)
 
     def pause(self) -> None:
-        self._signal(self._pids, signal.SIGSTOP)
+        self._signal(self._pids.copy(), signal.SIGSTOP)
         for pid in self._pids:
             wait_until(lambda: process_state(pid) not in ("R", "S", "D"), _TIMEOUT_SECONDS, _POLL_SECONDS)  # noqa: B023
 
