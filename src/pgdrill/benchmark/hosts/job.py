@@ -73,7 +73,7 @@ class Job:
         arguments += [*self._builds, *self.options, f"--seed={seed}"]
         requirements = [line for line in importlib.metadata.requires("pgdrill") or [] if "extra ==" not in line]
         texts = {"requirements.txt": "\n".join(requirements), "start": f"{Path.cwd()}/."}
-        texts[f"files{Path.cwd() / '.local_path'}"] = ""  # This makes the working folder exist on the host.
+        texts[f"files{Path.cwd() / '.here'}"] = ""  # This makes the working folder exist on the host.
         if self.may_install:
             arguments.append("--yes")
             texts["may-install"] = ""
