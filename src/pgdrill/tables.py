@@ -45,20 +45,22 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     def cells(self) -> list[list[str]]:
-        """The rows as people read them."""
-        return [[_show(value, column) for value, column in zip(row, self.columns, strict=True)] for row in self.rows]
+        """Return the rows with each value formatted for people."""
+        return [
+            [_format_cell(value, column) for value, column in zip(row, self.columns, strict=True)] for row in self.rows
+        ]
 
     def right_aligned(self) -> list[bool]:
         return [any(not isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))]
 
     def without(self, *empty: Value) -> "Table":
-        """Less the columns that hold nothing but these."""
+        """Return the table without the columns whose values are all among `empty`."""
         kept = [i for i in range(len(self.columns)) if not self.rows or any(row[i] not in empty for row in self.rows)]
         return Table(self.title, [self.columns[i] for i in kept], [[r[i] for i in kept] for r in self.rows], self.notes)
 
 
 def number(value: float) -> str:
-    """Three significant digits or more, and never a small number as 0."""
+    """Format a number with three significant digits or more. A small number is never shown as 0."""
     if isinstance(value, int) or value == 0 or abs(value) >= 99.95:
         return f"{value:,.0f}"
     if abs(value) < 0.001:
@@ -66,36 +68,54 @@ def number(value: float) -> str:
     return f"{value:.{min(3, 2 - math.floor(math.log10(abs(value) * 1.0005)))}f}"
 
 
+def text_width(text: str) -> int:
+    """Return the terminal columns that text takes: two for a CJK character or an emoji, none for a combining mark."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len  # Every command imports this module, and few of them need Rich.
+
+    return cell_len(text)
+
+
+class _Word(str):
+    def __len__(self) -> int:
+        return text_width(str(self))
+
+
+class _Wrapper(textwrap.TextWrapper):
+    """Measures words in terminal columns. Rich's own wrapping has no hanging indent, and never breaks at a hyphen."""
+
+    def _split(self, text: str) -> list[str]:
+        return [_Word(word) for word in super()._split(text)]
+
+
 def paragraph(text: str, first: str = "", rest: str = "") -> str:
-    return textwrap.fill(
-        printable(text),
-        WIDTH,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    """Wrap text to WIDTH columns, with `first` before its first line and `rest` before the others."""
+    return _Wrapper(WIDTH, first, rest, break_long_words=False, break_on_hyphens=False).fill(printable(text))
+
+
+def pad(text: str, width: int, right_aligned: bool) -> str:
+    spaces = " " * (width - text_width(text))
+    return spaces + text if right_aligned else text + spaces
 
 
 def write_tables(tables: Sequence[Table], form: Format) -> str:
     if form is Format.JSON:
-        return json.dumps({"tables": [_json(table) for table in tables]}, indent=1) + "\n"
+        return json.dumps({"tables": [_table_as_dict(table) for table in tables]}, indent=1) + "\n"
     write = {Format.TEXT: as_text, Format.MD: as_markdown, Format.CSV: as_csv}[form]
     return "\n".join(write(table) for table in tables)
 
 
 def as_text(table: Table) -> str:
-    titles = [column.title.split("\n") for column in table.columns]
-    depth = max(map(len, titles))
-    padded = [[""] * (depth - len(title)) + [printable(line) for line in title] for title in titles]
-    head = [list(line) for line in zip(*padded, strict=True)]
+    # rich.table is not used: it takes about 30 times as long to lay out a table of 2,000 rows.
+    headings = [[printable(line) for line in column.title.split("\n")] for column in table.columns]
+    height = max(map(len, headings))
+    head = list(zip(*([""] * (height - len(heading)) + heading for heading in headings), strict=True))
     body = table.cells()
-    widths = [max(map(len, column)) for column in zip(*head, *body, strict=True)]
-    right = table.right_aligned()
-    lines = [
-        _COLUMN_GAP.join(c.rjust(w) if r else c.ljust(w) for c, w, r in zip(row, widths, right, strict=True)).rstrip()
-        for row in [*head, ["-" * width for width in widths], *body]
-    ]
+    widths = [max(map(text_width, column)) for column in zip(*head, *body, strict=True)]
+    right_aligned = table.right_aligned()
+    rule = ["-" * width for width in widths]
+    lines = [_COLUMN_GAP.join(map(pad, row, widths, right_aligned)).rstrip() for row in [*head, rule, *body]]
     title = [paragraph(table.title), ""] if table.title else []
     notes = ["", *map(paragraph, table.notes)] if table.notes else []
     return "\n".join([*title, *lines, *notes]) + "\n"
@@ -127,9 +147,9 @@ def _widths_that_fit(table: Table) -> list[int]:
     widths, longest_words = [], []
     for index, column in enumerate(table.columns):
         texts = [*column.title.split("\n"), *(row[index] for row in cells)]
-        widths.append(max(map(len, texts)))
+        widths.append(max(map(text_width, texts)))
         # At a width of 1, each word is on a line of its own, with the indent that it would get.
-        longest_words.append(max(len(line) for text in texts for line in _wrap(text, 1)))
+        longest_words.append(max(text_width(line) for text in texts for line in _wrap(text, 1)))
     excess = sum(widths) + len(_COLUMN_GAP) * (len(widths) - 1) - WIDTH
     for _ in range(excess):
         if shrinkable := [index for index, width in enumerate(widths) if width > longest_words[index]]:
@@ -140,7 +160,7 @@ def _widths_that_fit(table: Table) -> list[int]:
 def _wrap(text: str, width: int) -> list[str]:
     if not text.strip():
         return [""]
-    return textwrap.wrap(text, width, subsequent_indent="  ", break_long_words=False)
+    return _Wrapper(width, subsequent_indent="  ", break_long_words=False).wrap(text)
 
 
 def as_markdown(table: Table) -> str:
@@ -165,25 +185,25 @@ def as_csv(table: Table) -> str:
     out = io.StringIO()
     header: list[Value] = [column.key for column in table.columns]
     for row in [header, *table.rows]:
-        csv.writer(out, lineterminator="\n").writerow(_inert(value) for value in row)
+        csv.writer(out, lineterminator="\n").writerow(_defuse_formula(value) for value in row)
     return out.getvalue()
 
 
-def _inert(value: Value) -> Value:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+def _defuse_formula(value: Value) -> Value:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     if not isinstance(value, str):
         return value
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _json(table: Table) -> dict[str, object]:
+def _table_as_dict(table: Table) -> dict[str, object]:
     keys = [column.key for column in table.columns]
     rows = [dict(zip(keys, row, strict=True)) for row in table.rows]
     return {"title": table.title, "rows": rows, "notes": table.notes}
 
 
-def _show(value: Value, column: Column) -> str:
+def _format_cell(value: Value, column: Column) -> str:
     if value is None:
         return MISSING
     if isinstance(value, str):

@@ -1,11 +1,17 @@
 import csv
+import dataclasses
 import io
+import textwrap
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.cells import cell_len
+from support.profiles import sampled
 
-from pgdrill.tables import Column, Table, as_csv, as_markdown, as_text, number, wrapped
+from pgdrill.output.profiles.tables import usual_drill_down
+from pgdrill.profiles.views.view import make_view
+from pgdrill.tables import WIDTH, Column, Table, as_csv, as_markdown, as_text, number, paragraph, wrapped
 
 
 def table(name):
@@ -24,6 +30,46 @@ def test_any_name_stays_in_its_cell(name):
 def test_a_table_that_fits_is_not_changed_by_wrapping():
     fitting = Table("", [Column("name", "the\nname"), Column("mark", ""), Column("n", "n")], [["  a b", "", None]])
     assert wrapped(fitting) == fitting
+
+
+@pytest.mark.parametrize(
+    "name", ["注文通知", "🔔🔔🔔🔔", "cafe\u0301 ole\u0301"], ids=["CJK", "emoji", "combining marks"]
+)
+def test_cells_are_padded_by_their_width_on_a_terminal(name):
+    eight_columns_wide = Table("", [Column("name", "name"), Column("n", name)], [[name, 1], ["x", 2]])
+    assert as_text(eight_columns_wide).splitlines() == [
+        f"name      {name}",
+        "--------  --------",
+        f"{name}         1",
+        "x                2",
+    ]
+
+
+def test_a_drill_down_aligns_its_costs_under_a_wide_unit():
+    view = make_view(sampled({"pg;a": 5}))
+    view = dataclasses.replace(view, scale=view.scale._replace(unit="ミリ秒"))
+    unit, first_call = usual_drill_down(view).splitlines()[2:4]
+    assert unit == "ミリ秒"
+    assert first_call.startswith("  5.00  ")
+
+
+def test_wide_characters_are_wrapped_by_their_width():
+    text = " ".join(["注文通知"] * 12)  # 59 characters, 107 columns
+    assert [cell_len(line) for line in paragraph(text).splitlines()] == [71, 35]
+    lines = as_text(wrapped(table(text))).splitlines()
+    assert max(map(cell_len, lines)) == WIDTH
+    assert "".join(lines).count("注文通知") == 12
+
+
+def test_combining_marks_take_no_room_in_a_paragraph():
+    text = " ".join(["cafe\u0301"] * 15)  # 89 characters, 74 columns
+    assert paragraph(text) == text
+
+
+@given(st.text("ab -.", min_size=70, max_size=300))
+def test_ascii_is_wrapped_as_textwrap_wraps_it(text):
+    expected = textwrap.fill(text, WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+    assert paragraph(text, rest="  ") == expected
 
 
 def test_hostile_names_are_spelled_out():

@@ -7,13 +7,20 @@ from pgdrill.profiles.views.drill_down import Layout, Line, drill_down
 from pgdrill.profiles.views.function_costs import FunctionCost
 from pgdrill.profiles.views.view import View
 from pgdrill.system.text import printable
-from pgdrill.tables import Column, Format, Table, Value, number, paragraph, write_tables
+from pgdrill.tables import Column, Format, Table, Value, number, pad, paragraph, text_width, write_tables
 
-_INDENTED_LEVELS = 60
+FOR_PEOPLE = (Format.TEXT, Format.MD)
+COST_COLUMNS = (
+    Column("self_percent", "self\n%", ".2f"),
+    Column("self", "self"),
+    Column("total_percent", "total\n%", ".2f"),
+    Column("total", "total"),
+)
+_MAX_INDENTED_DEPTH = 60
 
 
 def heading(view: View) -> str:
-    """What the profile is, and the total that its shares are of."""
+    """Return a sentence that names the profile and says what cost 100% stands for."""
     profile = view.profile
     total = f"{number(view.cost(view.total))} {view.scale.unit}"
     if profile.off_cpu:
@@ -24,12 +31,12 @@ def heading(view: View) -> str:
 
 
 def indent(depth: int) -> str:
-    """Very deep levels are numbered instead, or the output would grow with the square of the depth."""
-    return "   " * depth if depth <= _INDENTED_LEVELS else "   " * _INDENTED_LEVELS + f"[{depth}] "
+    """Indent a call. Very deep levels are numbered, or the output would grow with the square of the depth."""
+    return "   " * depth if depth <= _MAX_INDENTED_DEPTH else "   " * _MAX_INDENTED_DEPTH + f"[{depth}] "
 
 
 def usual_drill_down(view: View) -> str:
-    """As text. Off the CPU every branch is opened, since the largest is mostly an idle wait."""
+    """Return the default drill-down as text. Off the CPU it opens every branch, as the largest is often idle time."""
     return _tree_text(view, drill_down(view, Layout(every_branch=view.profile.off_cpu)), upwards=False)
 
 
@@ -44,61 +51,65 @@ def _tree_title(view: View, upwards: bool) -> str:
 
 
 def _tree_text(view: View, lines: Sequence[Line], upwards: bool) -> str:
-    title = _tree_title(view, upwards)
+    unit = printable(view.scale.unit)
+    head = [unit]
+    if view.profile.per and " " in unit:
+        quantity, per = unit.split(" ", 1)
+        head = [f"{quantity} per", per.removeprefix("per ")]
     costs = [number(view.cost(line.total)) for line in lines]
-    calls = [
-        f"{indent(line.depth)}{line.mark} {view.percent(line.total):.2f}% {printable(line.name)}" for line in lines
-    ]
-    unit = printable(view.scale.unit).split(" ", 1)
-    head = [f"{unit[0]} per", unit[1].removeprefix("per ")] if view.profile.per and len(unit) > 1 else [" ".join(unit)]
-    width = max(map(len, [*costs, *head]))
-    body = [f"{cost:>{width}}  {call}" for cost, call in zip(costs, calls, strict=True)]
+    width = max(map(text_width, [*costs, *head]))
+    rows = [pad(text, width, right_aligned=True) for text in head]
+    for cost, line in zip(costs, lines, strict=True):
+        call = f"{line.mark} {view.percent(line.total):.2f}% {printable(line.name)}"
+        rows.append(f"{cost:>{width}}  {indent(line.depth)}{call}")
     notes = ["", *map(paragraph, view.notes)] if view.notes else []
-    return "\n".join([paragraph(title), "", *(line.rjust(width) for line in head), *body, *notes]) + "\n"
+    return "\n".join([paragraph(_tree_title(view, upwards)), "", *rows, *notes]) + "\n"
 
 
 def _tree_table(view: View, lines: Sequence[Line], form: Format, upwards: bool) -> Table:
-    columns = [Column("function", "function"), Column("percent", "%", ".2f"), Column("total", view.scale.unit)]
-    columns += [] if upwards else [Column("self", "self")]
-    rows: list[list[Value]] = []
+    columns = [*call_columns(form), Column("percent", "%", ".2f"), Column("total", view.scale.unit)]
+    if not upwards:
+        columns.append(Column("self", "self"))
+    rows = []
     for line in lines:
-        name = f"{indent(line.depth)}{line.mark} {line.name}" if form is Format.MD else line.name
-        row: list[Value] = [name, view.percent(line.total), view.cost(line.total), view.cost(line.own)]
-        rows.append(row[: len(columns)] if form is Format.MD else [line.depth, *row[: len(columns)]])
-    if form is not Format.MD:
-        columns.insert(0, Column("depth", "depth"))
-    return with_source(
-        Table(_tree_title(view, upwards), columns, rows, view.notes), view.profile.name, view.scale.unit, form
-    )
+        row = [*call_cells(line.depth, line.mark, line.name, form), view.percent(line.total), view.cost(line.total)]
+        rows.append(row if upwards else [*row, view.cost(line.own)])
+    table = Table(_tree_title(view, upwards), columns, rows, view.notes)
+    return with_source(table, view.profile.name, view.scale.unit, form)
+
+
+def call_columns(form: Format) -> list[Column]:
+    function = Column("function", "function")
+    return [function] if form in FOR_PEOPLE else [Column("depth", "depth"), function]
+
+
+def call_cells(depth: int, mark: str, name: str, form: Format) -> list[Value]:
+    """Return a call's place in a tree: an indented name for people, and a depth and a name for programs."""
+    return [f"{indent(depth)}{mark} {name}"] if form in FOR_PEOPLE else [depth, name]
+
+
+def cost_cells(view: View, own: float, total: float) -> list[Value]:
+    return [view.percent(own), view.cost(own), view.percent(total), view.cost(total)]
 
 
 def top_table(view: View, ranked: Sequence[tuple[str, FunctionCost]], form: Format) -> Table:
-    columns = [
-        Column("self_percent", "self\n%", ".2f"),
-        Column("self", "self"),
-        Column("total_percent", "total\n%", ".2f"),
-        Column("total", "total"),
-        Column("function", "function"),
-    ]
-    rows: list[list[Value]] = [
-        [view.percent(own), view.cost(own), view.percent(total), view.cost(total), name]
-        for name, (own, total) in ranked
-    ]
+    columns = [*COST_COLUMNS, Column("function", "function")]
+    rows = [[*cost_cells(view, own, total), name] for name, (own, total) in ranked]
     unit = "the file's own counts" if view.scale.unit == COUNTS else view.scale.unit
     notes = [f"Costs are in {unit}. A total includes all that the function calls.", *view.notes]
     return with_source(Table(heading(view), columns, rows, notes), view.profile.name, view.scale.unit, form)
 
 
 def with_source(table: Table, profile: str, unit: str, form: Format) -> Table:
-    """Programs get the profile's name and the unit in every row, since CSV has no title."""
-    if form in (Format.TEXT, Format.MD):
+    """Add the unit and the profile's name to every row of a format for programs, since CSV has no title."""
+    if form in FOR_PEOPLE:
         return table
     columns = [*table.columns, Column("unit", "unit"), Column("profile", "profile")]
     return Table(table.title, columns, [[*row, unit, profile] for row in table.rows], table.notes)
 
 
 def for_format(tables: list[Table], form: Format) -> list[Table]:
-    """Like tables become one in CSV, which has one header."""
+    """Join tables that have the same columns into one if the format is CSV, which has only one header."""
     if form is not Format.CSV:
         return tables
     return [Table("", tables[0].columns, [row for table in tables for row in table.rows])]
