@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 import pytest
 from support.profiles import HOSTILE, sampled
 
+from pgdrill.errors import PgdrillError
 from pgdrill.output.profiles.flame_svg import diff_svg, flame_svg
 from pgdrill.profiles.diff.compare import diff_profiles
 from pgdrill.profiles.views.view import make_view
@@ -13,7 +14,7 @@ HOSTILE_PROFILE = sampled({f"pg;main;{name}": 10 for name in HOSTILE}, name="<b>
 
 
 def boxes(svg):
-    """Each box's rectangle, by its name."""
+    """Return the attributes of each box's rectangle, by the box's name."""
     groups = (group for group in ElementTree.fromstring(svg).iter(f"{SVG}g") if group.find(f"{SVG}title") is not None)
     return {group.find(f"{SVG}title").text.rpartition(" (")[0]: group.find(f"{SVG}rect").attrib for group in groups}
 
@@ -40,12 +41,25 @@ def test_hostile_names_stay_whole_and_stay_text():
     assert boxes(flame_svg(make_view(HOSTILE_PROFILE))).keys() == {"all", "pg", "main", *map(printable, HOSTILE)}
 
 
+def test_names_that_look_like_placeholders_stay_names():
+    profile = sampled({"pg;TITLE;n0000001": 1, "pg;n0000005": 1}, name="TITLE")
+    assert boxes(flame_svg(make_view(profile))).keys() == {"all", "pg", "TITLE", "n0000001", "n0000005"}
+
+
+@pytest.mark.parametrize("output", ["no XML", '<svg xmlns="http://www.w3.org/2000/svg"><text>TITLE</text></svg>'])
+def test_an_svg_of_an_unknown_form_is_an_error(tmp_path, monkeypatch, output):
+    (tmp_path / "flamegraph.pl").write_text(f"my @stacks = <STDIN>; print '{output}';")
+    monkeypatch.setenv("FLAMEGRAPH_DIR", str(tmp_path))
+    with pytest.raises(PgdrillError, match="a form that is not known"):
+        flame_svg(make_view(sampled({"pg;a": 1})))
+
+
 def test_hover_zoom_and_search_work_in_a_browser(tmp_path, browser):
     (tmp_path / "flame.svg").write_text(flame_svg(make_view(HOSTILE_PROFILE)))
     with browser.new_page() as page:
-        trouble = []
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        errors = []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("dialog", lambda dialog: (errors.append(dialog.message), dialog.dismiss()))
         page.goto((tmp_path / "flame.svg").as_uri())
         groups = {
             group.locator("title").text_content().rpartition(" (")[0]: group
@@ -61,4 +75,4 @@ def test_hover_zoom_and_search_work_in_a_browser(tmp_path, browser):
         groups["a<b>&c"].dispatch_event("click")
         assert float(box.get_attribute("width")) == pytest.approx(1180, abs=1)
         assert groups["a<b>&c"].locator("text").text_content().strip() == "a<b>&c"
-        assert trouble == []
+        assert errors == []

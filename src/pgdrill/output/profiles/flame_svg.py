@@ -1,16 +1,15 @@
 """Flame graphs, drawn by FlameGraph's flamegraph.pl.
 
-It is given numbers in place of names, and the names, costs and colours are put into its SVG afterwards. Versions in
-use let a backslash in a name escape into their script, turn `<` into `(`, take a number at the end of a name for a
+flamegraph.pl gets numbers in place of names, and the names, costs and colours are put into its SVG afterwards. Versions
+in use let a backslash in a name escape into their script, turn `<` into `(`, take a number at the end of a name for a
 weight, cut labels within a character, and colour a differential graph by self time alone.
 """
 
-import html
 import json
-import re
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
+from xml.etree import ElementTree
 
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.profiles.diff.compare import Diff
@@ -27,13 +26,12 @@ MIN_PERCENT = 0.1
 
 Colour = tuple[int, int, int]
 
-_PARTS = 10**9
+_TOTAL_WEIGHT = 10**9  # the whole graph's weight in the stacks that flamegraph.pl reads
 _CHARACTER_WIDTH = 12 * 0.59  # flamegraph.pl's font size and its estimate of a character's width
-_BOX = re.compile(
-    r"(<g(?: [^<>]*)?>)\s*<title>(?:n(\d+)|all) \([^<]*</title>\s*(<rect [^<>]*>)\s*(<text [^<>]*)>.*?</g>", re.S
-)
-_STYLE = '<style type="text/css">g text { font: 12px Verdana, sans-serif; }</style>\n'
+_SVG = "http://www.w3.org/2000/svg"
+_NAMESPACES = {"": _SVG}
 _GREY = (204, 204, 204)
+# A palette is the two colours that a box's colour lies between.
 _MORE = ((253, 205, 180), (232, 88, 60))
 _LESS = ((198, 222, 245), (84, 152, 222))
 _CPU = ((238, 112, 66), (250, 196, 84))
@@ -42,12 +40,14 @@ _KERNEL = ((176, 164, 196), (214, 204, 224))
 
 
 def flame_svg(view: View, min_percent: float = MIN_PERCENT, depth: int | None = None) -> str:
+    user_palette = _OFF_CPU if view.profile.off_cpu else _CPU
+
     def describe(box: Box) -> str:
         cost = f"{box.cost:,}" if isinstance(box.cost, int) else number(box.cost)
         return f"{cost} {view.scale.unit}, {box.percent:.2f}%"
 
     def colour(box: Box) -> Colour:
-        palette = _KERNEL if box.name.endswith(KERNEL) else _OFF_CPU if view.profile.off_cpu else _CPU
+        palette = _KERNEL if box.name.endswith(KERNEL) else user_palette
         return _blend(palette, zlib.crc32(printable(box.name).encode()) % 256 / 255)
 
     boxes = flame_boxes(view, min_percent, depth)
@@ -82,33 +82,64 @@ def _describe_change(change: Change) -> str:
     return f"{number(change.before)} to {number(change.after)}" + (f", {change.verdict}" if change.verdict else "")
 
 
-def _blend(ends: tuple[Colour, Colour], fraction: float) -> Colour:
-    red, green, blue = (round(low + (high - low) * fraction) for low, high in zip(*ends, strict=True))
+def _blend(palette: tuple[Colour, Colour], fraction: float) -> Colour:
+    red, green, blue = (round(low + (high - low) * fraction) for low, high in zip(*palette, strict=True))
     return red, green, blue
 
 
 def _draw(
     boxes: list[Box], title: str, legend: str, describe: Callable[[Box], str], colour: Callable[[Box], Colour]
 ) -> str:
-    def fill_in(found: re.Match[str]) -> str:
-        group, index, rect, text = found.groups()
-        if int(index or 0) == len(boxes):
-            return ""
-        box = boxes[int(index or 0)]
-        name = printable(box.name)
-        info = f"{name} ({printable(describe(box))})"
-        # Older versions show and search this handler's argument.
-        group = re.sub(r'onmouseover="s\(\'[^"]*"', lambda _: f'onmouseover="s({_script_text(info)})"', group)
-        rect = re.sub(r'fill="[^"]*"', 'fill="#{:02x}{:02x}{:02x}"'.format(*colour(box)), rect)
-        text = re.sub(r' (?:text-anchor|font-size|font-family|fill)="[^"]*"', "", text).rstrip()
-        return f"{group}<title>{_xml(info)}</title>{rect}{text}>{_xml(_label(name, rect))}</text></g>"
+    try:
+        svg = ElementTree.fromstring(_run_flamegraph(boxes))
+        _fill_in_heading(_find(svg, "text[.='TITLE']"), title, legend)
+        frames = _find(svg, ".//g[title]/..")
+        groups = {_frame_name(group): group for group in frames.findall("g[title]", _NAMESPACES)}
+        frames.remove(groups[_numbered(len(boxes))])  # It only made room for the legend.
+        for index, box in enumerate(boxes):
+            if _numbered(index) in groups:
+                _fill_in_box(groups[_numbered(index)], printable(box.name), printable(describe(box)), colour(box))
+    except (ElementTree.ParseError, KeyError) as error:
+        raise PgdrillError(f"{find_flamegraph()} drew an SVG of a form that is not known; {INSTALL_HINT}") from error
+    ElementTree.SubElement(svg, "style", type="text/css").text = "g text { font: 12px Verdana, sans-serif; }"
+    ElementTree.register_namespace("", _SVG)
+    # ASCII means the same whichever encoding a viewer assumes.
+    drawing: bytes = ElementTree.tostring(svg, encoding="us-ascii", xml_declaration=True)
+    return drawing.decode() + "\n"
 
-    drawing, count = _BOX.subn(fill_in, _run_flamegraph(boxes))
-    if not count:
-        raise PgdrillError(f"{find_flamegraph()} drew an SVG of a form that is not known; {INSTALL_HINT}")
-    heading = f'{_xml(printable(title))}<tspan x="600" dy="16" font-size="11">{_xml(printable(legend))}</tspan>'
-    drawing = drawing.replace(">TITLE</text>", f">{heading}</text>", 1)
-    return drawing.replace("<script", _STYLE + "<script", 1)
+
+def _find(parent: ElementTree.Element, path: str) -> ElementTree.Element:
+    element = parent.find(path, _NAMESPACES)
+    if element is None:
+        raise KeyError(path)
+    return element
+
+
+def _frame_name(group: ElementTree.Element) -> str:
+    return group.findtext("title", "", _NAMESPACES).partition(" ")[0]
+
+
+def _fill_in_heading(heading: ElementTree.Element, title: str, legend: str) -> None:
+    heading.text = printable(title)
+    ElementTree.SubElement(heading, "tspan", {"x": "600", "dy": "16", "font-size": "11"}).text = printable(legend)
+
+
+def _fill_in_box(group: ElementTree.Element, name: str, description: str, colour: Colour) -> None:
+    tooltip = f"{name} ({description})"
+    _find(group, "title").text = tooltip
+    if "onmouseover" in group.attrib:  # Older versions show and search this handler's argument.
+        group.set("onmouseover", f"s({json.dumps(tooltip)})")
+    rect, label = _find(group, "rect"), _find(group, "text")
+    rect.set("fill", f"#{bytes(colour).hex()}")
+    # One style sheet sets the font of all labels, which keeps the file small.
+    label.attrib = {"x": label.attrib["x"], "y": label.attrib["y"]}
+    label.text = _shorten(name, int(float(rect.attrib["width"]) / _CHARACTER_WIDTH))
+
+
+def _shorten(name: str, max_characters: int) -> str:
+    if max_characters < 3:
+        return ""
+    return name if len(name) <= max_characters else name[: max_characters - 2] + ".."
 
 
 def _run_flamegraph(boxes: list[Box]) -> str:
@@ -122,33 +153,23 @@ def _run_flamegraph(boxes: list[Box]) -> str:
     return process.run(argv, feed="".join(_numbered_stacks(boxes)).encode(), timeout=300, env=same_order).stdout
 
 
+def _numbered(index: int) -> str:
+    """Return the name that flamegraph.pl knows a box by. It sorts by name, and always calls the root "all"."""
+    return f"n{index:07}" if index else "all"
+
+
 def _numbered_stacks(boxes: list[Box]) -> Iterator[str]:
-    own = [round(box.width * _PARTS) for box in boxes]
-    parents: list[int] = []
+    own_weights = [round(box.width * _TOTAL_WEIGHT) for box in boxes]
+    path: list[int] = []
     for index, box in enumerate(boxes):
-        parents[box.depth :] = [index]
+        path[box.depth :] = [index]
         if box.depth:
-            own[parents[-2]] -= own[index]
-    path: list[str] = []
+            own_weights[path[-2]] -= own_weights[index]
     highest = max(boxes, key=lambda box: box.depth)
     for index, box in enumerate(boxes):
-        path[box.depth :] = [f"n{index:07}"]
-        if own[index] > 1000:  # rounding leaves a few parts to a box that has no time of its own
-            yield f"{';'.join(path[1:])} {own[index]}\n"
-        if box is highest:  # one more box, which is then taken out, makes room for the legend
-            yield f"{';'.join([*path[1:], f'n{len(boxes):07}'])} 1\n"
-
-
-def _label(name: str, rect: str) -> str:
-    width = re.search(r'width="([\d.]+)"', rect)
-    room = int(float(width[1]) / _CHARACTER_WIDTH) if width else 0
-    return "" if room < 3 else name if len(name) <= room else name[: room - 2] + ".."
-
-
-def _xml(text: str) -> str:
-    """As ASCII, so that the file means the same in any encoding."""
-    return html.escape(text, quote=False).replace('"', "&quot;").encode("ascii", "xmlcharrefreplace").decode()
-
-
-def _script_text(text: str) -> str:
-    return _xml("'" + json.dumps(text)[1:-1].replace("'", "\\'") + "'")
+        path[box.depth :] = [index]
+        stack = [_numbered(ancestor) for ancestor in path[1:]]
+        if own_weights[index] > 1000:  # Rounding leaves a little weight to a box that has no time of its own.
+            yield f"{';'.join(stack)} {own_weights[index]}\n"
+        if box is highest:  # One more box on top makes room for the legend.
+            yield f"{';'.join([*stack, _numbered(len(boxes))])} 1\n"
