@@ -1,67 +1,68 @@
-// The flame graph and the drill-down table. They share one zoom, selection and search, kept in the address.
+// The flame graph and the drill-down table. They share one zoom, selection and search, kept in the URL.
 
 const FRAME_HEIGHT = 18;
-const OPEN_SHARE = 0.1; // rows this large start expanded, down to the kernel
-const COPIED_SHARE = 0.005;
+const MIN_EXPANDED_SHARE = 0.1; // Rows this large start expanded, down to the kernel.
+const MIN_COPIED_SHARE = 0.005; // Smaller rows are left out of the copied text.
 const CHOICES = ["scenario", "build", "role", "kind"];
 
 class Explorer {
   constructor(views) {
     this.views = views;
     this.tree = null;
-    this.loads = 0;
+    this.latestLoad = 0;
     this.listen();
   }
 
-  // The address
+  // The URL
 
-  async open(address) {
+  async open(params) {
     for (const key of CHOICES) {
       const select = byId(key);
-      const wanted = address.get(key);
-      if ([...select.options].some((option) => option.value === wanted)) select.value = wanted;
-      else if (wanted) announce(`This report has no ${key} ${wanted}`);
+      const value = params.get(key);
+      if ([...select.options].some((option) => option.value === value)) select.value = value;
+      else if (value) announce(`This report has no ${key} ${value}`);
     }
-    byId("search").value = address.get("search") ?? "";
-    await this.load(address.get("zoom")?.split(";") ?? []);
-    this.shown = this.address();
+    byId("search").value = params.get("search") ?? "";
+    await this.load(params.get("zoom")?.split(";") ?? []);
+    this.shownUrl = this.url();
   }
 
   zoomPath() {
-    return this.tree ? lineage(this.top).slice(1).map((node) => node.name) : [];
+    return this.tree ? pathTo(this.top).slice(1).map((node) => node.name) : [];
   }
 
-  address() {
-    const address = new URLSearchParams(CHOICES.map((key) => [key, byId(key).value]));
-    if (this.zoomPath().length) address.set("zoom", this.zoomPath().join(";"));
-    if (byId("search").value) address.set("search", byId("search").value);
-    return new URL(`#stacks?${address}`, location.href).href;
+  url() {
+    const params = new URLSearchParams(CHOICES.map((key) => [key, byId(key).value]));
+    if (this.zoomPath().length) params.set("zoom", this.zoomPath().join(";"));
+    if (byId("search").value) params.set("search", byId("search").value);
+    return new URL(`#stacks?${params}`, location.href).href;
   }
 
-  remember(how = "pushState") {
-    // An address such as a link in the header leaves does not say what was showing, so Back could not restore it.
-    if (!location.hash.startsWith("#stacks?")) history.replaceState(this.shown, "");
-    this.shown = this.address();
-    if (this.shown !== location.href) history[how](null, "", this.shown);
+  saveInHistory(method = "pushState") {
+    // A link in the header leaves a URL that does not say what was showing. Store that, so that Back can restore it.
+    if (!location.hash.startsWith("#stacks?")) history.replaceState(this.shownUrl, "");
+    this.shownUrl = this.url();
+    if (this.shownUrl !== location.href) history[method](null, "", this.shownUrl);
   }
 
   // Choosing a view
 
   async load(zoomPath) {
-    const chosen = (view, keys) => keys.every((key) => view[key] === byId(key).value);
+    const matchesChoices = (view, keys) => keys.every((key) => view[key] === byId(key).value);
+    const findView = (...keys) => this.views.find((view) => matchesChoices(view, keys));
+    let view = findView("scenario", "build", "kind");
     // The baseline has no difference from itself, so asking for one shows the next build's.
-    const view =
-      this.views.find((one) => chosen(one, ["scenario", "build", "kind"])) ??
-      (byId("kind").value.endsWith("diff") ? this.views.find((one) => chosen(one, ["scenario", "kind"])) : null);
+    if (!view && byId("kind").value.endsWith("diff")) view = findView("scenario", "kind");
     if (view && view.build !== byId("build").value) {
       announce(`${byId("build").value} is the baseline, so this shows ${view.build} against it`);
       byId("build").value = view.build;
     }
-    const turn = ++this.loads;
+    const thisLoad = ++this.latestLoad;
     const data = view?.packed ? await unpack(view.packed) : null;
-    const plain = view?.kind === "cpu-diff" ? this.views.find((one) => chosen(one, ["scenario", "build"]) && one.kind === "cpu") : view;
-    const listings = plain?.source ? await unpack(plain.source) : null;
-    if (turn !== this.loads) return;
+    const isCpuView = (other) => other.kind === "cpu" && matchesChoices(other, ["scenario", "build"]);
+    const sourceView = view?.kind === "cpu-diff" ? this.views.find(isCpuView) : view;
+    const listings = sourceView?.source ? await unpack(sourceView.source) : null;
+    if (thisLoad !== this.latestLoad) return; // The user chose another view meanwhile.
     this.listings = listings;
     byId("source").hidden = true;
 
@@ -74,23 +75,24 @@ class Explorer {
     byId("key").hidden = !this.tree || Boolean(this.tree.sides);
     byId("diff-key").hidden = !this.tree?.sides;
     byId("found").textContent = "";
-    const absent = data ? "No stack was recorded for this role." : (view?.missing ?? "Not measured.");
-    byId("view-title").textContent = this.tree?.title ?? absent;
+    const whyEmpty = data ? "No stack was recorded for this role." : (view?.missing ?? "Not measured.");
+    byId("view-title").textContent = this.tree?.title ?? whyEmpty;
     if (!this.tree) return;
     byId("headings").replaceChildren(...this.tree.headings().map((text) => element("th", "number", text)));
     byId("headings").append(element("th", "", "function"));
     this.zoom(this.tree.find(zoomPath));
   }
 
-  zoom(node) {
-    this.top = this.selected = node;
-    const entersKernel = (one) => one !== node && !node.kernel && one.children[0]?.kernel;
-    const leadsToChange = (one) => one.children.some((child) => child.strength);
-    const opens = (one) => (one.width >= node.width * OPEN_SHARE || leadsToChange(one)) && !entersKernel(one);
-    this.expanded = new Set(walk(node, opens).filter(opens));
+  zoom(top) {
+    this.top = this.selected = top;
+    const entersKernel = (node) => node !== top && !node.kernel && node.children[0]?.kernel;
+    const leadsToChange = (node) => node.children.some((child) => child.strength);
+    const isLarge = (node) => node.width >= top.width * MIN_EXPANDED_SHARE;
+    const startsExpanded = (node) => (isLarge(node) || leadsToChange(node)) && !entersKernel(node);
+    this.expanded = new Set(walk(top, startsExpanded).filter(startsExpanded));
     byId("flame").scrollTop = byId("rows-box").scrollTop = 0;
     this.drawTrail();
-    drawOwnCosts(node, this.listedUnit());
+    drawOwnCosts(top, this.listedUnit());
     this.search();
   }
 
@@ -98,15 +100,15 @@ class Explorer {
     return this.tree.sides ? `${this.tree.unit} on ${this.tree.sides[1]}` : this.tree.unit;
   }
 
-  zoomAndRemember(node, keepSelected) {
+  navigate(node, keepSelected) {
     this.zoom(node);
     if (keepSelected) this.select(keepSelected);
-    this.remember();
+    this.saveInHistory();
   }
 
   select(node) {
     this.selected = node;
-    const closed = lineage(node.parent).filter((one) => one.depth >= this.top.depth && !this.expanded.has(one));
+    const closed = pathTo(node.parent).filter((caller) => caller.depth >= this.top.depth && !this.expanded.has(caller));
     for (const caller of closed) this.expanded.add(caller);
     if (closed.length) this.drawRows();
     else this.markSelected();
@@ -125,15 +127,16 @@ class Explorer {
     const text = byId("search").value.toLowerCase().trim().replace(/(?<=.)(\(\)|[_ ]\[k\])$/, "");
     this.matches = (node) => text !== "" && isFunction(node) && node.name.toLowerCase().includes(text);
     // Outermost matches only, so that recursion counts once.
-    this.found = walk(this.top, (node) => !this.matches(node)).filter(this.matches);
-    this.found.sort((a, b) => b.width - a.width);
-    const sum = (key) => this.found.reduce((total, node) => total + node[key], 0);
+    this.hits = walk(this.top, (node) => !this.matches(node)).filter(this.matches);
+    this.hits.sort((a, b) => b.width - a.width);
+    const sum = (key) => this.hits.reduce((total, node) => total + node[key], 0);
     const { sides, unit, root } = this.tree;
     const cost = sides
       ? `${sides[0]} ${figure(sum("base"))}, ${sides[1]} ${figure(sum("total"))} ${unit}`
       : `${figure(sum("total"))} ${unit}, ${percent(sum("total") / root.total)} of ${root.name}`;
     const scope = this.top === root ? "" : ` under ${this.top.name}`;
-    byId("found").textContent = !text ? "" : this.found.length ? `Matched${scope}: ${cost}` : `No match${scope}`;
+    const result = this.hits.length ? `Matched${scope}: ${cost}` : `No match${scope}`;
+    byId("found").textContent = text ? result : "";
     this.drawFlame();
     this.drawRows();
   }
@@ -146,8 +149,8 @@ class Explorer {
       button.append(element("b", change > 0 ? "slower" : "faster", signed(change)));
       button.addEventListener("click", () => {
         byId("search").value = name;
-        this.zoomAndRemember(this.tree.root);
-        this.select(this.found.find((node) => node.name === name) ?? this.found[0]);
+        this.navigate(this.tree.root);
+        this.select(this.hits.find((node) => node.name === name) ?? this.hits[0]);
       });
       return button;
     });
@@ -155,7 +158,7 @@ class Explorer {
   }
 
   drawTrail() {
-    const steps = lineage(this.top).flatMap((node) => {
+    const steps = pathTo(this.top).flatMap((node) => {
       const button = element("button", "", node.name);
       button.dataset.node = node.index;
       return node.parent ? ["\u203a", button] : [button];
@@ -182,7 +185,7 @@ class Explorer {
       depth = Math.max(depth, node.depth - top.depth + 1);
     }
     byId("frames").style.height = `${depth * FRAME_HEIGHT}px`;
-    fill(byId("frames"), this.frames.values());
+    setChildren(byId("frames"), this.frames.values());
   }
 
   colour(node) {
@@ -194,7 +197,7 @@ class Explorer {
   drawRows() {
     const focused = byId("rows").contains(document.activeElement);
     this.rows = new Map(walk(this.top, (node) => this.expanded.has(node)).map((node) => [node, this.row(node)]));
-    fill(byId("rows"), this.rows.values());
+    setChildren(byId("rows"), this.rows.values());
     this.markSelected(focused);
   }
 
@@ -232,20 +235,20 @@ class Explorer {
     drawSource(this.listings, this.selected.name, `${this.tree.unit} on ${byId("build").value}`);
   }
 
-  // The rows that are showing, as plain text for an email.
+  // Return the rows that are showing, as plain text for an email.
   text() {
     const name = (node) => " ".repeat(node.depth - this.top.depth) + node.name + (node.kernel ? " [k]" : "");
     const head = [...this.tree.headings(), "function"];
-    const matters = (node) => node.width >= this.top.width * COPIED_SHARE || node.strength || this.matches(node);
+    const matters = (node) => node.width >= this.top.width * MIN_COPIED_SHARE || node.strength || this.matches(node);
     const kept = [...this.rows.keys()].filter((node) => matters(node) || this.expanded.has(node));
     const body = kept.map((node) => [...this.tree.cells(node), name(node)]);
     const last = head.length - 1;
-    const widths = head.map((title, i) => body.reduce((most, row) => Math.max(most, row[i].length), title.length));
+    const widths = head.map((title, i) => body.reduce((max, row) => Math.max(max, row[i].length), title.length));
     const line = (row) => row.map((cell, i) => (i < last ? cell.padStart(widths[i]) : cell)).join("  ");
     const rule = widths.map((width) => "-".repeat(Math.min(width, 40)));
     const notes = [...byId("view-warnings").children].map((warning) => `Warning: ${warning.textContent}`);
     if (this.tree.sides) notes.unshift("A change in brackets is within noise.");
-    if (kept.length < this.rows.size) notes.push(`Rows under ${percent(COPIED_SHARE)} of the first are left out.`);
+    if (kept.length < this.rows.size) notes.push(`Rows under ${percent(MIN_COPIED_SHARE)} of the first are left out.`);
     notes.push(...[...byId("view-notes").children].map((note) => note.textContent));
     const wrap = (text) => text.replace(/(.{1,78})(?: |$)/g, "$1\n").trimEnd();
     return [wrap(this.tree.title), "", ...[head, rule, ...body].map(line), "", ...notes.map(wrap)].join("\n").trimEnd() + "\n";
@@ -256,12 +259,12 @@ class Explorer {
   flameKey(key) {
     const node = this.selected;
     const siblings = node === this.top ? [node] : node.parent.children;
-    const place = siblings.indexOf(node);
+    const position = siblings.indexOf(node);
     const moves = {
       ArrowUp: node === this.top ? null : node.parent,
       ArrowDown: node.children[0],
-      ArrowLeft: siblings[place - 1],
-      ArrowRight: siblings[place + 1],
+      ArrowLeft: siblings[position - 1],
+      ArrowRight: siblings[position + 1],
       Home: this.top,
     };
     if (moves[key]) this.select(moves[key]);
@@ -276,10 +279,10 @@ class Explorer {
       return true;
     }
     const rows = [...this.rows.keys()];
-    const place = rows.indexOf(node);
+    const position = rows.indexOf(node);
     const moves = {
-      ArrowUp: rows[place - 1],
-      ArrowDown: rows[place + 1],
+      ArrowUp: rows[position - 1],
+      ArrowDown: rows[position + 1],
       ArrowLeft: node === this.top ? null : node.parent,
       ArrowRight: node.children[0],
       Home: rows[0],
@@ -290,39 +293,39 @@ class Explorer {
   }
 
   zoomKey(key) {
-    if (key === "Enter") this.zoomAndRemember(this.selected);
-    else if (key === "Backspace") this.zoomAndRemember(this.top.parent ?? this.top, this.selected);
-    else if (key === "Escape") this.zoomAndRemember(this.tree.root, this.selected);
+    if (key === "Enter") this.navigate(this.selected);
+    else if (key === "Backspace") this.navigate(this.top.parent ?? this.top, this.selected);
+    else if (key === "Escape") this.navigate(this.tree.root, this.selected);
     else return false;
     return true;
   }
 
   listen() {
-    const onNode = (id, type, act) =>
+    const onNode = (id, type, handle) =>
       byId(id).addEventListener(type, (event) => {
         const node = this.tree.nodes[event.target.closest("[data-node]")?.dataset.node];
-        if (node) act(node, event);
+        if (node) handle(node, event);
       });
-    const onKey = (id, act) =>
+    const onKey = (id, handle) =>
       byId(id).addEventListener("keydown", (event) => {
         if (event.altKey || event.ctrlKey || event.metaKey) return;
-        if (act(event.key) || this.zoomKey(event.key)) event.preventDefault();
+        if (handle(event.key) || this.zoomKey(event.key)) event.preventDefault();
       });
 
     for (const key of CHOICES) {
-      byId(key).addEventListener("change", () => this.load(this.zoomPath()).then(() => this.remember()));
+      byId(key).addEventListener("change", () => this.load(this.zoomPath()).then(() => this.saveInHistory()));
     }
     onNode("trail", "click", (node) => {
-      this.zoomAndRemember(node);
+      this.navigate(node);
       byId("flame").focus({ preventScroll: true });
     });
     onNode("frames", "click", (node, event) => {
       // By the second click of two, another frame is under the pointer.
-      if (event.detail < 2) this.zoomAndRemember(node === this.top ? (node.parent ?? node) : node);
+      if (event.detail < 2) this.navigate(node === this.top ? (node.parent ?? node) : node);
     });
     onNode("lists", "click", (node) => {
-      if (lineage(node).includes(this.top)) this.select(node);
-      else this.zoomAndRemember(this.tree.root, node);
+      if (pathTo(node).includes(this.top)) this.select(node);
+      else this.navigate(this.tree.root, node);
     });
     onNode("frames", "mouseover", (node) => (byId("detail").textContent = this.tree.describe(node)));
     byId("frames").addEventListener("mouseleave", () => this.markSelected());
@@ -330,17 +333,19 @@ class Explorer {
       if (event.target.matches(".twist")) this.toggle(node);
       this.select(node);
     });
-    onNode("rows", "dblclick", (node, event) => event.target.matches(".twist") || this.zoomAndRemember(node));
+    onNode("rows", "dblclick", (node, event) => {
+      if (!event.target.matches(".twist")) this.navigate(node);
+    });
     onKey("flame", (key) => this.flameKey(key));
     onKey("rows", (key) => this.tableKey(key));
 
     byId("search").addEventListener("input", () => {
       if (this.tree) this.search();
-      this.remember("replaceState");
+      this.saveInHistory("replaceState");
     });
     byId("search").addEventListener("keydown", (event) => {
-      if (event.key !== "Enter" || !this.tree || !this.found.length) return;
-      this.select(this.found[(this.found.indexOf(this.selected) + 1) % this.found.length]);
+      if (event.key !== "Enter" || !this.tree || !this.hits.length) return;
+      this.select(this.hits[(this.hits.indexOf(this.selected) + 1) % this.hits.length]);
     });
     addEventListener("keydown", (event) => {
       if (event.key !== "/" || event.target.matches("input")) return;
@@ -348,7 +353,7 @@ class Explorer {
       byId("search").focus();
     });
     byId("copy-tree").addEventListener("click", () => copy(this.text()));
-    byId("copy-link").addEventListener("click", () => copy(this.address()));
+    byId("copy-link").addEventListener("click", () => copy(this.url()));
     addEventListener("resize", () => {
       if (!this.tree) return;
       this.drawFlame();
@@ -357,36 +362,42 @@ class Explorer {
   }
 }
 
-const byDirection = (node, ...choices) => choices[Math.sign(node.strength) + 1];
+function byDirection(node, ifLess, ifSame, ifMore) {
+  if (!node.strength) return ifSame;
+  return node.strength < 0 ? ifLess : ifMore;
+}
+
 const arrow = (node) => byDirection(node, "\u25bc", "", "\u25b2");
 
-function fill(parent, children) {
+// Spreading the children into replaceChildren would overflow the stack on a very large tree.
+function setChildren(parent, children) {
   const fragment = new DocumentFragment();
   for (const child of children) fragment.append(child);
   parent.replaceChildren(fragment);
 }
 
-// Scrolls the box alone: scrollIntoView would move the page too.
-function reveal(item, box, covered) {
+// Scroll an item into view within its box alone. scrollIntoView would move the page too.
+function reveal(item, box, headerHeight) {
   if (!item) return;
   const top = item.getBoundingClientRect().top - box.getBoundingClientRect().top;
-  box.scrollTop += Math.min(0, top - covered) + Math.max(0, top + item.offsetHeight + 4 - box.clientHeight);
+  box.scrollTop += Math.min(0, top - headerHeight) + Math.max(0, top + item.offsetHeight + 4 - box.clientHeight);
 }
 
 if (byId("views")) {
   const explorer = new Explorer(JSON.parse(byId("views").textContent));
-  const start = new URLSearchParams(CHOICES.map((key) => [key, byId(key).value]));
-  const follow = async (otherwise) => {
+  const defaults = new URLSearchParams(CHOICES.map((key) => [key, byId(key).value]));
+  const openUrl = async (fallback) => {
     const query = location.hash.match(/^#stacks\?(.*)/)?.[1];
     if (query) {
       await explorer.open(new URLSearchParams(query));
       byId("stacks").scrollIntoView();
-    } else if (otherwise) {
-      await explorer.open(otherwise);
+    } else if (fallback) {
+      await explorer.open(fallback);
     }
   };
   addEventListener("popstate", ({ state }) => {
-    follow(state ? new URLSearchParams(state.split("#stacks?")[1]) : location.hash ? null : start);
+    if (state) openUrl(new URLSearchParams(state.split("#stacks?")[1]));
+    else openUrl(location.hash ? null : defaults);
   });
-  follow(start);
+  openUrl(defaults);
 }

@@ -1,30 +1,30 @@
 // Two lists beside the tree: functions by their own cost, and the callers of one.
 
-const LISTED = 12;
+const MAX_LIST_ROWS = 12;
 
-function sumByName(nodes, name) {
+function sumByName(nodes, nameOf) {
   const sums = new Map();
   for (const node of nodes) {
-    const sum = sums.get(name(node)) ?? { total: 0, self: 0, widest: node };
+    const sum = sums.get(nameOf(node)) ?? { total: 0, self: 0, widest: node };
     sum.total += node.total;
     sum.self += node.self;
     if (node.total > sum.widest.total) sum.widest = node;
-    sums.set(name(node), sum);
+    sums.set(nameOf(node), sum);
   }
   return [...sums];
 }
 
-function drawList(id, entries, cost, target) {
+function drawList(id, entries, costKey, targetOf) {
   const rows = entries
-    .filter(([, sum]) => sum[cost])
-    .sort(([, a], [, b]) => b[cost] - a[cost])
-    .slice(0, LISTED)
+    .filter(([, sum]) => sum[costKey])
+    .sort(([, a], [, b]) => b[costKey] - a[costKey])
+    .slice(0, MAX_LIST_ROWS)
     .map(([name, sum]) => {
       const button = element("button", "", name);
-      button.dataset.node = target(sum.widest).index;
+      button.dataset.node = targetOf(sum.widest).index;
       const [row, cell] = [element("tr"), element("td")];
       cell.append(button);
-      row.append(element("td", "number", figure(sum[cost])), cell);
+      row.append(element("td", "number", figure(sum[costKey])), cell);
       return row;
     });
   byId(id).replaceChildren(...rows);
@@ -36,12 +36,12 @@ function drawOwnCosts(top, unit) {
   drawList("own-rows", sumByName(functions, (node) => node.name), "self", (node) => node);
 }
 
-// Outermost calls only, so that recursion counts once.
+// Only the outermost calls are summed, so that recursion counts once.
 function drawCallers(root, selected, unit) {
   byId("callers").hidden = !isFunction(selected);
   if (!isFunction(selected)) return;
   byId("callers-title").textContent = `Callers of ${selected.name}, in ${unit}`;
-  const same = (node) => isFunction(node) && node.name === selected.name;
-  const calls = walk(root, (node) => !same(node)).filter(same);
+  const isSelected = (node) => isFunction(node) && node.name === selected.name;
+  const calls = walk(root, (node) => !isSelected(node)).filter(isSelected);
   drawList("callers-rows", sumByName(calls, (node) => node.parent.name), "total", (node) => node.parent);
 }

@@ -33,21 +33,21 @@ for (const button of document.querySelectorAll("[data-copy]")) {
   button.addEventListener("click", () => copy(button.dataset.copy));
 }
 
-// Each bill is headed by a list of them all, and one shows at a time.
+// One bill shows at a time. Each has a drop-down list of all the bills as its heading.
 const bills = [...document.querySelectorAll("#bills .block")];
 for (const [position, bill] of bills.entries()) {
   bill.hidden = position > 0;
   bill.querySelector("select")?.addEventListener("change", ({ target }) => {
-    const chosen = bills[target.selectedIndex];
+    const nextBill = bills[target.selectedIndex];
     target.selectedIndex = position;
     bill.hidden = true;
-    chosen.hidden = false;
-    chosen.querySelector("select").focus();
+    nextBill.hidden = false;
+    nextBill.querySelector("select").focus();
   });
 }
 
 byId("theme").addEventListener("click", () => {
   const root = document.documentElement;
-  const now = root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
-  root.dataset.theme = now === "dark" ? "light" : "dark";
+  const theme = root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  root.dataset.theme = theme === "dark" ? "light" : "dark";
 });

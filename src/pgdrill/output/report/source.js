@@ -6,11 +6,11 @@ function drawSource(listings, name, unit) {
   if (!lines) return;
   const files = [...new Set(lines.map(([file]) => file))];
   byId("source-title").textContent = `${name} in ${files.join(", ")}: ${unit}, from all callers and roles`;
-  const most = Math.max(...lines.map(([, , total]) => total));
-  const rows = lines.map(([, line, total, self, text], place) => {
-    const row = element("tr", place && lines[place - 1][1] !== line - 1 ? "gap" : "");
+  const maxTotal = Math.max(...lines.map(([, , total]) => total));
+  const rows = lines.map(([, line, total, self, text], index) => {
+    const row = element("tr", index > 0 && lines[index - 1][1] !== line - 1 ? "gap" : "");
     if (total) row.classList.add("hot");
-    row.style.setProperty("--heat", `${(30 * total) / most}%`);
+    row.style.setProperty("--heat", `${(30 * total) / maxTotal}%`);
     const numbers = [total ? figure(total) : "", self ? figure(self) : "", line];
     row.append(...numbers.map((cell) => element("td", "number", cell)), element("td", "", text));
     return row;

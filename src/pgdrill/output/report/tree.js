@@ -1,4 +1,4 @@
-// One call tree, as views.py packs it: unpacking, walking and wording. Stacks can be thousands deep, so nothing recurses.
+// Unpack, walk and describe a call tree that views.py packed. Stacks can be thousands deep, so nothing recurses.
 
 async function unpack(base64) {
   const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
@@ -11,7 +11,7 @@ class Tree {
     this.title = role === "all" ? packed.title : `Role ${role} of ${packed.title}`;
     this.unit = packed.unit;
     this.sides = packed.sides; // the two builds' names, in a differential tree
-    this.nodes = []; // each before its callees, which are in order of width
+    this.nodes = []; // Each node comes before its callees, which are in order of width.
     const path = [];
     for (const [depth, nameIndex, total, self, base, baseSelf, width = total, strength = 0] of packed.nodes) {
       const [name, kernel] = packed.names[nameIndex];
@@ -19,11 +19,11 @@ class Tree {
       // Base, baseSelf and strength are for differential trees. Strength runs from -1 to 1, and is 0 within noise.
       const node = { name, kernel, depth, total, self, base, baseSelf, strength, width, parent, children: [] };
       node.index = this.nodes.push(node) - 1;
-      node.left = parent ? parent.filled : 0;
-      node.filled = node.left;
+      node.left = parent ? parent.nextChildLeft : 0;
+      node.nextChildLeft = node.left;
       if (parent) {
         parent.children.push(node);
-        parent.filled += width;
+        parent.nextChildLeft += width;
       }
       path[depth] = node;
     }
@@ -31,14 +31,15 @@ class Tree {
     if (this.root) this.root.parent = undefined;
   }
 
-  // The node at a path of names below the root, or else the widest of the last name, or else as near as this tree goes.
+  // Return the node at a path of names below the root. If there is none, return the widest function that has the last
+  // name, or else the deepest node on the path.
   find(names) {
     let node = this.root;
     for (const name of names) {
       const child = node.children.find((candidate) => candidate.name === name);
       if (!child) {
-        const elsewhere = walk(this.root, () => true).filter((one) => isFunction(one) && one.name === names.at(-1));
-        return elsewhere.reduce((best, one) => (best === node || one.width > best.width ? one : best), node);
+        const namesakes = walk(this.root, () => true).filter((other) => isFunction(other) && other.name === names.at(-1));
+        return namesakes.reduce((best, other) => (best === node || other.width > best.width ? other : best), node);
       }
       node = child;
     }
@@ -68,20 +69,21 @@ class Tree {
   }
 }
 
-// The top and the roles are no functions.
+// Depth 0 is the whole profile, and depth 1 is the roles.
 const isFunction = (node) => node.depth >= 2;
 
-// From the root down to the node itself.
-function lineage(node) {
+// Return the nodes from the root down to this one.
+function pathTo(node) {
   const nodes = [];
   for (; node; node = node.parent) nodes.push(node);
   return nodes.reverse();
 }
 
-// `top` and what lies under it, in reading order, going only into the nodes that `enter` accepts.
+// Return `top` and its descendants in depth-first order, entering only the nodes that `enter` accepts.
 function walk(top, enter) {
   const nodes = [];
-  for (const pending = [top]; pending.length; ) {
+  const pending = [top];
+  while (pending.length) {
     const node = pending.pop();
     nodes.push(node);
     if (enter(node)) for (const child of node.children.toReversed()) pending.push(child);
@@ -97,5 +99,9 @@ function figure(value) {
   return value < 0.1 ? value.toFixed(3) : value.toPrecision(3);
 }
 
-const signed = (value) => (value > 0 ? "+" : value < 0 ? "-" : "") + figure(Math.abs(value));
+function signed(value) {
+  if (value < 0) return `-${figure(-value)}`;
+  return value > 0 ? `+${figure(value)}` : "0";
+}
+
 const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`);
