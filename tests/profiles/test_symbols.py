@@ -1,4 +1,5 @@
 import gzip
+import random
 import re
 import subprocess
 from collections import Counter
@@ -72,6 +73,17 @@ def test_a_cut_binary_has_no_symbols(tmp_path):
     for size in (0, 20, 100, len(data) // 2):
         program.write_bytes(data[:size])
         assert Elf(program.name, tmp_path).symbol_at(main) is None
+
+
+def test_a_binary_with_damaged_headers_raises_nothing(tmp_path):
+    program = compiled(tmp_path)
+    data, generator = program.read_bytes(), random.Random(0)
+    for _ in range(100):
+        damaged = bytearray(data)
+        for _ in range(5):
+            damaged[generator.randrange(-2500, 1000)] = generator.choice([0, 1, 127, 255])  # headers are at both ends
+        program.write_bytes(damaged)
+        Elf(program.name, tmp_path).symbol_at(4096)
 
 
 def recorded(folder, *options, flags=()):

@@ -1,17 +1,21 @@
-"""The little of an ELF file that naming an address takes: its segments, its functions and its debug file."""
+"""Read what it takes to name an address from an ELF file: the segments, the functions and the debug file."""
 
 import bisect
+import contextlib
 import mmap
 import struct
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple, cast
 
-_PT_LOAD = 1
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import NoteSection, SymbolTableSection
+
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
-_OBJECT = 1
-_PAGE = 4096
+_VARIABLE_TYPE = 1  # STT_OBJECT
+_PAGE_BYTES = 4096
 
 
 class Symbol(NamedTuple):
@@ -20,19 +24,14 @@ class Symbol(NamedTuple):
     name: str
 
 
-class _Section(NamedTuple):
-    offset: int
-    size: int
-    link: int
-
-
-class _Contents(NamedTuple):
-    segments: list[tuple[int, int, int]]  # file offset, address, size
-    symbols: list[Symbol]
-    build_id: str
-    debug_link: str
-    has_dwarf: bool
-    variables: Mapping[str, Symbol] = {}
+@dataclass
+class _Contents:
+    segments: list[tuple[int, int, int]] = field(default_factory=list)  # file offset, address, size
+    functions: list[Symbol] = field(default_factory=list)
+    variables: dict[str, Symbol] = field(default_factory=dict)  # only the exported ones
+    build_id: str | None = None
+    debug_link: str = ""
+    has_dwarf: bool = False
 
 
 class Elf:
@@ -40,52 +39,54 @@ class Elf:
 
     def __init__(self, path: str, root: Path) -> None:
         file = root / path.lstrip("/")
-        own = _read(file)
-        self.segments = own.segments
-        self.variables = own.variables
-        """Those that it exports."""
-        self.build_id = own.build_id or None
-        self.dwarf = file if own.has_dwarf else None
-        """The file that has the debug information, if any has."""
-        symbols = own.symbols
-        for candidate in [] if own.has_dwarf else _debug_files(path, own, root):
-            debug = _read(candidate)
-            if debug.symbols and debug.build_id == own.build_id:
-                symbols = symbols + debug.symbols
-                self.dwarf = candidate if debug.has_dwarf else None
-                break
-        self._named: dict[str, list[Symbol]] = defaultdict(list)
-        for symbol in symbols:
-            self._named[symbol.name].append(symbol)
-        # Of several names for one address, the last in this order is used: the plainest.
+        contents = _read(file)
+        self.segments = contents.segments
+        self.variables = contents.variables
+        self.build_id = contents.build_id
+        self.dwarf = file if contents.has_dwarf else None
+        """The file that has the debug information, if there is one."""
+        functions = contents.functions
+        if not contents.has_dwarf:
+            for candidate in _debug_files(path, contents, root):
+                debug = _read(candidate)
+                if debug.functions and debug.build_id == contents.build_id:
+                    functions += debug.functions
+                    self.dwarf = candidate if debug.has_dwarf else None
+                    break
+        self._by_name: dict[str, list[Symbol]] = defaultdict(list)
+        for symbol in functions:
+            self._by_name[symbol.name].append(symbol)
+        # Of several names for one address, the plainest sorts last, and `symbol_at` takes the last.
         self.functions = sorted(
-            (symbol for symbol in symbols if symbol.size),
+            (symbol for symbol in functions if symbol.size),
             key=lambda symbol: (symbol.start, not symbol.name.startswith("_"), -len(symbol.name), symbol.name),
         )
 
     def address_of(self, file_offset: int) -> int | None:
-        places = (file_offset - offset + at for offset, at, size in self.segments if 0 <= file_offset - offset < size)
-        return next(places, None)
+        for offset, address, size in self.segments:
+            if offset <= file_offset < offset + size:
+                return address + file_offset - offset
+        return None
 
     def symbol_at(self, address: int) -> Symbol | None:
-        """The function that covers an address. In a stripped file, the nearest one before it is another function."""
+        """Return the function that covers an address. In a stripped file, the nearest symbol may be another's."""
         index = bisect.bisect_right(self.functions, address, key=lambda symbol: symbol.start) - 1
         if index >= 0 and address < self.functions[index].start + self.functions[index].size:
             return self.functions[index]
         return None
 
-    def find(self, name: str, offset: int, printed: int) -> Symbol | None:
-        """The function that perf calls `name`, given the address it printed for `name+offset`.
+    def find(self, name: str, offset: int, printed_address: int) -> Symbol | None:
+        """Return the function that perf calls `name`, given the address that perf printed for `name+offset`.
 
-        Versions of perf print a file offset or a virtual address, which agree within a page. That part tells apart
-        static functions of one name, and shows up a file that has changed since the recording.
+        Versions of perf print a file offset or a virtual address, and the two agree within a page. Those low bits tell
+        apart static functions of one name, and reveal a file that has changed since the recording.
         """
-        fitting = {
+        matches = {
             symbol.start: symbol
-            for symbol in self._named.get(name.partition("@")[0], [])
-            if (symbol.start + offset - printed) % _PAGE == 0
+            for symbol in self._by_name.get(name.partition("@")[0], [])
+            if (symbol.start + offset - printed_address) % _PAGE_BYTES == 0
         }
-        return fitting.popitem()[1] if len(fitting) == 1 else None
+        return matches.popitem()[1] if len(matches) == 1 else None
 
 
 def _debug_files(path: str, contents: _Contents, root: Path) -> Iterator[Path]:
@@ -93,52 +94,49 @@ def _debug_files(path: str, contents: _Contents, root: Path) -> Iterator[Path]:
         yield root / f"usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
     if contents.debug_link:
         folder = Path(path.lstrip("/")).parent
-        for place in (root / folder, root / folder / ".debug", root / "usr/lib/debug" / folder):
-            yield place / contents.debug_link
+        for debug_folder in (root / folder, root / folder / ".debug", root / "usr/lib/debug" / folder):
+            yield debug_folder / contents.debug_link
 
 
 def _read(path: Path) -> _Contents:
-    try:
+    """Read a file. A damaged one has no contents, so its addresses stay unnamed, which the stack checks report."""
+    with contextlib.suppress(Exception):  # pyelftools raises many kinds of error for a damaged file
         if path.is_file():
+            # Unlike a file's, a mapping's `read` allocates no more than the file holds, whatever size a header claims.
             with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                if data[:6] == b"\x7fELF\x02\x01":
-                    return _parse(data)
-    except (OSError, ValueError, IndexError, OverflowError, struct.error):
-        pass  # its addresses stay unnamed, which the stack checks report
-    return _Contents([], [], "", "", False)
+                elf = ELFFile(cast(IO[bytes], data))
+                if elf.elfclass == 64 and elf.little_endian:
+                    return _parse(elf, data)
+    return _Contents()
 
 
-def _parse(data: mmap.mmap) -> _Contents:
-    def text(at: int) -> str:
-        return data[at : data.find(b"\0", at)].decode(errors="surrogateescape")
+def _parse(elf: ELFFile, data: mmap.mmap) -> _Contents:
+    contents = _Contents()
+    contents.segments = [(load["p_offset"], load["p_vaddr"], load["p_filesz"]) for load in elf.iter_segments("PT_LOAD")]
+    # A debug file lists the program's sections without their contents, as SHT_NOBITS.
+    sections = {section.name: section for section in elf.iter_sections() if section["sh_type"] != "SHT_NOBITS"}
+    contents.has_dwarf = ".debug_info" in sections
+    if isinstance(notes := sections.get(".note.gnu.build-id"), NoteSection):
+        contents.build_id = next((note["n_descdata"].hex() for note in notes.iter_notes()), None)
+    if link := sections.get(".gnu_debuglink"):
+        contents.debug_link = _string_at(data, link["sh_offset"])
+    for table in (sections.get(".symtab"), sections.get(".dynsym")):
+        if isinstance(table, SymbolTableSection):
+            _add_symbols(contents, table, data)
+    return contents
 
-    program_at, section_at, program_size, programs, section_size, count, names = struct.unpack_from(
-        "<32xQQ6xHHHHH", data
-    )
-    headers = (struct.unpack_from("<I4xQQ8xQ", data, program_at + i * program_size) for i in range(programs))
-    segments = [(offset, address, size) for kind, offset, address, size in headers if kind == _PT_LOAD]
-    table = [struct.unpack_from("<II16xQQI", data, section_at + i * section_size) for i in range(count)]
-    no_bits = 8  # a debug file lists the program's sections without their contents
-    sections = {text(table[names][2] + name): _Section(*rest) for name, kind, *rest in table if kind != no_bits}
 
-    symbols, variables = [], {}
-    for section in filter(None, map(sections.get, (".symtab", ".dynsym"))):
-        strings = table[section.link][2]
-        entries = list(struct.iter_unpack("<IBxHQQ", data[section.offset : section.offset + section.size]))
-        if section is sections.get(".dynsym"):
-            found = (
-                Symbol(start, size, text(strings + name))
-                for name, info, _, start, size in entries
-                if info & 15 == _OBJECT
-            )
-            variables = {one.name: one for one in found}
-        symbols += [
-            Symbol(start, size, text(strings + name).partition("@")[0])
-            for name, info, defined, start, size in entries
-            if defined and info & 15 in _FUNCTION_TYPES
-        ]
-    note, link = sections.get(".note.gnu.build-id"), sections.get(".gnu_debuglink")
-    build_id = data[note.offset + 16 : note.offset + note.size].hex() if note else ""
-    return _Contents(
-        segments, symbols, build_id, text(link.offset) if link else "", ".debug_info" in sections, variables
-    )
+def _add_symbols(contents: _Contents, table: SymbolTableSection, data: mmap.mmap) -> None:
+    # With pyelftools' iter_symbols, opening a postgres takes 7 times as long: 1.2 s instead of 0.16 s.
+    strings = table.stringtable["sh_offset"]
+    entries = data[table["sh_offset"] : table["sh_offset"] + table["sh_size"]]
+    for name, info, defined, start, size in struct.iter_unpack("<IBxHQQ", entries):  # Elf64_Sym
+        if defined and info & 15 in _FUNCTION_TYPES:
+            contents.functions.append(Symbol(start, size, _string_at(data, strings + name).partition("@")[0]))
+        elif info & 15 == _VARIABLE_TYPE and table.name == ".dynsym":
+            variable = Symbol(start, size, _string_at(data, strings + name))
+            contents.variables[variable.name] = variable
+
+
+def _string_at(data: mmap.mmap, offset: int) -> str:
+    return data[offset : data.find(b"\0", offset)].decode(errors="surrogateescape")
