@@ -32,15 +32,15 @@ def main() -> bool:
         if not options.data:
             record(data, options.megabytes)
         size = data.stat().st_size
-        svg, tree = folder / "ours.svg", folder / "ours.txt"
-        ours, usual = [], []
+        svg, tree = folder / "pgdrill.svg", folder / "pgdrill.txt"
+        pgdrill_runs, usual_runs = [], []
         for _ in range(options.rounds):
-            ours.append(measure('"$@"', *PGDRILL, "flame", data, "--out", svg, "--tree", tree))
-            usual.append(measure(USUAL, data, inferno, flamegraph, folder))
+            pgdrill_runs.append(measure('"$@"', *PGDRILL, "flame", data, "--out", svg, "--tree", tree))
+            usual_runs.append(measure(USUAL, data, inferno, flamegraph, folder))
         inlined = [INLINED in path.read_text(errors="replace") for path in (svg, folder / "usual.svg")]
         print(tree.read_text().partition("\n\n")[0])
 
-    seconds, usual_seconds = median_seconds(ours), median_seconds(usual)
+    seconds, usual_seconds = median_seconds(pgdrill_runs), median_seconds(usual_runs)
     ratio = usual_seconds / seconds
     print(f"{size / 1e6:.0f} MB of perf.data: pgdrill {seconds:.1f} s, the usual tools {usual_seconds:.1f} s")
     results = [

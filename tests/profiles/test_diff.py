@@ -47,11 +47,11 @@ def test_ten_percent_in_one_function_heads_the_ranking(stack, name, drift):
         assert first.verdict in ("new", "more")
 
 
-def in_blocks(seed, costs=COSTS, luck=lambda block: {}):
-    """Six blocks of one run, whose speed drifts. `luck` gives factors for some stacks in a block."""
+def in_blocks(seed, costs=COSTS, factors=lambda block: {}):
+    """Six blocks of one run, whose speed drifts. `factors` scales some stacks in a block."""
     parts = [
         capture(
-            seed * 6 + block, {stack: cost / 6 * drift * luck(block).get(stack, 1) for stack, cost in costs.items()}
+            seed * 6 + block, {stack: cost / 6 * drift * factors(block).get(stack, 1) for stack, cost in costs.items()}
         )
         for block, drift in enumerate([1, 1.3, 0.8, 1.1, 0.7, 1.2])
     ]
@@ -71,7 +71,7 @@ def test_in_turns_noise_is_not_marked_and_a_halving_of_everything_is():
 
 
 def test_one_odd_block_is_no_change():
-    odd = in_blocks(1, luck=lambda block: {"pg;main;part0;f0": 5} if block == 2 else {})
+    odd = in_blocks(1, factors=lambda block: {"pg;main;part0;f0": 5} if block == 2 else {})
     assert "f0" not in marked(diff_profiles(in_blocks(0), odd))
 
 
@@ -83,7 +83,7 @@ def test_callers_never_outrank_the_function_that_explains_their_change(factor, l
     patched = {stack: cost * (factor if "IsListeningOn" in stack else 1) for stack, cost in costs.items()}
     for make in (capture, in_blocks):
         names = [function.name for function in diff_profiles(make(0, costs), make(1, patched)).functions]
-        assert names[bool(leaf) :][:2] == ["IsListeningOn", "ProcessNotifyInterrupt"]
+        assert (names[1:3] if leaf else names[:2]) == ["IsListeningOn", "ProcessNotifyInterrupt"]
 
 
 def test_time_spent_idle_is_never_marked():
@@ -91,13 +91,8 @@ def test_time_spent_idle_is_never_marked():
     sides = sampled({**idle, "notifier;PostgresMain;ProcSleep;epoll_wait": 5000}, 1000), sampled(idle, 3000)
     for side in sides:
         side.off_cpu = True
-    assert marked(diff_profiles(*sides, is_idle=is_idle)) == {
-        "all",
-        "notifier",
-        "PostgresMain",
-        "ProcSleep",
-        "epoll_wait",
-    }
+    diff = diff_profiles(*sides, is_idle=is_idle)
+    assert marked(diff) == {"all", "notifier", "PostgresMain", "ProcSleep", "epoll_wait"}
 
 
 def test_costs_are_per_transaction_not_shares():

@@ -35,7 +35,7 @@ def fold(tmp_path):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         profile = read_profile(tmp_path / name, event)
         assert profile.problems == []
-        return write_folded(profile.stacks, drop=KERNEL * profile.kernel_inferred).decode()
+        return write_folded(profile.stacks, drop=KERNEL if profile.kernel_inferred else "").decode()
 
     return fold
 
@@ -123,6 +123,6 @@ def test_too_much_is_refused(fold, monkeypatch):
 def test_pruning_keeps_every_total_and_what_is_large_on_either_side():
     before = {("main", "f", f"leaf{number}"): 1 for number in range(9000)} | {("main", "g"): 1}
     after = before | {("main", "g"): 500}
-    assert pruned([before, after], judged=2) == [
+    assert pruned([before, after], deciding_sides=2) == [
         {("main", "f", SMALL_CALLS): 9000, ("main", "g"): weight} for weight in (1, 500)
     ]

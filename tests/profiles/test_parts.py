@@ -22,7 +22,7 @@ def text(samples, event="cpu-clock"):
 
 @pytest.fixture
 def file(tmp_path, monkeypatch):
-    monkeypatch.setattr(perf_parts, "LEAST_PART_BYTES", 1)
+    monkeypatch.setattr(perf_parts, "MIN_PART_BYTES", 1)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
     monkeypatch.setattr("threading.active_count", lambda: 1)
     return tmp_path / "perf.txt"
@@ -37,7 +37,7 @@ def test_clean_parts_add_up(file, samples):
 
 
 @pytest.mark.parametrize("tail", [text([("a", 1, [2])] * 10, "task-clock"), b"junk\n", text([("a", 1, [2, 3])])[:-9]])
-def test_anything_odd_in_one_part_is_told_of_the_whole(file, tail):
+def test_a_problem_in_one_part_is_reported_for_the_whole_file(file, tail):
     file.write_bytes(text([("a", 1, [1])] * 20) + tail)
     profile = read_profile(file)
     assert profile.stacks == {("a", "f1"): 20} and len(profile.problems) == 1

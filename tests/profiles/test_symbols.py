@@ -27,18 +27,18 @@ def chain_and_maps(program):
     return [int(address, 16) for address in chain.split()], maps
 
 
-def named(program):
+def symbolized_stack(program):
     chain, maps = chain_and_maps(program)
     return Symbolizer(maps).stacks([chain])[0]
 
 
 @pytest.mark.parametrize("flags", [["-fPIE", "-pie"], ["-fno-PIE", "-no-pie"]])
 def test_return_addresses_are_named_by_the_call_before_them(flags, tmp_path):
-    assert named(compiled(tmp_path, *flags)) == PATH
+    assert symbolized_stack(compiled(tmp_path, *flags)) == PATH
 
 
 def test_a_stripped_function_does_not_take_its_neighbours_name(tmp_path):
-    assert named(compiled(tmp_path, "-s")) == ("main", "exported", "[my program]")
+    assert symbolized_stack(compiled(tmp_path, "-s")) == ("main", "exported", "[my program]")
 
 
 def test_a_separate_debug_file_is_used_only_if_it_is_of_this_build(tmp_path):
@@ -46,10 +46,10 @@ def test_a_separate_debug_file_is_used_only_if_it_is_of_this_build(tmp_path):
     debug = tmp_path / "symbols.debug"
     subprocess.run(["objcopy", "--only-keep-debug", program, debug], check=True)
     subprocess.run(["objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", program], check=True)
-    assert named(program) == PATH
+    assert symbolized_stack(program) == PATH
     compiled(tmp_path, "-O1", "-s")
     subprocess.run(["objcopy", f"--add-gnu-debuglink={debug}", program], check=True)
-    assert named(program) == ("main", "exported", "[my program]")
+    assert symbolized_stack(program) == ("main", "exported", "[my program]")
 
 
 def test_a_replaced_file_and_an_unmapped_address_get_no_name(tmp_path):
@@ -61,7 +61,7 @@ def test_a_replaced_file_and_an_unmapped_address_get_no_name(tmp_path):
 def test_without_addr2line_the_symbols_remain(tmp_path, monkeypatch, capsys):
     program = compiled(tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert named(program) == ("main", "exported", "innermost")
+    assert symbolized_stack(program) == ("main", "exported", "innermost")
     assert "install binutils" in capsys.readouterr().err
 
 
@@ -97,10 +97,10 @@ def recorded(folder, *options, flags=()):
 @pytest.mark.parametrize("flags", [["-pie"], ["-no-pie"]])
 def test_perf_data_has_inlined_functions(flags, tmp_path):
     data = recorded(tmp_path, "-e", "cpu-clock", "-c", "2000000", "--call-graph", "dwarf", flags=flags)
-    found = read_by_pid(data)
-    (stacks,) = found.stacks.values()
+    recording = read_by_pid(data)
+    (stacks,) = recording.stacks.values()
     assert stacks.most_common(1)[0][0][-5:] == PATH
-    assert stacks.total() == found.samples * 2_000_000 > 0
+    assert stacks.total() == recording.samples * 2_000_000 > 0
 
     zipped = tmp_path / "perf.data.gz"
     zipped.write_bytes(gzip.compress(data.read_bytes(), 1))

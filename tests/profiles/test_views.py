@@ -67,7 +67,7 @@ def test_recursion_counts_once_and_a_command_is_no_function():
     assert "pg" not in costs()
 
 
-def test_a_closed_kernel_is_charged_to_its_caller():
+def test_a_collapsed_kernel_is_charged_to_its_caller():
     assert costs()["kill"] == (200, 700)
     assert costs(kernel=False)["kill"] == (700, 700)
     assert costs(kernel=False)["exit_[k]"] == (10, 10)

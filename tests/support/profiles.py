@@ -23,27 +23,27 @@ HOSTILE = [
 
 
 def sampled(counts, transactions=None, name="test"):
-    """A CPU profile from {"comm;root;leaf": samples}. With 1,000 transactions, a sample is a microsecond of each."""
+    """Make a CPU profile from {"comm;root;leaf": samples}. With 1,000 transactions, a sample is 1 us of each."""
     stacks = {tuple(stack.split(";")): count * SAMPLE_NS for stack, count in counts.items() if count}
     return Profile(stacks, NANOSECONDS, sum(counts.values()), labelled=True, name=name, transactions=transactions)
 
 
 def perf_sample(frames, comm="postgres", fields="  3101 [000]   610.000100:       1000 cpu-clock: "):
-    """`frames` are `symbol+offset (file)`, leaf first."""
+    """Return one sample as `perf script` prints it. `frames` are `symbol+offset (file)`, leaf first."""
     return "".join([comm, fields, "\n", *(f"\t{0x4000 + i:16x} {frame}\n" for i, frame in enumerate(frames)), "\n"])
 
 
 def sampling_noise(samples):
-    """How far, as a fraction, the CPU time that so many samples show may be from the true one: 5% and four sigmas."""
+    """Return the fraction by which the CPU time of so many samples may be off: 5% and four sigmas."""
     return 0.05 + 4 / math.sqrt(samples)
 
 
 def folded_weight(path, *frames):
-    """The weight of a folded file's stacks that hold these frames, in this order."""
+    """Return the weight of a folded file's stacks that hold these frames, in this order."""
     total = 0
     for line in path.read_text().splitlines():
         stack, weight = line.rsplit(" ", 1)
         remaining = iter(stack.split(";"))
-        if all(any(wanted in frame for frame in remaining) for wanted in frames):
+        if all(any(name in frame for frame in remaining) for name in frames):
             total += float(weight)
     return total

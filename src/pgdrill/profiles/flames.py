@@ -9,12 +9,11 @@ from pgdrill.profiles.views.view import View
 
 
 class Box(NamedTuple):
-    """Boxes are listed depth first, by name. The first spans the graph."""
+    """One call in a flame graph. Boxes are listed depth first, by name, and the first spans the graph."""
 
     depth: int
     name: str
-    width: float
-    """A fraction of the graph's."""
+    width: float  # a fraction of the graph's width
     cost: float
     percent: float | None = None
     change: Change | None = None

@@ -40,14 +40,14 @@ def parse_frame(line: str) -> Frame | None:
 
 
 def parse_location(text: str, address: int = 0) -> Frame:
-    """Both the symbol and the file may hold spaces and brackets, and either may be absent."""
+    """Parse `SYMBOL+OFFSET (FILE)`. The symbol and the file may hold spaces and brackets, and either may be absent."""
     text = text.rstrip()
     offset = None
-    if found := _OFFSET.search(text):
-        symbol, file = text[: found.start()], text[found.end() + 2 : -1]
-        offset = int(found[1], 16 if "x" in found[1] else 10)
-    elif text.endswith(")") and (found := _FILE_START.search(text)):
-        symbol, file = text[: found.start()], text[found.end() : -1]
+    if match := _OFFSET.search(text):
+        symbol, file = text[: match.start()], text[match.end() + 2 : -1]
+        offset = int(match[1], 16 if "x" in match[1] else 10)
+    elif text.endswith(")") and (match := _FILE_START.search(text)):
+        symbol, file = text[: match.start()], text[match.end() : -1]
     elif text.endswith(")") and " (" in text and (text.startswith(UNKNOWN) or text.count("(") == 1):
         symbol, _, file = text[:-1].partition(" (")
     else:
@@ -56,17 +56,22 @@ def parse_location(text: str, address: int = 0) -> Frame:
 
 
 def is_kernel_entry(name: str) -> bool:
-    """Whether the kernel's stacks start at this function."""
+    """Tell whether the kernel's stacks start at this function."""
     return bool(_KERNEL_ENTRY.match(name))
 
 
 def unquoted(name: str) -> str:
-    """Some versions of bcc print a name as Python's bytes."""
+    """Strip the `b'...'` that some versions of bcc print around a name."""
     return re.sub(r"^b'(.*)'", r"\1", name) if name.startswith("b'") else name
 
 
+def as_label(command: str) -> str:
+    """Return a command's name in a form that can start a folded stack."""
+    return command.replace(" ", "_").replace(";", ":")
+
+
 def file_name(path: str) -> str:
-    """What stands for a function that has no name."""
+    """Return `[FILE]`, which stands for a function that has no name."""
     if path in ("", "inlined", "unknown"):
         return UNKNOWN
     name = path.rpartition("/")[2].replace(";", ":")
@@ -79,17 +84,17 @@ def function_name(symbol: str) -> str:
 
 def _without_arguments(symbol: str) -> str:
     """Drop each bracketed list that directly follows a name. Those inside a template or a lambda's name stay."""
-    kept, start, depth, opened = [], 0, 0, None
+    kept, start, depth, list_start = [], 0, 0, None
     for token in _TOKEN.finditer(symbol):
         at = token.start()
         if token[0] in ("(", "<", "{"):
             if token[0] == "(" and depth == 0 and at > 0 and symbol[at - 1] not in ". :":
-                opened = at
+                list_start = at
             depth += 1
         elif token[0] in (")", ">", "}") and depth:
             depth -= 1
-            if depth == 0 and opened is not None:
-                kept.append(symbol[start:opened])
+            if depth == 0 and list_start is not None:
+                kept.append(symbol[start:list_start])
                 qualifiers = _QUALIFIERS.match(symbol, token.end())
-                start, opened = qualifiers.end() if qualifiers else token.end(), None
-    return "".join([*kept, symbol[start:opened]])
+                start, list_start = qualifiers.end() if qualifiers else token.end(), None
+    return "".join([*kept, symbol[start:list_start]])

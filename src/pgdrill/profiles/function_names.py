@@ -3,10 +3,9 @@
 import functools
 import itertools
 import re
-from collections import defaultdict
 from dataclasses import replace
 
-from pgdrill.profiles.profile import KERNEL, Profile, Stack
+from pgdrill.profiles.profile import KERNEL, Profile, Stack, map_stacks
 
 _SUFFIXES = re.compile(r"(?:\.(?:isra|constprop|part|cold|lto_priv|localalias|llvm)(?:\.\d+)?| \[clone [.\w]+\])+$")
 _VERSION = re.compile(r"@@?[A-Z][\w.]*$")
@@ -19,7 +18,7 @@ _LIBC_ALIAS = re.compile(
 
 @functools.lru_cache(maxsize=1 << 16)
 def tidy_name(frame: str) -> str:
-    """`__GI___kill` is `kill`, and `ServerLoop.isra.0` is `ServerLoop`."""
+    """Turn `__GI___kill` into `kill`, and `parse.isra.0` into `parse`."""
     kernel = frame.endswith(KERNEL)
     name = _SUFFIXES.sub("", _VERSION.sub("", frame.removesuffix(KERNEL))) if len(frame) < 1000 else ""
     if not name:
@@ -34,10 +33,7 @@ def tidy_name(frame: str) -> str:
 def tidy(profile: Profile) -> Profile:
     if all(tidy_name(name) == name for name in set(itertools.chain.from_iterable(profile.stacks))):
         return profile
-    stacks: dict[Stack, float] = defaultdict(int)
-    for stack, weight in profile.stacks.items():
-        stacks[_tidy_stack(stack)] += weight
-    return replace(profile, stacks=dict(stacks))
+    return replace(profile, stacks=map_stacks(profile.stacks, _tidy_stack))
 
 
 def _tidy_stack(stack: Stack) -> Stack:

@@ -3,23 +3,23 @@
 import os
 import re
 
-_PLACE = re.compile(r"(.*):([1-9]\d*)(?: \(discriminator \d+\))?")
+_LOCATION = re.compile(r"(.*):([1-9]\d*)(?: \(discriminator \d+\))?")
 _IN_POSTGRESQL = re.compile(r".*/((?:src/(?:backend|include|common|port|timezone|pl)|contrib)/.*)")
 _FRAME = re.compile(r"@(.+):(\d{1,9})")
 
 
-def line_frame(place: str) -> str:
-    """From what addr2line prints. Empty for no line, and for the system's headers and libraries."""
-    if not (found := _PLACE.fullmatch(place)):
+def line_frame(location: str) -> str:
+    """Return the frame for addr2line's `FILE:LINE`, or "" for no line or one in a system header or library."""
+    if not (match := _LOCATION.fullmatch(location)):
         return ""
-    path = os.path.normpath(found[1])
-    if within := _IN_POSTGRESQL.fullmatch(f"/{path}"):
-        path = within[1]
+    path = os.path.normpath(match[1])
+    if in_tree := _IN_POSTGRESQL.fullmatch(f"/{path}"):
+        path = in_tree[1]
     elif not path.startswith("/") or path.startswith(("/usr/include/", "/usr/lib/")):
         return ""
-    return f"@{path.replace(';', '_')}:{found[2]}"
+    return f"@{path.replace(';', '_')}:{match[2]}"
 
 
-def place_of(frame: str) -> tuple[str, int] | None:
-    found = _FRAME.fullmatch(frame) if frame.startswith("@") else None
-    return (found[1], int(found[2])) if found else None
+def parse_line_frame(frame: str) -> tuple[str, int] | None:
+    match = _FRAME.fullmatch(frame) if frame.startswith("@") else None
+    return (match[1], int(match[2])) if match else None

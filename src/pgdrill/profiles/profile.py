@@ -1,23 +1,21 @@
 """The one profile model: weighted stacks, and what a weight means."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pgdrill.errors import PgdrillError
 
-Stack = tuple[str, ...]
-"""Function names, root first."""
+Stack = tuple[str, ...]  # function names, root first
 
-KERNEL = "_[k]"
-"""The suffix of a kernel frame, as FlameGraph writes it."""
+KERNEL = "_[k]"  # the suffix of a kernel frame, as FlameGraph writes it
 
 UNKNOWN = "[unknown]"
 
 NANOSECONDS = "ns"
 SAMPLES = "samples"
-COUNTS = "counts"
-"""The unit of a file that does not say what it counts."""
+COUNTS = "counts"  # the unit of a file that does not say what it counts
 
 MAX_DEPTH = 20_000
 MAX_LINE_BYTES = 8 << 20
@@ -26,15 +24,14 @@ MAX_STACKS = 1_000_000
 
 class Divisor(NamedTuple):
     amount: float
-    label: str  # "NOTIFY", "transaction" or "second"
+    label: str  # such as "transaction" or "second"
 
 
 class Part(NamedTuple):
     """What one block added to a profile."""
 
     stacks: dict[Stack, float]
-    scale: float
-    """Its weights times this are those of the whole profile, had every block been like this one."""
+    scale: float  # the factor that scales this block's weights up to a whole profile of such blocks
 
 
 @dataclass
@@ -43,27 +40,22 @@ class Profile:
     unit: str
     """NANOSECONDS, SAMPLES, COUNTS, or the name of the event that was counted."""
     samples: int | None = None
-    """How many samples make up the weights. None when that is not known, or nothing was sampled."""
-    labelled: bool = False
-    """Whether each stack is known to start with a command's name or a role, which is no function."""
-    kernel_inferred: bool = False
-    """Whether the reader added the kernel's marks, which the input did not have."""
+    """The number of samples behind the weights. None if it is not known, or nothing was sampled."""
+    labelled: bool = False  # whether each stack is known to start with a command's name or a role, not a function
+    kernel_inferred: bool = False  # whether the reader added the kernel's marks, which the input did not have
     name: str = ""
-    of_server: bool = False
-    """Whether every stack is known to be PostgreSQL's."""
+    of_server: bool = False  # whether every stack is known to come from the program under study
     off_cpu: bool = False
     per: Divisor | None = None
     transactions: float | None = None
     run: str | None = None
-    """Names its run, if its total was measured there in turns with the other builds'. Then they share their drift."""
+    """The run in which the total was measured in turns with other builds, so that they share their drift."""
     blocks: dict[int, Part] = field(default_factory=dict)
-    """Where it was taken in several."""
+    """The parts by block number, if the profile was taken in several blocks."""
     source: dict[str, dict[int, str]] = field(default_factory=dict)
-    """For stacks with lines: the text near those, by file and number."""
-    notes: list[str] = field(default_factory=list)
-    """What to know when reading its numbers."""
-    problems: list[str] = field(default_factory=list)
-    """What the reader had to leave out, in sentences."""
+    """For stacks with lines: the source text around those lines, by file and line number."""
+    notes: list[str] = field(default_factory=list)  # caveats for a reader of the numbers
+    problems: list[str] = field(default_factory=list)  # what the reader had to leave out, in sentences
 
     @property
     def total(self) -> float:
@@ -71,7 +63,7 @@ class Profile:
 
 
 class BadProfile(PgdrillError):
-    """The input cannot be used. The message continues a sentence that starts with its name."""
+    """The input cannot be used. The message continues a sentence that starts with the input's name."""
 
 
 def check_depth(depth: int) -> None:
@@ -84,8 +76,26 @@ def check_size(distinct_stacks: int) -> None:
         raise BadProfile(f"has more than the limit of {MAX_STACKS:,} distinct stacks: record less, or filter it first")
 
 
+def sum_by_stack(weights: Iterable[tuple[Stack, float]]) -> dict[Stack, float]:
+    stacks: dict[Stack, float] = defaultdict(int)
+    for stack, weight in weights:
+        stacks[stack] += weight
+    return dict(stacks)
+
+
+def map_stacks(stacks: dict[Stack, float], change: Callable[[Stack], Stack]) -> dict[Stack, float]:
+    """Change each stack, and add up the weights of those that become equal."""
+    return sum_by_stack(zip(map(change, stacks), stacks.values(), strict=True))
+
+
+def map_profile(profile: Profile, change: Callable[[Stack], Stack]) -> Profile:
+    """Change each stack of a profile and of its blocks."""
+    blocks = {number: Part(map_stacks(part.stacks, change), part.scale) for number, part in profile.blocks.items()}
+    return replace(profile, stacks=map_stacks(profile.stacks, change), blocks=blocks)
+
+
 def without_kernel(stack: Stack, keep: int) -> Stack:
-    """The first `keep` frames stay, whatever they are."""
+    """Drop the kernel frames at the leaf end. The first `keep` frames stay, whatever they are."""
     end = len(stack)
     while end > keep and stack[end - 1].endswith(KERNEL):
         end -= 1
@@ -93,7 +103,7 @@ def without_kernel(stack: Stack, keep: int) -> Stack:
 
 
 def is_unnamed(frame: str) -> bool:
-    """Whether a frame is `[unknown]`, `[file]` or a bare address."""
+    """Tell whether a frame is `[unknown]`, `[file]` or a bare address."""
     name = frame.removesuffix(KERNEL)
     return (name.startswith("[") and name.endswith("]")) or name.startswith("0x")
 
@@ -102,7 +112,7 @@ IsIdle = Callable[[Stack], bool]
 """Tells whether an off-CPU stack is that of a process with nothing to do."""
 
 
-def busy(stacks: dict[Stack, float], is_idle: IsIdle) -> dict[Stack, float]:
+def without_idle(stacks: dict[Stack, float], is_idle: IsIdle) -> dict[Stack, float]:
     """Leave out the idle stacks. They fill the window, so their time per transaction only mirrors the throughput."""
     return {stack: weight for stack, weight in stacks.items() if not is_idle(stack)}
 

@@ -1,14 +1,14 @@
 """Compare two profiles, function by function and call by call."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from pgdrill.profiles.diff.noise import Change, Noise, Pair
+from pgdrill.profiles.diff.noise import Change, Noise
 from pgdrill.profiles.diff.ranking import FunctionChange, ranked
-from pgdrill.profiles.profile import Divisor, IsIdle, Profile, Stack, busy, never_idle
+from pgdrill.profiles.profile import Divisor, IsIdle, Profile, Stack, map_stacks, never_idle, without_idle
 from pgdrill.profiles.views.call_tree import Node, call_tree, from_root
+from pgdrill.profiles.views.drill_down import expansion_mark
 from pgdrill.profiles.views.function_costs import FunctionCost, function_costs
 from pgdrill.profiles.views.pruning import pruned
 from pgdrill.profiles.views.view import Scale, Selection, View, make_views, scale_of
@@ -22,19 +22,16 @@ class DiffNode:
     own: Change
     total: Change
     children: list["DiffNode"] = field(default_factory=list)
-    width: float = 0
-    """The room to draw it in: enough for either side, so that code which vanished is still there."""
+    width: float = 0  # the width to draw: enough for either side, so that code which vanished still shows
 
 
 @dataclass
 class Diff:
     before: View
     after: View
-    unit: str
-    """Of every Change, such as "us per transaction"."""
+    unit: str  # the unit of every Change, such as "us per transaction"
     whole: Change
-    drift: float
-    """The factor by which the typical function changed."""
+    drift: float  # the factor by which the typical function changed
     functions: list[FunctionChange]
     """Significant changes first, the largest first. A function that only passes a change on comes late."""
     tree: DiffNode
@@ -42,7 +39,7 @@ class Diff:
 
     @property
     def absolute(self) -> bool:
-        """False when only shares of each side's total could be compared."""
+        """Tell whether costs were compared, and not only shares of each side's total."""
         return self.unit != _SHARES
 
 
@@ -53,37 +50,33 @@ def diff_profiles(
     tree_root: str | None = None,
     is_idle: IsIdle = never_idle,
 ) -> Diff:
-    """`tree_root` is where the tree starts if the selection has no root. The ranking still covers every stack."""
+    """Compare two profiles. If the selection has no root, `tree_root` roots the tree but not the ranking."""
     selection = selection or Selection()
     scales, notes = _common_scales(before, after)
     whole = make_views([before, after], Selection())
     noise = Noise(whole, scales, is_idle)
     # Before and after, and then the same two for each part that the noise is judged by.
-    views = make_views([before, after, *_parts(before, after, noise.blocks, is_idle)], selection)
+    views = make_views([before, after, *_noise_parts(before, after, noise.blocks, is_idle)], selection)
     tree = _tree(_rooted(views, tree_root) if tree_root and not selection.root else views, noise)
     old, new = views[:2]
     total = Change(old.total * scales[0].factor, new.total * scales[1].factor, 0)
     notes = [*old.notes, *notes, *noise.notes]
-    functions = ranked(_functions(views, noise), views[:2], scales)
+    functions = ranked(_function_changes(views, noise), views[:2], scales)
     return Diff(old, new, scales[0].unit, total, noise.drift, functions, tree, notes)
 
 
-def _parts(before: Profile, after: Profile, blocks: list[int], is_idle: IsIdle) -> Iterator[Profile]:
+def _noise_parts(before: Profile, after: Profile, blocks: list[int], is_idle: IsIdle) -> Iterator[Profile]:
     if before.off_cpu or after.off_cpu:
-        yield from (replace(side, stacks=busy(side.stacks, is_idle)) for side in (before, after))
+        yield from (replace(side, stacks=without_idle(side.stacks, is_idle)) for side in (before, after))
     for number in blocks:
         for side in (before, after):
             stacks, scale = side.blocks[number]
             yield replace(side, stacks={stack: weight * scale for stack, weight in stacks.items()})
 
 
-def _judged(weights: Sequence[float], noise: Noise, threshold: float) -> Change:
-    shown, *parts = _in_pairs(weights)
+def _change(weights: Sequence[float], noise: Noise, threshold: float) -> Change:
+    shown, *parts = zip(weights[::2], weights[1::2], strict=True)
     return noise.change(shown, parts, threshold)
-
-
-def _in_pairs(weights: Sequence[float]) -> list[Pair]:
-    return list(zip(weights[::2], weights[1::2], strict=True))
 
 
 def _rooted(views: list[View], root: str) -> list[View]:
@@ -105,32 +98,28 @@ def _common_scales(before: Profile, after: Profile) -> tuple[list[Scale], list[s
     return [Scale(100 / side.total, _SHARES) for side in both], [note]
 
 
-def _functions(views: list[View], noise: Noise) -> list[FunctionChange]:
+def _function_changes(views: list[View], noise: Noise) -> list[FunctionChange]:
     costs, nothing = list(map(function_costs, views)), FunctionCost(0, 0)
     weights = {
         name: list(zip(*(cost.get(name, nothing) for cost in costs), strict=True))
         for name in costs[0].keys() | costs[1].keys()
     }
-    threshold = noise.threshold(pair for both in weights.values() for pair in {one[:2] for one in both})
+    threshold = noise.threshold(pair for own, total in weights.values() for pair in {own[:2], total[:2]})
     return [
-        FunctionChange(name, _judged(own, noise, threshold), _judged(total, noise, threshold))
+        FunctionChange(name, _change(own, noise, threshold), _change(total, noise, threshold))
         for name, (own, total) in weights.items()
     ]
 
 
 def _tree(views: list[View], noise: Noise) -> DiffNode:
-    calls = list(_aligned([call_tree(stacks) for stacks in pruned(_comparable_stacks(views), judged=2)]))
-    threshold = noise.threshold(
-        (a.total, b.total) for _, (a, b, *_) in calls if len(a.children.keys() | b.children) != 1
-    )
-    nodes = [
-        DiffNode(
-            same[0].name,
-            _judged([one.own for one in same], noise, threshold),
-            _judged([one.total for one in same], noise, threshold),
-        )
-        for _, same in calls
-    ]
+    calls = list(_aligned([call_tree(stacks) for stacks in pruned(_comparable_stacks(views), deciding_sides=2)]))
+    sides = (by_view[:2] for _, by_view in calls)
+    threshold = noise.threshold((old.total, new.total) for old, new in sides if len(old.children | new.children) != 1)
+    nodes = []
+    for _, by_view in calls:
+        own = _change([call.own for call in by_view], noise, threshold)
+        total = _change([call.total for call in by_view], noise, threshold)
+        nodes.append(DiffNode(by_view[0].name, own, total))
     for node, (parent, _) in zip(reversed(nodes), reversed(calls), strict=True):
         node.width += max(node.own.before, node.own.after)
         node.children.sort(key=lambda child: (-abs(child.total.excess), -abs(child.total.delta), child.name))
@@ -141,29 +130,22 @@ def _tree(views: list[View], noise: Noise) -> DiffNode:
 
 
 def _comparable_stacks(views: list[View]) -> list[dict[Stack, float]]:
-    """Where the sides have no command's name in common, as with ./old and ./new, the names go."""
+    """Return each view's stacks, without command names if the sides share none, as with ./old and ./new."""
     old, new = ({stack[0] for stack in view.stacks} for view in views[:2])
     if old & new or not (old and new):
         return [view.stacks for view in views]
-    return [_without_labels(view) if view.labelled else view.stacks for view in views]
-
-
-def _without_labels(view: View) -> dict[Stack, float]:
-    stacks: dict[Stack, float] = defaultdict(int)
-    for stack, weight in view.stacks.items():
-        stacks[stack[1:]] += weight
-    return stacks
+    return [map_stacks(view.stacks, lambda stack: stack[1:]) if view.labelled else view.stacks for view in views]
 
 
 def _aligned(trees: list[Node]) -> Iterator[tuple[int | None, list[Node]]]:
-    """Every call of the first two trees, in all of them. Each comes after its parent, with its parent's position."""
+    """Yield each call of the first two trees, parents first: its parent's position, and its node in every tree."""
     pending: list[tuple[int | None, list[Node]]] = [(None, trees)]
     position = 0
     while pending:
-        _, same = item = pending.pop()
-        yield item
-        for name in same[0].children.keys() | same[1].children.keys():
-            pending.append((position, [one.children.get(name) or Node(name) for one in same]))
+        parent, by_view = pending.pop()
+        yield parent, by_view
+        for name in by_view[0].children.keys() | by_view[1].children.keys():
+            pending.append((position, [node.children.get(name) or Node(name) for node in by_view]))
         position += 1
 
 
@@ -174,18 +156,18 @@ class DiffLine(NamedTuple):
 
 
 def diff_lines(diff: Diff, min_percent: float = 1, depth: int | None = None) -> list[DiffLine]:
-    """A drill-down that is opened along every path to a significant change."""
-    least = max(diff.whole.before, diff.whole.after) * min_percent / 100
+    """Return a drill-down that is opened along every path to a significant change."""
+    min_cost = max(diff.whole.before, diff.whole.after) * min_percent / 100
 
     def large(parent: DiffNode) -> list[DiffNode]:
-        return [node for node in parent.children if max(node.total.before, node.total.after) >= least]
+        return [node for node in parent.children if max(node.total.before, node.total.after) >= min_cost]
 
     order = large(diff.tree)
     for node in order:
         order += large(node)
     leads_to_change: set[DiffNode] = set()
     for node in reversed(order):
-        if any(c in leads_to_change or c.total.significant or c.own.significant for c in large(node)):
+        if any(child in leads_to_change or child.total.significant or child.own.significant for child in large(node)):
             leads_to_change.add(node)
     lines = []
     pending = [(0, node) for node in reversed(large(diff.tree))]
@@ -193,6 +175,6 @@ def diff_lines(diff: Diff, min_percent: float = 1, depth: int | None = None) -> 
         level, node = pending.pop()
         worth_opening = level == 0 or (node in leads_to_change and node.total.verdict not in ("new", "gone"))
         shown = large(node) if worth_opening and level != depth else []
-        lines.append(DiffLine(level, "-" if shown else "+" if node.children else " ", node))
+        lines.append(DiffLine(level, expansion_mark(shown, node.children), node))
         pending += [(level + 1, child) for child in reversed(shown)]
     return lines

@@ -10,9 +10,9 @@ from pgdrill.profiles.diff.noise import Change
 from pgdrill.profiles.profile import KERNEL
 from pgdrill.profiles.views.view import Scale, View
 
-_PASSED_ON = 0.5  # a caller weighs this much of the callee that explains its change
-_EXPLAINED = 0.5  # of a change, by callees
-_WHOLE = ("new", "gone")
+_CALLER_SCORE_SHARE = 0.5  # a caller gets this share of the score of the callee that explains its change
+_MIN_EXPLAINED_SHARE = 0.5  # the share of a change that must pass through calls for them to explain it
+_NEW_OR_GONE = ("new", "gone")
 
 
 class FunctionChange(NamedTuple):
@@ -31,15 +31,13 @@ def ranked(changes: list[FunctionChange], views: Sequence[View], scales: Sequenc
     totals = {function.name: function.total for function in changes if function.total.significant}
     calls = _call_changes(views, scales, totals)
     weights = {name: abs(total.excess) * total.strength for name, total in totals.items()}
-    for name in _told_by_caller(calls, totals):
+    for name in _covered_by_caller(calls, totals):
         weights[name] = 0
-    sources = _sources(calls, totals)
+    explained = _explaining_callees(calls, totals)
 
-    scores = {
-        one.name: max(abs(one.own.excess), 0 if one.name in sources else weights.get(one.name, 0)) for one in changes
-    }
+    scores = {name: max(abs(own.excess), 0 if name in explained else weights.get(name, 0)) for name, own, _ in changes}
     callers = defaultdict(list)
-    for caller, callees in sources.items():
+    for caller, callees in explained.items():
         for callee in callees:
             callers[callee].append(caller)
     pending = [(-scores[name], name) for name in callers]
@@ -47,16 +45,16 @@ def ranked(changes: list[FunctionChange], views: Sequence[View], scales: Sequenc
     while pending:
         _, callee = heapq.heappop(pending)
         for caller in callers[callee]:
-            if (score := min(weights[caller], _PASSED_ON * scores[callee])) > scores[caller]:
+            if (score := min(weights[caller], _CALLER_SCORE_SHARE * scores[callee])) > scores[caller]:
                 scores[caller] = score
                 heapq.heappush(pending, (-score, caller))
-    return sorted(changes, key=lambda one: (-scores[one.name], not one.verdict, -abs(one.own.delta), one.name))
+    return sorted(changes, key=lambda row: (-scores[row.name], not row.verdict, -abs(row.own.delta), row.name))
 
 
 def _call_changes(
     views: Sequence[View], scales: Sequence[Scale], totals: dict[str, Change]
 ) -> dict[tuple[str, str], float]:
-    """By caller and callee, where both changed the same way: how much of the change passes between them."""
+    """Return how much change passes between each caller and callee that both changed the same way."""
     calls: dict[tuple[str, str], float] = defaultdict(int)
     for view, scale, sign in zip(views, scales, (-1, 1), strict=True):
         for stack, weight in view.stacks.items():
@@ -66,24 +64,24 @@ def _call_changes(
     return {call: abs(delta) for call, delta in calls.items() if all(delta * totals[name].excess > 0 for name in call)}
 
 
-def _told_by_caller(calls: dict[tuple[str, str], float], totals: dict[str, Change]) -> set[str]:
-    """Of a chain that is all new or all gone, the top is the news. So is the function that enters the kernel."""
+def _covered_by_caller(calls: dict[tuple[str, str], float], totals: dict[str, Change]) -> set[str]:
+    """Return the callees that add nothing to their caller: those in the kernel, or under new or vanished code."""
     return {
         callee
         for (caller, callee), delta in calls.items()
-        if delta >= _EXPLAINED * abs(totals[callee].delta)
-        and (callee.endswith(KERNEL) or totals[caller].verdict in _WHOLE)
+        if delta >= _MIN_EXPLAINED_SHARE * abs(totals[callee].delta)
+        and (callee.endswith(KERNEL) or totals[caller].verdict in _NEW_OR_GONE)
     }
 
 
-def _sources(calls: dict[tuple[str, str], float], totals: dict[str, Change]) -> dict[str, list[str]]:
-    """For each function whose change is mostly that of its callees, those callees."""
+def _explaining_callees(calls: dict[tuple[str, str], float], totals: dict[str, Change]) -> dict[str, list[str]]:
+    """Map each function whose change is mostly that of its callees to those callees."""
     callees: dict[str, dict[str, float]] = defaultdict(dict)
     for (caller, callee), delta in calls.items():
-        if not callee.endswith(KERNEL) and totals[caller].verdict not in _WHOLE:
+        if not callee.endswith(KERNEL) and totals[caller].verdict not in _NEW_OR_GONE:
             callees[caller][callee] = delta
     return {
         caller: list(deltas)
         for caller, deltas in callees.items()
-        if sum(deltas.values()) >= _EXPLAINED * abs(totals[caller].delta)
+        if sum(deltas.values()) >= _MIN_EXPLAINED_SHARE * abs(totals[caller].delta)
     }

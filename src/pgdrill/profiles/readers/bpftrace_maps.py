@@ -6,13 +6,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from pgdrill.profiles.frames import is_kernel_entry, parse_frame, parse_location
-from pgdrill.profiles.profile import COUNTS, KERNEL, BadProfile, Profile, Stack, check_depth, check_size
+from pgdrill.profiles.frames import as_label, is_kernel_entry, parse_frame, parse_location
+from pgdrill.profiles.profile import COUNTS, KERNEL, UNKNOWN, BadProfile, Profile, Stack, check_depth, check_size
 from pgdrill.profiles.readers.text_input import BadLines, choose_event, decode
 
 _OPENING = re.compile(r"(@\w*)\[")
 _CLOSING = re.compile(r"\]: *(\d{1,30})$")
-_CHATTER = re.compile(r"Attach(ing|ed) \d+ probe|@\w*: |#|\^C$")
+_STATUS_LINE = re.compile(r"Attach(ing|ed) \d+ probe|@\w*: |#|\^C$")
 _PERF_STYLE = re.compile(r"[0-9a-f]+ \S")
 # JSON from newer versions has no spaces, so only its usual length tells where an address ends.
 _SQUEEZED_USER = re.compile(
@@ -25,8 +25,7 @@ _IN_KERNEL = re.compile(
 )
 _IN_USER = re.compile(r"(?:main|_start|start_thread)$|__libc_|__GI_")
 
-_Chain = tuple[str, ...]
-"""Leaf first."""
+_Chain = tuple[str, ...]  # function names, leaf first
 
 
 def is_bpftrace_line(line: bytes) -> bool:
@@ -45,24 +44,23 @@ def read_bpftrace(blocks: Iterable[bytes], event: str | None = None) -> Profile:
             with_stacks.add(name)
     if not with_stacks:
         raise BadProfile("is bpftrace output, but none of its maps has a whole stack as a key")
-    chosen, others = choose_event([name for name in maps if name in with_stacks], event, "map")
-    return Profile(_stacks(maps[chosen]), COUNTS, kernel_inferred=True, problems=[*others, *bad.problems(good)])
+    map_name, problems = choose_event([name for name in maps if name in with_stacks], event, "map")
+    return Profile(_stacks(maps[map_name]), COUNTS, kernel_inferred=True, problems=[*problems, *bad.problems(good)])
 
 
 def _entries(blocks: Iterable[bytes], bad: BadLines) -> Iterator[tuple[str, str, int]]:
-    """Each map's name, key and value."""
+    """Yield the map's name, the key and the value of each entry."""
     name, key = "", list[str]()
     for block in blocks:
         for line in decode(block).removesuffix("\n").split("\n"):
             line = line.rstrip().removeprefix("^C")
             if opening := _OPENING.match(line):
-                for lost in key:
-                    bad.add(lost or f"{name}[")
+                bad.add_all(lost or f"{name}[" for lost in key)
                 name, key, line = opening[1], [], line[opening.end() :]
             elif not key:
                 if line.startswith("{"):
                     yield from _json_entries(line, bad)
-                elif line and not _CHATTER.match(line):
+                elif line and not _STATUS_LINE.match(line):
                     bad.add(line)
                 continue
             if closing := _CLOSING.search(line):
@@ -71,8 +69,7 @@ def _entries(blocks: Iterable[bytes], bad: BadLines) -> Iterator[tuple[str, str,
             else:
                 key.append(line)
                 check_depth(len(key) - 2)
-    for lost in key:
-        bad.add(lost or f"{name}[")
+    bad.add_all(lost or f"{name}[" for lost in key)
 
 
 def _json_entries(line: str, bad: BadLines) -> list[tuple[str, str, int]]:
@@ -87,39 +84,38 @@ def _json_entries(line: str, bad: BadLines) -> list[tuple[str, str, int]]:
 
 
 def _stacks(values: dict[str, float]) -> dict[Stack, float]:
-    """The key's other parts, such as comm, come first; then the user stack; then the kernel's.
+    """Turn keys into stacks: first the key's other parts, such as comm, then the user stack, then the kernel's.
 
     bpftrace does not say which stack is the kernel's. It has the same place in every key, so all keys have a vote.
     """
-    parsed = [(*_parts(key), value) for key, value in values.items()]
+    parsed = [(*_split_key(key), value) for key, value in values.items()]
     votes: defaultdict[int, int] = defaultdict(int)
     for _, chains, _ in parsed:
-        for place, chain in chains.items():
-            votes[place] += _kernel_signs(chain)
+        for position, chain in chains.items():
+            votes[position] += _kernel_score(chain)
     stacks: dict[Stack, float] = defaultdict(int)
     for labels, chains, value in parsed:
-        frames = [
-            name.removesuffix(KERNEL) + KERNEL * (votes[place] > 0)
-            for place in sorted(chains, key=lambda place: ((votes[place] > 0) - (votes[place] < 0), -place))
-            for name in reversed(chains[place])
-        ]
+        frames = []
+        for position in sorted(chains, key=lambda position: (votes[position] > 0, votes[position] == 0, -position)):
+            suffix = KERNEL if votes[position] > 0 else ""
+            frames += [name.removesuffix(KERNEL) + suffix for name in reversed(chains[position])]
         check_depth(len(frames))
-        stacks[(*labels, *frames) or ("[unknown]",)] += value
+        stacks[(*labels, *frames) or (UNKNOWN,)] += value
     return dict(stacks)
 
 
-def _parts(key: str) -> tuple[list[str], dict[int, _Chain]]:
-    """Its labels, and its stacks by their place among its commas."""
+def _split_key(key: str) -> tuple[list[str], dict[int, _Chain]]:
+    """Return a key's labels, and its stacks by their position among the comma-separated parts."""
     labels: list[str] = []
     chains: defaultdict[int, list[str]] = defaultdict(list)
-    place = 0
+    position = 0
     for number, line in enumerate(key.split("\n")):
         if number and line.strip() and not line.startswith(","):
-            chains[place].append(_name(line.strip()))
+            chains[position].append(_name(line.strip()))
         else:
-            labels += [part.strip().replace(" ", "_").replace(";", ":") for part in line.split(",") if part.strip()]
-            place += line.count(",")
-    return labels, {place: tuple(chain) for place, chain in chains.items()}
+            labels += [as_label(part.strip()) for part in line.split(",") if part.strip()]
+            position += line.count(",")
+    return labels, {position: tuple(chain) for position, chain in chains.items()}
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -127,10 +123,13 @@ def _name(text: str) -> str:
     text = _SOURCE.sub("", text.removeprefix("[inlined]").lstrip())
     if " " not in text and (squeezed := _SQUEEZED_USER.fullmatch(text) or _SQUEEZED_KERNEL.fullmatch(text)):
         text = " ".join(squeezed.groups())
-    return ((parse_frame(text) if _PERF_STYLE.match(text) else None) or parse_location(text)).name()
+    frame = parse_frame(text) if _PERF_STYLE.match(text) else None
+    return (frame or parse_location(text)).name()
 
 
-def _kernel_signs(chain: _Chain) -> int:
+def _kernel_score(chain: _Chain) -> int:
+    """Return a vote: positive if the chain looks like the kernel's, negative if it looks like a program's."""
     if chain[-1].endswith(KERNEL) or is_kernel_entry(chain[-1]):
         return 2
-    return any(map(_IN_KERNEL.match, chain)) - 2 * any(map(_IN_USER.match, chain))
+    score = 1 if any(map(_IN_KERNEL.match, chain)) else 0
+    return score - 2 if any(map(_IN_USER.match, chain)) else score

@@ -14,11 +14,11 @@ _WEIGHT = re.compile(r"[0-9]{1,30}(\.[0-9]{0,30})?")
 
 def split_line(line: str) -> tuple[str, float] | None:
     text = line.strip(" \t\r")
-    at = max(text.rfind(" "), text.rfind("\t"))
-    weight = _WEIGHT.fullmatch(text, at + 1)
-    if at < 0 or not weight:
+    gap = max(text.rfind(" "), text.rfind("\t"))
+    weight = _WEIGHT.fullmatch(text, gap + 1)
+    if gap < 0 or not weight:
         return None
-    return text[:at].rstrip(" \t"), float(weight[0]) if weight[1] else int(weight[0])
+    return text[:gap].rstrip(" \t"), float(weight[0]) if weight[1] else int(weight[0])
 
 
 def read_folded(blocks: Iterable[bytes]) -> Profile:
@@ -39,21 +39,21 @@ def read_folded(blocks: Iterable[bytes]) -> Profile:
 
 
 def _frames(text: str) -> Stack:
-    """bcc puts a dash between the user's stack and the kernel's."""
+    """Split a stack into frames, without the dash that bcc puts between the user's and the kernel's."""
     names = text.split(";")
     if ";-" in text or "b'" in text:
-        names = [unquoted(name) for place, name in enumerate(names) if not (place and name in ("-", "--"))]
+        names = [unquoted(name) for index, name in enumerate(names) if not (index and name in ("-", "--"))]
     return tuple(map(sys.intern, names))
 
 
 def write_folded(stacks: Mapping[Stack, float], drop: str = "") -> bytes:
-    """Sorted bytewise. `drop` is a suffix to take off every frame that has it."""
+    """Return the stacks as lines, sorted bytewise. `drop` is a suffix to take off every frame that has it."""
     merged: dict[str, float] = defaultdict(int)
     for stack, weight in stacks.items():
         merged[";".join(stack).replace(f"{drop};", ";").removesuffix(drop)] += weight
-    lines = (f"{text} {_plain(weight)}\n".encode(errors="surrogateescape") for text, weight in merged.items())
+    lines = (f"{text} {_format_weight(weight)}\n".encode(errors="surrogateescape") for text, weight in merged.items())
     return b"".join(sorted(lines))
 
 
-def _plain(weight: float) -> str:
+def _format_weight(weight: float) -> str:
     return str(weight) if isinstance(weight, int) else f"{weight:.9f}".rstrip("0").rstrip(".")

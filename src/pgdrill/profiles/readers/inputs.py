@@ -27,7 +27,7 @@ _TWO_WEIGHTS = re.compile(rb"\S\s+\d+(?:\.\d+)?\s+\d+(?:\.\d+)?\s*$")
 
 
 def is_recording_folder(path: Path) -> bool:
-    """`perf record --threads` writes one."""
+    """Tell whether a path is the folder that `perf record --threads` writes."""
     return (path / "data").is_file() and not (path / "manifest.json").exists()
 
 
@@ -38,9 +38,9 @@ def read_profile(source: str | Path, event: str | None = None, lines: bool = Fal
         if source != "-" and is_recording_folder(Path(source)):
             profile = _read_recording(Path(source), (), event, lines)
         else:
-            # By its descriptor, so that its name has no say in its format.
-            with contextlib.nullcontext(sys.stdin) if source == "-" else Path(source).open("rb") as named:
-                file = open(named.fileno(), "rb", closefd=False)  # noqa: SIM115
+            # The file is reopened by descriptor, so that its name cannot decide how it is decompressed.
+            with contextlib.nullcontext(sys.stdin) if source == "-" else Path(source).open("rb") as opened:
+                file = open(opened.fileno(), "rb", closefd=False)  # noqa: SIM115
                 profile = _read(file, None if source == "-" else Path(source), event, lines)
         if not profile.total:
             raise BadProfile("holds no samples")
@@ -65,8 +65,8 @@ def _read(file: BinaryIO, path: Path | None, event: str | None, lines: bool) -> 
     elif not first.strip():
         raise BadProfile("is cut short before its first line" if problems else "is empty")
     else:
-        as_it_is = path and path.is_file() and os.pread(file.fileno(), len(first), 0) == first
-        profile = _read_text(whole_lines(chunks), event, file.fileno() if as_it_is else None)
+        verbatim = path and path.is_file() and os.pread(file.fileno(), len(first), 0) == first
+        profile = _read_text(whole_lines(chunks), event, file.fileno() if verbatim else None)
     profile.problems += problems
     return profile
 
@@ -102,17 +102,17 @@ def _read_recording(path: Path | None, chunks: Iterable[bytes], event: str | Non
 
 
 def _read_text(blocks: Iterator[bytes], event: str | None, descriptor: int | None) -> Profile:
-    """`descriptor` is of a file that holds exactly these bytes."""
-    seen: list[bytes] = []
+    """Detect the format and read the text. `descriptor`, if given, is of a file that holds exactly these bytes."""
+    head: list[bytes] = []
     lines: list[bytes] = []
     for block in blocks:
-        seen.append(block)
+        head.append(block)
         lines += [line for line in block.split(b"\n") if line.strip() and not line.startswith(b"#")]
-        if len(lines) >= 200 or len(seen) >= 16:
+        if len(lines) >= 200 or len(head) >= 16:
             break
     del lines[2000:]
-    blocks = itertools.chain(seen, blocks)
-    _refuse_lookalikes(b"".join(seen[:1]), lines)
+    blocks = itertools.chain(head, blocks)
+    _refuse_lookalikes(b"".join(head[:1]), lines)
     folded = [parts[0] for line in lines if (parts := split_line(decode(line)))]
     nested = sum(";" in stack for stack in folded)
     if nested * 2 <= len(lines):
@@ -122,7 +122,8 @@ def _read_text(blocks: Iterator[bytes], event: str | None, descriptor: int | Non
             _refuse_event(event, "bcc's stacks")
             return read_bcc(blocks)
         if any(map(is_perf_line, lines)):
-            return (descriptor is not None and read_in_parts(descriptor, event)) or read_perf_text(blocks, event)
+            profile = None if descriptor is None else read_in_parts(descriptor, event)
+            return profile or read_perf_text(blocks, event)
     if not lines:
         raise BadProfile("holds no samples")
     # Prose has lines that end in a number too, so stacks of one frame need every line to be a word and a weight.
@@ -143,7 +144,6 @@ def _refuse_lookalikes(start: bytes, lines: list[bytes]) -> None:
         raise BadProfile(
             "is the text of `perf report`, which has shares and no samples: give perf.data, or `perf script`"
         )
-    if any(b";" in line for line in lines) and sum(bool(_TWO_WEIGHTS.search(line[-80:])) for line in lines) > 0.9 * len(
-        lines
-    ):
+    two_weights = (line for line in lines if _TWO_WEIGHTS.search(line[-80:]))
+    if any(b";" in line for line in lines) and len(list(two_weights)) > 0.9 * len(lines):
         raise BadProfile("is a folded diff, with two weights on a line: give its two profiles to `pgdrill diff`")

@@ -24,34 +24,33 @@ _SIGNAL_RETURN = "__restore_rt"  # where a signal handler returns to
 
 @dataclass
 class PerfData:
-    stacks: dict[int, Counter[Stack]]
-    """By pid: root first, kernel frames marked, weighted by period."""
+    stacks: dict[int, Counter[Stack]]  # the stacks of each pid: root first, kernel frames marked, weighted by period
     samples: int
     lost_samples: int
     with_lines: dict[int, Counter[Stack]]
 
 
 def read_by_pid(path: Path, root: Path = Path("/")) -> PerfData:
-    """Every sample of a recording. For a server in a container, `root` is /proc/PID/root."""
+    """Read every sample of a recording. For a process in a container, `root` is /proc/PID/root."""
     try:
-        script, frames = _script(path, by_pid=True)
+        script, frames = _run_perf_script(path, by_pid=True)
     except BadProfile as error:
         raise BadProfile(f"{path.name} {error}") from None
     stacks: dict[int, Counter[Stack]] = defaultdict(Counter)
     lines: dict[int, Counter[Stack]] = defaultdict(Counter)
-    for into, names in ((stacks, _Names(frames, root)), (lines, _Names(frames, root, lines=True))):
+    for by_pid, names in ((stacks, _FrameNames(frames, root)), (lines, _FrameNames(frames, root, lines=True))):
         for source, chain, weight in script.stacks():
-            into[source.pid or 0][names.spell(chain)] += weight
+            by_pid[source.pid or 0][names.stack(chain)] += weight
     return PerfData(dict(stacks), script.samples(), script.lost, dict(lines))
 
 
 def read_perf_data(path: Path, event: str | None = None, lines: bool = False) -> Profile:
-    script, frames = _script(path)
-    return script.profile(event, _Names(frames, Path("/"), lines).spell)
+    script, frames = _run_perf_script(path)
+    return script.profile(event, _FrameNames(frames, Path("/"), lines).stack)
 
 
-def _script(path: Path, by_pid: bool = False) -> tuple[PerfScript[int], dict[Frame, int]]:
-    """Call chains as numbers from 1, and the frames that those stand for."""
+def _run_perf_script(path: Path, by_pid: bool = False) -> tuple[PerfScript[int], dict[Frame, int]]:
+    """Return the samples, with each frame as a number from 1, and the number of each frame."""
     if not shutil.which("perf"):
         raise BadProfile("is a perf.data file, and perf is not installed: install it, or pass `perf script` output")
     frames: dict[Frame, int] = {}
@@ -68,48 +67,49 @@ def _script(path: Path, by_pid: bool = False) -> tuple[PerfScript[int], dict[Fra
         script.read(whole_lines(iter(partial(perf.stdout.read, 1 << 18), b"")))
         status = perf.wait()
         messages.seek(0)
-        said = messages.read().decode(errors="replace")
-    if status or (said.strip() and not script.samples() and not script.lost and "no samples" not in said):
-        raise BadProfile(f"cannot be read by perf, so it may be damaged or cut short:\n{process.tail(said)}")
+        stderr = messages.read().decode(errors="replace")
+    if status or (stderr.strip() and not script.samples() and not script.lost and "no samples" not in stderr):
+        raise BadProfile(f"cannot be read by perf, so it may be damaged or cut short:\n{process.tail(stderr)}")
     return script, frames
 
 
-class _Names:
-    """What each frame is called, as the place where a process was stopped and as a caller."""
+class _FrameNames:
+    """The names of each frame, as the place where a process was interrupted and as a caller."""
 
     def __init__(self, frames: dict[Frame, int], root: Path, lines: bool = False) -> None:
         self._lines = lines
         self._in_kernel = {number for frame, number in frames.items() if frame.in_kernel}
-        self._stopped: dict[int, Stack] = {number: (frame.name(),) for frame, number in frames.items()}
-        self._calling = dict(self._stopped)
+        self._as_leaf: dict[int, Stack] = {number: (frame.name(),) for frame, number in frames.items()}
+        self._as_caller = dict(self._as_leaf)
         by_file = defaultdict(list)
         for frame, number in frames.items():
             if frame.file.startswith("/") and number not in self._in_kernel:
                 by_file[frame.file].append((frame, number))
-        for file, listed in by_file.items():
-            self._expand(file, root, listed)
+        for file, in_file in by_file.items():
+            self._expand(file, root, in_file)
 
     def _expand(self, file: str, root: Path, frames: list[tuple[Frame, int]]) -> None:
         binary = open_binary(file, root)
-        places = {}
+        addresses = {}
         for frame, number in frames:
             if not frame.symbol and binary.find(_SIGNAL_RETURN, -1, frame.address):
-                self._calling[number] = (_SIGNAL_RETURN,)  # the unwinder stepped a byte back, to before its start
+                self._as_caller[number] = (_SIGNAL_RETURN,)  # the unwinder stepped a byte back, to before its start
             if frame.offset is None or not (symbol := binary.find(frame.symbol, frame.offset, frame.address)):
                 continue
             if symbol.size and frame.offset > symbol.size:  # perf stretched a symbol over its nameless neighbours
-                self._stopped[number] = self._calling[number] = (file_name(file),)
+                self._as_leaf[number] = self._as_caller[number] = (file_name(file),)
             else:
                 # One byte back is within the call, whether or not perf's unwinder has stepped back already.
-                places[number] = symbol.start + frame.offset, symbol.start + max(frame.offset - 1, 0)
-        inlined = (binary.with_lines if self._lines else binary.inlined)(itertools.chain.from_iterable(places.values()))
-        for number, (exact, call) in places.items():
-            self._stopped[number] += inlined[exact]
-            self._calling[number] += inlined[call]
+                addresses[number] = symbol.start + frame.offset, symbol.start + max(frame.offset - 1, 0)
+        look_up = binary.inlined_with_lines if self._lines else binary.inlined
+        inlined = look_up(itertools.chain.from_iterable(addresses.values()))
+        for number, (exact, call) in addresses.items():
+            self._as_leaf[number] += inlined[exact]
+            self._as_caller[number] += inlined[call]
 
-    def spell(self, chain: tuple[int, ...]) -> Stack:
+    def stack(self, chain: tuple[int, ...]) -> Stack:
         last = len(chain) - 1
         while last > 0 and chain[last] in self._in_kernel:
             last -= 1
-        parts = [*map(self._calling.__getitem__, chain[:last]), *map(self._stopped.__getitem__, chain[last:])]
+        parts = [*map(self._as_caller.__getitem__, chain[:last]), *map(self._as_leaf.__getitem__, chain[last:])]
         return tuple(itertools.chain.from_iterable(parts))

@@ -10,21 +10,21 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar, cast
 
-from pgdrill.profiles.frames import Frame, parse_frame
+from pgdrill.profiles.frames import Frame, as_label, parse_frame
 from pgdrill.profiles.profile import NANOSECONDS, SAMPLES, UNKNOWN, Profile, Stack, check_depth, check_size
 from pgdrill.profiles.readers.text_input import BadLines, choose_event, decode
 
 Name = TypeVar("Name", bound=Hashable)
 
 _CACHE_BYTES = 48 << 20
-_HEADER_BYTES = 400  # its fields end well before this; a tracepoint's arguments may go on
+_HEADER_BYTES = 400  # a header's fields end well before this, though a tracepoint's arguments may go on
 _CLOCKS = ("cpu-clock", "task-clock")
 
 # comm pid/tid [cpu] misc time-of-day time: period event: tail. Any field may be absent.
 _TIMED = re.compile(rb"(.*?)(?<![^ ])\d++\.\d++:(?= |$) *+(?:(\d{1,20})(?: ++|$))?(?:(\S+):(?: |$))?")
 _UNTIMED = re.compile(rb"(.*?)(?:(?<![^ ])(\S+):(?: |$)|$)")
 _PERIOD = re.compile(rb"(?:^| )(?=[ \d]{10} *$) *(\d{1,20}) *$")  # without a time before it, only its width tells
-_WHO = re.compile(
+_PROCESS = re.compile(
     rb"(.*?)(?:(?:^| +)(-?\d+)(?:/-?\d+)?)?(?:(?:^| +)\[-?\d+\])?"
     rb"(?:(?<=[\d\]]) +[KUHGgMESp]{1,3})?(?: +\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+)?"
 )
@@ -43,7 +43,7 @@ _SIDE_BAND = re.compile(rb"(?:^| )PERF_RECORD_(?:LOST lost (\d+))?")
 
 
 class Source(NamedTuple):
-    """What a header says, but for the time and the period."""
+    """The fields of a sample's header, except for the time and the period."""
 
     comm: str
     pid: int | None
@@ -58,18 +58,17 @@ _HEADLESS = Source("", None, "", False)
 class _Tally(Generic[Name]):
     samples: int = 0
     weights: dict[tuple[int, Name], int] = field(default_factory=lambda: defaultdict(int))
-    """By callers and leaf."""
+    """The weights, keyed by the callers' number in `PerfScript._chains` and by the leaf."""
 
 
 class _Header(NamedTuple):
     source: Source
     weight: int
-    leaf: bytes
-    """A sample without a call chain has its one frame at the end of the header."""
+    leaf: bytes  # a sample without a call chain has its one frame at the end of the header
 
 
 def is_perf_line(line: bytes) -> bool:
-    """Whether a line could come from nothing but `perf script`."""
+    """Tell whether a line can only have come from `perf script`."""
     line = line[:_HEADER_BYTES]
     if line.startswith(b"\t"):
         return bool(re.match(rb"\t[ 0-9a-f]{15}[0-9a-f](?: |$)|\t *[0-9a-f]+ .*\(.*\)", line))
@@ -78,14 +77,14 @@ def is_perf_line(line: bytes) -> bool:
     return bool((timed and timed[3]) or pasted) or _leaf_start(line) is not None
 
 
-def _on_any_core(event: str) -> str:
-    """A hybrid CPU has one event under a name for each kind of core."""
-    found = _KIND_OF_CORE.fullmatch(event)
-    return ":".join(filter(None, found.groups())) if found else event
+def _without_core_kind(event: str) -> str:
+    """Return an event's common name. A hybrid CPU has the event under another name for each kind of core."""
+    match = _KIND_OF_CORE.fullmatch(event)
+    return ":".join(filter(None, match.groups())) if match else event
 
 
 def _leaf_start(line: bytes) -> int | None:
-    """An address fills 16 columns, which no other field does. A data address, if printed, comes before it."""
+    """Find a header's frame by its address, the only field of 16 columns. A data address may come before it."""
     starts = [field.start() for field in _HEX_FIELD.finditer(line, 0, 4096) if len(field[0]) > 16]
     return starts[-1] if starts else None
 
@@ -104,10 +103,10 @@ class PerfScript(Generic[Name]):
         self._tallies: dict[Source, _Tally[Name]] = defaultdict(_Tally)
         self._chains: dict[tuple[Name, ...], int] = {}  # callers, leaf first, to the number that stands for them
         self._known_callers: dict[bytes, tuple[bytes, int]] = {}
-        self._guesses: dict[tuple[bytes, int], tuple[bytes, int]] = {}  # the same, by first address and length
+        self._guesses: dict[tuple[bytes, int], tuple[bytes, int]] = {}  # known callers, by first address and length
         self._known_lines: dict[bytes, Name] = {}
         self._known_headers: dict[tuple[bytes, bytes], _Tally[Name]] = {}
-        self._known_who: dict[bytes, tuple[str, int | None]] = {}
+        self._known_processes: dict[bytes, tuple[str, int | None]] = {}
         self._cached_bytes = 0
         self._header: _Header | None = None
         self._frames: list[Name] = []
@@ -126,22 +125,18 @@ class PerfScript(Generic[Name]):
                 self._lines(block[end:])
             check_size(sum(len(tally.weights) for tally in self._tallies.values()))
             if self._cached_bytes > _CACHE_BYTES:
-                for cache in (
-                    self._known_callers,
-                    self._guesses,
-                    self._known_lines,
-                    self._known_headers,
-                    self._known_who,
-                ):
+                caches = self._known_callers, self._known_lines, self._known_headers, self._known_processes
+                for cache in (*caches, self._guesses):
                     cache.clear()
                 self._cached_bytes = 0
         self._end_sample()
         self._drop_headless()
 
-    def select(self, wanted: str | None) -> tuple[str, list[str]]:
-        """The event to use, and what was left out."""
-        events = [source.event if source.event == wanted else _on_any_core(source.event) for source in self._sources()]
-        event, others = choose_event(list(dict.fromkeys(events)), wanted)
+    def select(self, requested: str | None) -> tuple[str, list[str]]:
+        """Return the event to use, and sentences about what was left out."""
+        printed = (source.event for source in self._sources())
+        events = dict.fromkeys(name if name == requested else _without_core_kind(name) for name in printed)
+        event, others = choose_event(list(events), requested)
         lines = self.samples() * (2 + sum(map(len, self._chains)) / len(self._chains))
         cut = ["It is cut short, so its last sample is left out."] if self._cut_short else []
         lost = [f"perf lost {self.lost:,} samples; record with a larger buffer (-m 64M)."] if self.lost else []
@@ -149,7 +144,7 @@ class PerfScript(Generic[Name]):
         return event, [*others, *self._bad.problems(lines), *headless, *cut, *lost]
 
     def stacks(self) -> Iterator[tuple[Source, tuple[Name, ...], int]]:
-        """Each source, call chain (root first) and weight."""
+        """Yield each source, call chain (root first) and weight."""
         callers = [chain[::-1] for chain in self._chains]
         for source in self._sources():
             for (number, leaf), weight in self._tallies[source].weights.items():
@@ -162,11 +157,11 @@ class PerfScript(Generic[Name]):
         return [
             source
             for source, tally in self._tallies.items()
-            if tally.samples and event in (None, source.event, _on_any_core(source.event))
+            if tally.samples and event in (None, source.event, _without_core_kind(source.event))
         ]
 
-    def profile(self, wanted: str | None, spell: Callable[[tuple[Name, ...]], Stack]) -> Profile:
-        event, problems = self.select(wanted)
+    def profile(self, requested: str | None, to_stack: Callable[[tuple[Name, ...]], Stack]) -> Profile:
+        event, problems = self.select(requested)
         sources = self._sources(event)
         labelled = any(source.comm for source in sources)
         merged: dict[tuple[str, tuple[int, Name]], int] = defaultdict(int)
@@ -176,7 +171,7 @@ class PerfScript(Generic[Name]):
         callers = [chain[::-1] for chain in self._chains]
         stacks: dict[Stack, float] = defaultdict(int)
         for (comm, (number, leaf)), weight in merged.items():
-            stack = spell((*callers[number], leaf))
+            stack = to_stack((*callers[number], leaf))
             stacks[(comm or UNKNOWN, *stack) if labelled else stack] += weight
         if not any(source.has_period for source in sources):
             unit = event if _TRACEPOINT.fullmatch(event) else SAMPLES
@@ -186,14 +181,14 @@ class PerfScript(Generic[Name]):
 
     def _whole_samples(self, block: bytes, at: int, stop: int) -> None:
         headers, lines, guesses = self._known_headers, self._known_lines, self._guesses
-        begin, find, rfind = _SAMPLE_START.match, block.find, block.rfind
+        match_start, find, rfind = _SAMPLE_START.match, block.find, block.rfind
         while at < stop:
             end = -1
             try:
-                if not (found := begin(block, at)):
+                if not (match := match_start(block, at)):
                     raise ValueError
-                who, period, event, leaf, caller = found.groups()
-                rest = found.start(5)
+                process, period, event, leaf, caller = match.groups()
+                rest = match.start(5)
                 # Searching for one byte is many times faster than for two, and the next header has a colon.
                 end = rfind(b"\n\n", rest, find(b":", rest, stop))
                 if end < 0 or end == stop - 2:
@@ -201,8 +196,8 @@ class PerfScript(Generic[Name]):
                 text, number = guesses.get((caller, end - rest), _NO_GUESS)
                 if not block.startswith(text, rest):
                     _, number = guesses[caller, end - rest] = self._callers(block[rest:end])
-                key = who.rstrip(b"0123456789"), event
-                tally = headers.get(key) or self._learn_header(key, block[at : found.end(3)])
+                key = process.rstrip(b"0123456789"), event
+                tally = headers.get(key) or self._learn_header(key, block[at : match.end(3)])
                 tally.weights[number, lines.get(leaf) or self._frame(leaf)] += int(period or 1)
                 tally.samples += 1
             except ValueError:  # too few lines, no time, or a line that is no frame
@@ -218,8 +213,8 @@ class PerfScript(Generic[Name]):
         return self._known_headers.setdefault(key, self._tallies[header.source])
 
     def _callers(self, text: bytes) -> tuple[bytes, int]:
-        if found := self._known_callers.get(text):
-            return found
+        if cached := self._known_callers.get(text):
+            return cached
         lines = text.split(b"\n")
         check_depth(len(lines) // 2)  # every other line may be a source line
         chain = tuple(map(self._known_lines.get, lines))
@@ -284,7 +279,7 @@ class PerfScript(Generic[Name]):
         check_depth(len(self._frames))
 
     def _unfinished_line(self, line: bytes) -> None:
-        """A last line without its line end is whole if it ends as the others do."""
+        """Handle a last line that has no line end. It counts as whole if it ends as the other lines do."""
         is_frame = line.startswith(b"\t")
         if _is_source_line(line) or line.rstrip().endswith(b")") or (is_frame and not self._files_printed):
             self._line(line)
@@ -306,7 +301,7 @@ class PerfScript(Generic[Name]):
         tally.samples += 1
 
     def _drop_headless(self) -> None:
-        """Among samples with headers, frames without one are what is left of a damaged sample."""
+        """Drop samples without a header if others have one: they are what is left of damaged samples."""
         if _HEADLESS in self._tallies and len(self._tallies) > 1:
             self._headless = self._tallies.pop(_HEADLESS).samples
 
@@ -320,33 +315,34 @@ class PerfScript(Generic[Name]):
         at = _leaf_start(line)
         fields, leaf = line[:at][:_HEADER_BYTES], line[at:] if at is not None else b""
         if timed := _TIMED.match(fields):
-            who, period, event = timed.groups()
+            process, period, event = timed.groups()
             if not leaf and line.endswith(b")"):
                 leaf = line[timed.end() :]
         else:
             untimed = _UNTIMED.match(fields)
             assert untimed
-            who, event = untimed.groups()
+            process, event = untimed.groups()
             period = None
-            if wide := _PERIOD.search(who.rstrip()):
-                who, period = who[: wide.start()], wide[1]
+            if wide := _PERIOD.search(process.rstrip()):
+                process, period = process[: wide.start()], wide[1]
             # perf ends every field with a space, and a command's name has 15 bytes at most.
-            if not (leaf or line.endswith(b" ") or (event and re.search(rb"[\d\]] *$", who))):
+            if not (leaf or line.endswith(b" ") or (event and re.search(rb"[\d\]] *$", process))):
                 return None
-            if len(self._who(who)[0]) > 16 or _is_source_line(line):
+            if len(self._parse_process(process)[0]) > 16 or _is_source_line(line):
                 return None
             if line.startswith(b" ") and self._header and not self._header.leaf:
                 return None  # a frame
-        return _Header(Source(*self._who(who), decode(event or b""), period is not None), int(period or 1), leaf)
+        source = Source(*self._parse_process(process), decode(event or b""), period is not None)
+        return _Header(source, int(period or 1), leaf)
 
-    def _who(self, text: bytes) -> tuple[str, int | None]:
-        if text not in self._known_who:
-            found = _WHO.fullmatch(text.strip())
-            assert found
-            comm = decode(found[1]).replace(" ", "_").replace(";", ":")
-            self._known_who[text] = comm, int(found[2]) if found[2] and self._by_pid else None
+    def _parse_process(self, text: bytes) -> tuple[str, int | None]:
+        if text not in self._known_processes:
+            match = _PROCESS.fullmatch(text.strip())
+            assert match
+            comm = as_label(decode(match[1]))
+            self._known_processes[text] = comm, int(match[2]) if match[2] and self._by_pid else None
             self._cached_bytes += len(text) + 200
-        return self._known_who[text]
+        return self._known_processes[text]
 
 
 def _is_source_line(line: bytes) -> bool:

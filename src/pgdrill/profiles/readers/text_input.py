@@ -10,7 +10,7 @@ def decode(data: bytes) -> str:
 
 
 def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Blocks that end in a line feed, whatever ended the lines before. Only the last block can lack one."""
+    """Yield blocks of lines that end in a line feed, also for CR or CRLF input. Only the last block can lack one."""
     rest = b""
     line_feeds = False
     for chunk in chunks:
@@ -38,8 +38,12 @@ class BadLines:
         self.count += times
         self._first = self._first or line.strip()[:60]
 
+    def add_all(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.add(line)
+
     def problems(self, good: float) -> list[str]:
-        """`good` is the number of lines that could be read. What is left of a file that is mostly bad is no profile."""
+        """Describe the bad lines, or refuse the input if they outnumber the `good` ones."""
         if self.count > good:
             raise BadProfile(
                 f"has {self.count:,} lines that cannot be read, which is most of them. The first: {self._first}"
@@ -51,15 +55,15 @@ class BadLines:
         return [f"{self.count:,} lines could not be read and are left out. The first: {self._first}"]
 
 
-def choose_event(events: Sequence[str], wanted: str | None, kind: str = "event") -> tuple[str, list[str]]:
-    """The event to read, and a sentence that names the others. `cycles` also finds `cycles:u`, and `us` `@us`."""
+def choose_event(events: Sequence[str], requested: str | None, kind: str = "event") -> tuple[str, list[str]]:
+    """Return the event to read, and a sentence naming the others. `cycles` finds `cycles:u`; `us` finds `@us`."""
     if not events:
         raise BadProfile("holds no samples")
-    matches = [name for name in events if wanted in (None, name)]
-    matches += [name for name in events if wanted in (name.partition(":")[0], name.removeprefix("@"))]
+    matches = [name for name in events if requested in (None, name)]
+    matches += [name for name in events if requested in (name.partition(":")[0], name.removeprefix("@"))]
     if not matches:
-        raise BadProfile(f"has no {kind} {wanted}; it has: {', '.join(events) or 'no named events'}")
+        raise BadProfile(f"has no {kind} {requested}; it has: {', '.join(events) or 'no named events'}")
     others = [name for name in events if name != matches[0]]
-    if not others or wanted == matches[0]:
+    if not others or requested == matches[0]:
         return matches[0], []
     return matches[0], [f"Only {kind} {matches[0]} is read. --event picks one of the others: {', '.join(others)}"]

@@ -23,38 +23,43 @@ _Levels = tuple[tuple[str, str], ...]
 class Binary(Elf):
     def __init__(self, path: str, root: Path) -> None:
         super().__init__(path, root)
-        self._inlined: dict[int, _Levels] = {}
+        self._known_levels: dict[int, _Levels] = {}
 
     def inlined(self, addresses: Iterable[int]) -> dict[int, Stack]:
-        """For each address, the inlined functions within its symbol, outermost first. Ask for many at once."""
-        return {at: tuple(name for name, _ in its[1:] if name) for at, its in self._levels(addresses).items()}
+        """Return the functions inlined at each address, outermost first. Ask for many addresses at once."""
+        by_address = self._levels(addresses)
+        return {address: tuple(name for name, _ in levels[1:] if name) for address, levels in by_address.items()}
 
-    def with_lines(self, addresses: Iterable[int]) -> dict[int, Stack]:
-        """The same, with a line's frame after the symbol and after each inlined function."""
-        return {at: tuple(filter(None, [*itertools.chain(*its)][1:])) for at, its in self._levels(addresses).items()}
+    def inlined_with_lines(self, addresses: Iterable[int]) -> dict[int, Stack]:
+        """Like `inlined`, but with a line's frame for the symbol and after each inlined function."""
+        stacks = {}
+        for address, levels in self._levels(addresses).items():
+            frames = list(itertools.chain.from_iterable(levels))
+            stacks[address] = tuple(frame for frame in frames[1:] if frame)
+        return stacks
 
     def _levels(self, addresses: Iterable[int]) -> dict[int, _Levels]:
-        wanted = set(addresses)
-        if (dwarf := self.dwarf) and (new := sorted(wanted - self._inlined.keys())):
+        unique = set(addresses)
+        if (dwarf := self.dwarf) and (new := sorted(unique - self._known_levels.keys())):
             try:
-                self._inlined.update(_ask_addr2line(dwarf, new))
+                self._known_levels.update(_ask_addr2line(dwarf, new))
             except PgdrillError as error:
                 warn(f"functions inlined in {dwarf.name} are counted as their callers: {error}")
                 self.dwarf = None
-        return {address: self._inlined.get(address, ()) for address in wanted}
+        return {address: self._known_levels.get(address, ()) for address in unique}
 
 
 def open_binary(path: str, root: Path) -> Binary:
-    """The file that a process whose root folder is `root` calls `path`."""
+    """Open the file that a process whose root folder is `root` calls `path`."""
     try:
         status = (root / path.lstrip("/")).stat()
     except (OSError, ValueError):
         return Binary("", root)
-    return _cached(path, root, (status.st_dev, status.st_ino, status.st_mtime_ns))
+    return _cached_binary(path, root, (status.st_dev, status.st_ino, status.st_mtime_ns))
 
 
 @functools.lru_cache(maxsize=64)
-def _cached(path: str, root: Path, _version: tuple[int, ...]) -> Binary:
+def _cached_binary(path: str, root: Path, _version: tuple[int, ...]) -> Binary:
     return Binary(path, root)
 
 
@@ -64,13 +69,13 @@ def _ask_addr2line(file: Path, addresses: list[int]) -> dict[int, _Levels]:
     feed = "".join(f"{address:#x}\n" for address in addresses).encode()
     argv = ["addr2line", "--addresses", "--functions", "--inlines", "--demangle", f"--exe={file}"]
     output = process.run(argv, feed=feed, timeout=600, env=_OFFLINE).stdout
-    found = {}
+    by_address = {}
     for answer in f"\n{output}".split("\n0x")[1:]:
         # After the address come a function and its source line for each level, the symbol's own function last.
         address, *lines = answer.rstrip("\n").split("\n")
         # A function that the compiler split in two, and then inlined again, is listed twice.
         levels = itertools.groupby(reversed([*zip(lines[::2], lines[1::2], strict=False)]), lambda level: level[0])
-        found[int(address, 16)] = tuple(
-            ("" if name == "??" else function_name(name), line_frame([*same][-1][1])) for name, same in levels
+        by_address[int(address, 16)] = tuple(
+            ("" if name == "??" else function_name(name), line_frame([*group][-1][1])) for name, group in levels
         )
-    return found
+    return by_address

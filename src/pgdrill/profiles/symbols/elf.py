@@ -43,8 +43,7 @@ class Elf:
         self.segments = contents.segments
         self.variables = contents.variables
         self.build_id = contents.build_id
-        self.dwarf = file if contents.has_dwarf else None
-        """The file that has the debug information, if there is one."""
+        self.dwarf = file if contents.has_dwarf else None  # the file that has the debug information, if there is one
         functions = contents.functions
         if not contents.has_dwarf:
             for candidate in _debug_files(path, contents, root):

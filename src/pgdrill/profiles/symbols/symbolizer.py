@@ -36,12 +36,12 @@ class Symbolizer:
     def stacks(self, chains: Iterable[Sequence[int]]) -> list[Stack]:
         """Name call chains, each leaf first as the kernel gives them. The stacks are root first, inlines included."""
         # A return address may lie in the next inlined function, or the next function: the call is just before it.
-        calls = [[address - bool(level) for level, address in enumerate(chain)] for chain in chains]
+        calls = [[*chain[:1], *(address - 1 for address in chain[1:])] for chain in chains]
         names = self.names(address for chain in calls for address in chain)
         return [tuple(name for address in reversed(chain) for name in names[address]) for chain in calls]
 
     def names(self, addresses: Iterable[int]) -> dict[int, Stack]:
-        """For each address exactly as given, its function and then those inlined there."""
+        """Return the function at each address exactly as given, followed by the functions inlined there."""
         names: dict[int, Stack] = {}
         offsets: dict[str, dict[int, int]] = defaultdict(dict)
         for address in set(addresses):
@@ -51,13 +51,13 @@ class Symbolizer:
                 continue
             start, _, offset, path = self._mappings[index]
             names[address] = (file_name(path.removesuffix(_DELETED)),)
-            if path.startswith("/") and not path.endswith(_DELETED):  # what has that name now is another file
+            if path.startswith("/") and not path.endswith(_DELETED):  # a deleted file's path may lead to another
                 offsets[path][address] = address - start + offset
         for path, in_file in offsets.items():
             binary = open_binary(path, self._root)
-            linked = {raw: at for raw, offset in in_file.items() if (at := binary.address_of(offset)) is not None}
-            inlined = binary.inlined(linked.values())
-            for raw, at in linked.items():
-                if symbol := binary.symbol_at(at):
-                    names[raw] = (function_name(symbol.name), *inlined[at])
+            linked = {raw: binary.address_of(offset) for raw, offset in in_file.items()}
+            inlined = binary.inlined(address for address in linked.values() if address is not None)
+            for raw, linked_address in linked.items():
+                if linked_address is not None and (symbol := binary.symbol_at(linked_address)):
+                    names[raw] = (function_name(symbol.name), *inlined[linked_address])
         return names

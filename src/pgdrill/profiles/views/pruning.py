@@ -3,22 +3,22 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pgdrill.profiles.profile import Stack
+from pgdrill.profiles.profile import Stack, map_stacks
 
 SMALL_CALLS = "[small calls]"
-_FINEST = 4000  # parts of the whole. One is a third of a pixel in a flame graph
+_RESOLUTION = 4000  # calls under 1/4000 of the whole are tiny: a third of a pixel in a flame graph
 
 
-def pruned(sides: Sequence[dict[Stack, float]], judged: int = 1) -> list[dict[Stack, float]]:
-    """Under each function, the calls that are tiny on all of the first `judged` sides become one. No total changes."""
-    if max(map(len, sides)) <= _FINEST:
+def pruned(sides: Sequence[dict[Stack, float]], deciding_sides: int = 1) -> list[dict[Stack, float]]:
+    """Merge each function's calls that are tiny on all of the first `deciding_sides` sides. No total changes."""
+    if max(map(len, sides)) <= _RESOLUTION:
         return list(sides)
     shares: defaultdict[Stack, float] = defaultdict(float)
-    for side in sides[:judged]:
+    for side in sides[:deciding_sides]:
         total = sum(side.values()) or 1
         for stack, weight in side.items():
             shares[stack] += weight / total
-    cut: dict[Stack, Stack] = {}
+    replacements: dict[Stack, Stack] = {}
     pending = [(0, list({stack for side in sides for stack in side}))]
     while pending:
         depth, stacks = pending.pop()
@@ -27,15 +27,9 @@ def pruned(sides: Sequence[dict[Stack, float]], judged: int = 1) -> list[dict[St
             if len(stack) > depth:
                 calls[stack[depth]].append(stack)
         lumped = (*stacks[0][:depth], SMALL_CALLS)
-        for under in calls.values():
-            if depth and sum(map(shares.__getitem__, under)) * _FINEST < judged:
-                cut.update(dict.fromkeys(under, lumped))
+        for stacks_below in calls.values():
+            if depth and sum(shares[stack] for stack in stacks_below) * _RESOLUTION < deciding_sides:
+                replacements.update(dict.fromkeys(stacks_below, lumped))
             else:
-                pending.append((depth + 1, under))
-    found = []
-    for side in sides:
-        merged: defaultdict[Stack, float] = defaultdict(int)
-        for stack, weight in side.items():
-            merged[cut.get(stack, stack)] += weight
-        found.append(dict(merged))
-    return found
+                pending.append((depth + 1, stacks_below))
+    return [map_stacks(side, lambda stack: replacements.get(stack, stack)) for side in sides]

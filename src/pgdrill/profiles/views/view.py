@@ -1,13 +1,12 @@
 """A profile made ready to be looked at: tidy names, the part that was asked for, and costs in a unit for people."""
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.profiles.function_names import tidy, tidy_name
-from pgdrill.profiles.profile import KERNEL, NANOSECONDS, Divisor, Profile, Stack, without_kernel
+from pgdrill.profiles.profile import KERNEL, NANOSECONDS, Divisor, Profile, Stack, map_stacks, without_kernel
 from pgdrill.profiles.views.call_tree import TOP, from_root
 
 
@@ -19,7 +18,7 @@ class Scale(NamedTuple):
     """Weight times `factor` is a cost in `unit`."""
 
     factor: float
-    unit: str  # such as "us per NOTIFY", "ms" or "samples"
+    unit: str  # such as "us per transaction", "ms" or "samples"
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,9 @@ class Selection:
 class View:
     profile: Profile
     stacks: dict[Stack, float]
-    total: float
-    """Of the whole profile: the denominator of every share."""
+    total: float  # the whole profile's weight, which is the denominator of every share
     scale: Scale
-    root: str | None
-    """None when stacks start at the top."""
+    root: str | None  # None when stacks start at the top
     notes: list[str]
 
     @property
@@ -70,10 +67,11 @@ def make_view(profile: Profile, selection: Selection | None = None) -> View:
 
 
 def make_views(profiles: list[Profile], selection: Selection) -> list[View]:
-    """Views that are cut alike, so that they can be compared."""
+    """Return views that are cut alike, so that they can be compared."""
     tidied = [tidy(profile).stacks for profile in profiles]
     names = set[str]().union(*(stack for stacks in tidied for stack in stacks))
-    root, notes = selection.root and find_function(selection.root, names), []
+    root = resolve_name(selection.root, names) if selection.root else None
+    notes = []
     if selection.root not in (None, TOP) and not root:
         notes.append(f"No stack has {selection.root}, so this starts at the top.")
     focus = [_matching(pattern, names) for pattern in selection.focus]
@@ -81,30 +79,31 @@ def make_views(profiles: list[Profile], selection: Selection) -> list[View]:
     notes += [f"Only stacks with {pattern} are shown." for pattern in selection.focus]
     notes += [f"Stacks with {pattern} are left out." for pattern in selection.ignore]
 
-    def wanted(stack: Stack) -> bool:
+    def is_selected(stack: Stack) -> bool:
         return ignore.isdisjoint(stack) and not any(matches.isdisjoint(stack) for matches in focus)
 
     views = []
     for profile, stacks in zip(profiles, tidied, strict=True):
-        kept = {stack: weight for stack, weight in stacks.items() if weight and wanted(stack)}
+        kept = {stack: weight for stack, weight in stacks.items() if weight and is_selected(stack)}
         if root:
             kept = from_root(kept, root)
         if not selection.kernel:
-            kept = _close_kernel(kept, profile.labelled and not root)
-        said = [*notes, *profile.notes]
-        views.append(View(profile, kept, profile.total, scale_of(profile.unit, profile.per), root or None, said))
+            kept = _collapse_kernel(kept, profile.labelled and not root)
+        scale = scale_of(profile.unit, profile.per)
+        views.append(View(profile, kept, profile.total, scale, root, [*notes, *profile.notes]))
     if not any(weight for view in views for weight in view.stacks.values()):
         raise NothingSelected(f"no stack of {profiles[0].name} is left by --root, --focus and --ignore")
     return views
 
 
-def find_function(name: str, names: set[str]) -> str | None:
-    """A function as the views spell it. The user may give its raw name, and leave out a kernel frame's mark."""
-    return next((found for found in (name, tidy_name(name), tidy_name(name) + KERNEL) if found in names), None)
+def resolve_name(name: str, names: set[str]) -> str | None:
+    """Return a function's name as the views spell it. The user may give its raw name, or omit the kernel's mark."""
+    spellings = name, tidy_name(name), tidy_name(name) + KERNEL
+    return next((spelling for spelling in spellings if spelling in names), None)
 
 
 def _matching(pattern: str, names: set[str]) -> set[str]:
-    if exact := find_function(pattern, names):
+    if exact := resolve_name(pattern, names):
         return {exact}
     try:
         return set(filter(re.compile(pattern).search, names))
@@ -112,9 +111,6 @@ def _matching(pattern: str, names: set[str]) -> set[str]:
         raise UsageError(f"{pattern} is neither a function in the profile nor a regular expression: {error}") from None
 
 
-def _close_kernel(stacks: dict[Stack, float], labelled: bool) -> dict[Stack, float]:
-    """A stack with no user frame keeps the kernel's entry point."""
-    closed: dict[Stack, float] = defaultdict(int)
-    for stack, weight in stacks.items():
-        closed[without_kernel(stack, keep=1 + labelled)] += weight
-    return dict(closed)
+def _collapse_kernel(stacks: dict[Stack, float], labelled: bool) -> dict[Stack, float]:
+    """Charge the kernel's time to the function that entered it. A stack with no user frame keeps the entry point."""
+    return map_stacks(stacks, lambda stack: without_kernel(stack, keep=2 if labelled else 1))
