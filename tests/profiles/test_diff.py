@@ -3,7 +3,7 @@ import pytest
 from support.profiles import sampled
 
 from pgdrill.postgres.stacks.idle import is_idle
-from pgdrill.profiles.diff.compare import diff_lines, diff_profiles
+from pgdrill.profiles.diff.compare import diff_drill_down, diff_profiles
 from pgdrill.profiles.profile import Part
 from pgdrill.profiles.views.view import Selection
 
@@ -103,7 +103,7 @@ def test_costs_are_per_transaction_not_shares():
     assert diff.unit == "us per transaction"
     assert changes["work"].total == pytest.approx((1000, 1000, 0))
     assert changes["lock"].total == pytest.approx((3000, 0, -3000))
-    assert [(line.node.name, line.node.total.verdict) for line in diff_lines(diff)] == [
+    assert [(line.node.name, line.node.total.verdict) for line in diff_drill_down(diff)] == [
         ("main", "less"),
         ("lock", "gone"),
         ("work", ""),

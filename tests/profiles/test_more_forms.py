@@ -115,7 +115,7 @@ def test_too_much_is_refused(fold, monkeypatch):
     monkeypatch.setattr(limits, "MAX_STACKS", 10)
     with pytest.raises(BadProfile, match="limit of 10 distinct stacks"):
         fold("".join(f"a;b{number} 1\n" for number in range(11)))
-    monkeypatch.setattr(compressed, "_RATIO_FROM", 1 << 20)
+    monkeypatch.setattr(compressed, "_MIN_BYTES_FOR_RATIO", 1 << 20)
     with pytest.raises(BadProfile, match="500 times its size"):
         fold(bz2.compress(b"a;b 1\n" * 500_000))
 

@@ -121,7 +121,7 @@ def test_stack_checks_on_real_captures(capture, expected):
 
 
 def test_idle_background_processes_do_not_count_against_off_cpu_stacks():
-    profile = replace(sampled({"other;select": 60, "listener;PostgresMain;read": 40}), of_server=True)
+    profile = replace(sampled({"other;select": 60, "listener;PostgresMain;read": 40}), single_program=True)
     assert [notice.id for notice in stack_warnings(profile)] == ["broken-stacks"]
     assert stack_warnings(replace(profile, off_cpu=True)) == []
 

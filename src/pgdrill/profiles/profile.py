@@ -44,7 +44,7 @@ class Profile:
     labelled: bool = False  # whether each stack is known to start with a command's name or a role, not a function
     kernel_inferred: bool = False  # whether the reader added the kernel's marks, which the input did not have
     name: str = ""
-    of_server: bool = False  # whether every stack is known to come from the program under study
+    single_program: bool = False  # whether every stack is known to come from the program under study
     off_cpu: bool = False
     per: Divisor | None = None
     transactions: float | None = None

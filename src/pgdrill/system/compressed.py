@@ -11,18 +11,18 @@ CHUNK_BYTES = 1 << 19  # small enough to stay in the processor's cache
 _READ_BYTES = 8192  # small, because the read that meets a truncated end loses its data
 _MAX_BYTES = 8 << 30
 _MAX_RATIO = 500
-_RATIO_FROM = 256 << 20  # the expanded size from which _MAX_RATIO applies
+_MIN_BYTES_FOR_RATIO = 256 << 20  # the expanded size from which _MAX_RATIO applies
 
 
 class BadArchive(PgdrillError):
     """The message continues a sentence that starts with the file's name."""
 
 
-class CutShort(BadArchive):
+class TruncatedArchive(BadArchive):
     pass
 
 
-def expanded(file: BinaryIO, most: int = _MAX_BYTES) -> Iterator[bytes]:
+def decompressed_chunks(file: BinaryIO, max_bytes: int = _MAX_BYTES) -> Iterator[bytes]:
     """Yield the decompressed content in chunks. A truncated file yields what is readable, then raises an error."""
     data, total = bytearray(), 0
     try:
@@ -34,14 +34,16 @@ def expanded(file: BinaryIO, most: int = _MAX_BYTES) -> Iterator[bytes]:
             data += piece
             if len(data) >= CHUNK_BYTES:
                 total += len(data)
-                if total > most or (total > _RATIO_FROM and file.seekable() and total > _MAX_RATIO * file.tell()):
-                    limit = f"{most >> 20:,} MiB, or of {_MAX_RATIO} times its size"
+                if total > max_bytes or (
+                    total > _MIN_BYTES_FOR_RATIO and file.seekable() and total > _MAX_RATIO * file.tell()
+                ):
+                    limit = f"{max_bytes >> 20:,} MiB, or of {_MAX_RATIO} times its size"
                     raise BadArchive(f"expands past the limit of {limit}. If that is right, unpack it first")
                 yield bytes(data)
                 data.clear()
     except EOFError:
         yield bytes(data)
-        raise CutShort("is a compressed file that is cut short") from None
+        raise TruncatedArchive("is a compressed file that is cut short") from None
     except BadArchive:
         raise
     except Exception as error:  # each format's library has errors of its own

@@ -27,7 +27,7 @@ def set_subreaper(enabled: bool) -> bool:
     return bool(before.value)
 
 
-def borrow_descriptor(pid: int, descriptor: int) -> int:
+def duplicate_descriptor(pid: int, descriptor: int) -> int:
     """Duplicate another process's file descriptor. The caller must close the duplicate."""
     pidfd = os.pidfd_open(pid)
     try:

@@ -24,10 +24,10 @@ _AUTOGROUPS = Path("/proc/sys/kernel/sched_autogroup_enabled")
 _autogroup_nice = 0  # what claim_cpu_share chose, if the kernel has autogroups
 
 
-def nice_for(crowd: float) -> int:
-    """Return the nice value that gets `_CPU_SHARE` of a CPU that `crowd` other tasks want, or 0 if they are few."""
-    weight = crowd * _CPU_SHARE / (1 - _CPU_SHARE)
-    return 0 if crowd < _MIN_OVERLOAD_TASKS else max(-20, -round(math.log(weight, _NICE_STEP)))
+def nice_for(runnable_tasks: float) -> int:
+    """Return the nice value that gets `_CPU_SHARE` of a CPU that `runnable_tasks` other tasks want, or 0 if they are few."""
+    weight = runnable_tasks * _CPU_SHARE / (1 - _CPU_SHARE)
+    return 0 if runnable_tasks < _MIN_OVERLOAD_TASKS else max(-20, -round(math.log(weight, _NICE_STEP)))
 
 
 def claim_cpu_share() -> None:

@@ -95,7 +95,7 @@ def files_of(scenario: Scenario) -> list[Path]:
     return [scenario.path, *_files_named_in(scenario, scenario.text, set())]
 
 
-def refuse_changes(old: Manifest, new: Manifest, out: Path) -> None:
+def refuse_changed_inputs(old: Manifest, new: Manifest, out: Path) -> None:
     """Refuse `--resume` if an input has changed since the run began."""
     changed = [*_edited_files(old), *(name for build in new.builds for name in changed_patches(old, new, build.name))]
     for scenario in new.scenarios:
@@ -105,7 +105,7 @@ def refuse_changes(old: Manifest, new: Manifest, out: Path) -> None:
         raise PgdrillError(f"cannot resume {out}: {changed[0]} has changed since it began. {hint}")
 
 
-def edits_meanwhile(manifest: Manifest) -> Iterator[Notice]:
+def edited_input_warnings(manifest: Manifest) -> Iterator[Notice]:
     if edited := _edited_files(manifest):
         yield Notice("inputs-changed", f"{', '.join(edited)} changed during the run, so its blocks may differ in load.")
 

@@ -7,7 +7,7 @@ import os
 import psutil
 
 
-def another_run_is_active() -> int | None:
+def other_run_pid() -> int | None:
     """Return the pid of another `pgdrill collect`, if any. This process's ancestors, such as sudo, do not count."""
     own_pids = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
     for process in psutil.process_iter():

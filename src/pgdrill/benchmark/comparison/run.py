@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from pgdrill import __version__
 from pgdrill.benchmark.comparison.blocks import Blocks
 from pgdrill.benchmark.comparison.excerpts import keep_excerpts
-from pgdrill.benchmark.comparison.inputs import Inputs, edits_meanwhile, refuse_changes
-from pgdrill.benchmark.comparison.other_runs import another_run_is_active
+from pgdrill.benchmark.comparison.inputs import Inputs, edited_input_warnings, refuse_changed_inputs
+from pgdrill.benchmark.comparison.other_runs import other_run_pid
 from pgdrill.benchmark.comparison.plan import Plan
 from pgdrill.benchmark.comparison.retakes import RetakePolicy
 from pgdrill.benchmark.loads.client.program import client_program
@@ -69,7 +69,7 @@ def run_comparison(
         plan=plan.digest(options),
     )
     if resume:
-        refuse_changes(open_run(out).manifest, manifest, out)
+        refuse_changed_inputs(open_run(out).manifest, manifest, out)
     writing = resume_run(out, manifest, READING_TYPES) if resume else write_run(out, manifest)
     with writing as writer, contextlib.ExitStack() as stack:
         try:
@@ -81,7 +81,7 @@ def run_comparison(
             )
             _measure(plan, bench, writer, inputs, goal)
             keep_excerpts(writer, plan.builds)
-            writer.run.manifest.warnings += edits_meanwhile(writer.run.manifest)
+            writer.run.manifest.warnings += edited_input_warnings(writer.run.manifest)
         except BaseException as error:
             if finished := len(writer.run.measurements):
                 error.add_note(f"Finished measurements ({finished}) are kept. To go on, add: --out {out} --resume")
@@ -111,7 +111,7 @@ def _measure(plan: Plan, bench: Testbed, writer: RunWriter, inputs: Inputs, goal
 
 def _note_company(manifest: Manifest) -> None:
     """Two runs also compete for the disk, which the host's CPU time does not show."""
-    if _COMPANY not in manifest.warnings and another_run_is_active():
+    if _COMPANY not in manifest.warnings and other_run_pid():
         manifest.warnings.append(_COMPANY)
         progress.warn(_COMPANY.text)
 

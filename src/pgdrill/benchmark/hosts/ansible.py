@@ -68,7 +68,7 @@ class Inventory:
             yield child
 
 
-def failure_of(folder: Path) -> str:
+def read_playbook_failure(folder: Path) -> str:
     """Return why the playbook failed, from its log in this folder."""
     log = (folder / "ansible.log").read_text(errors="replace")
     failure = _FAILURE.search(log)

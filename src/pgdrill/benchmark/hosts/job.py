@@ -127,7 +127,7 @@ class Job:
         source.export(tree)
         script = 'diff --recursive --new-file --unified a "$0" >"$1"'
         diff = process.run(["sh", "-c", script, tree.name, changes], cwd=self._scratch, check=False, timeout=1800)
-        if diff.returncode > 1:
+        if diff.returncode not in (0, 1):
             reason = process.tail(diff.stderr)
             raise PgdrillError(f"cannot compare the source of {build} with the first build's:\n{reason}")
         patch = self._send(changes, f"{_safe_name(build)}/{_safe_name(source.label)}.patch")

@@ -8,7 +8,7 @@ from pathlib import Path
 from subprocess import Popen
 
 from pgdrill import __version__
-from pgdrill.benchmark.hosts.ansible import Inventory, failure_of
+from pgdrill.benchmark.hosts.ansible import Inventory, read_playbook_failure
 from pgdrill.benchmark.hosts.job import Job
 from pgdrill.benchmark.hosts.parts import plan_parts, settle, take_in
 from pgdrill.errors import Interrupted, PgdrillError, UsageError
@@ -107,7 +107,7 @@ def _finish(writer: RunWriter, part: Part, folder: Path) -> None:
 def _joined_results(folder: Path) -> Path:
     """The pieces are fetched in the order of their names, and the empty file `the-end` last."""
     if not (folder / "results/the-end").exists():
-        raise PgdrillError(failure_of(folder))
+        raise PgdrillError(read_playbook_failure(folder))
     with (folder / "results.zip").open("xb") as whole:
         for piece in sorted(folder.glob("results/piece.*")):
             whole.write(piece.read_bytes())

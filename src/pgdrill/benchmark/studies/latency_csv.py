@@ -10,11 +10,11 @@ from dataclasses import fields
 
 from pgdrill.benchmark.studies.latency import LatencyStudy, Point, Series
 from pgdrill.errors import PgdrillError
-from pgdrill.system.compressed import BadArchive, expanded
+from pgdrill.system.compressed import BadArchive, decompressed_chunks
 
 COLUMNS = (*(field.name for field in fields(Point)), "version")
 
-MOST_BYTES = 32 << 20
+MAX_BYTES = 32 << 20
 _MAX_LINES = 250_000
 _MAX_HEADER_LINE = 50  # A title and notes may come before the header.
 _VERSION = re.compile(
@@ -33,13 +33,13 @@ class _Unreadable(Exception):
 def read_latency_csv(content: bytes, name: str) -> LatencyStudy:
     """Parse `content`, which may be compressed. `name` is used in error messages."""
     try:
-        data = b"".join(expanded(io.BytesIO(content), MOST_BYTES))
+        data = b"".join(decompressed_chunks(io.BytesIO(content), MAX_BYTES))
     except BadArchive as error:
         raise PgdrillError(f"{name} {error}") from None
     if b"\0" in data:
         raise PgdrillError(f"{name} is not UTF-8 text: if it is a spreadsheet or UTF-16, save it as CSV in UTF-8")
-    if max(len(content), len(data)) > MOST_BYTES or max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
-        raise PgdrillError(f"{name} is past the limit of {MOST_BYTES >> 20} MiB or {_MAX_LINES:,} lines")
+    if max(len(content), len(data)) > MAX_BYTES or max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
+        raise PgdrillError(f"{name} is past the limit of {MAX_BYTES >> 20} MiB or {_MAX_LINES:,} lines")
     try:
         rows = list(_read_rows(list(io.StringIO(data.decode("utf-8-sig", "surrogateescape"), newline=None))))
         if not rows:

@@ -32,7 +32,7 @@ def scaling(
     ] = None,
 ) -> None:
     """Fit ping-pong latency to the number of connections: what does one more idle listener cost?"""
-    from pgdrill.benchmark.studies.latency_csv import MOST_BYTES, read_latency_csv
+    from pgdrill.benchmark.studies.latency_csv import MAX_BYTES, read_latency_csv
     from pgdrill.benchmark.studies.ping_pong import ping_pong_studies
     from pgdrill.benchmark.studies.scaling import fit_study
     from pgdrill.instruments.registry import open_run
@@ -40,7 +40,7 @@ def scaling(
     from pgdrill.runs.files import write_file
 
     if str(source) == "-":
-        studies = [read_latency_csv(sys.stdin.buffer.read(MOST_BYTES + 1), "standard input")]
+        studies = [read_latency_csv(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")]
     elif source.is_dir():
         run = open_run(source)
         for notice in run.warnings:
@@ -50,7 +50,7 @@ def scaling(
             raise PgdrillError(f"{source} has no ping-pong timings: `pgdrill collect idle-listeners` measures them")
     else:
         with source.open("rb") as file:
-            studies = [read_latency_csv(file.read(MOST_BYTES + 1), str(source))]
+            studies = [read_latency_csv(file.read(MAX_BYTES + 1), str(source))]
 
     scalings = [fit_study(study, min_connections) for study in studies]
     if out:

@@ -55,7 +55,7 @@ def cell_profile(evidence: Evidence, kind: Kind, role: Role | None = None, *, li
         samples=sum(reading.samples for _, reading, _ in found if isinstance(reading, CpuProfile)) or None,
         labelled=True,
         name=cell_label(cell),
-        of_server=True,
+        single_program=True,
         off_cpu=kind == "off-cpu",
         per=_divisor(evidence, loads) if complete else None,
         transactions=total_transactions(loads) if complete else None,

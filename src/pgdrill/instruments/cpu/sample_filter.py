@@ -19,7 +19,7 @@ import struct
 from pathlib import Path
 
 from pgdrill.errors import Unavailable
-from pgdrill.system.kernel import borrow_descriptor, syscall
+from pgdrill.system.kernel import duplicate_descriptor, syscall
 
 _SYS_BPF = {"x86_64": 321, "aarch64": 280}
 _BPF_PROG_LOAD, _BPF_PROG_TYPE_PERF_EVENT = 5, 7
@@ -49,7 +49,7 @@ def keep_only_family(perf: int, parent: int, resources: contextlib.ExitStack) ->
         events = []
         for link in Path(f"/proc/{perf}/fd").iterdir():
             if link.readlink().name == "anon_inode:[perf_event]":
-                events.append(borrow_descriptor(perf, int(link.name)))
+                events.append(duplicate_descriptor(perf, int(link.name)))
                 resources.callback(os.close, events[-1])
                 fcntl.ioctl(events[-1], _PERF_EVENT_IOC_SET_BPF, program)
     except OSError as error:

@@ -13,9 +13,9 @@ from pgdrill.capture.probe_output import Maps, read_maps
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Setup
 from pgdrill.capture.window import Window
 from pgdrill.errors import Unavailable, UsageError
+from pgdrill.instruments.functions.lookup import find_function
 from pgdrill.instruments.functions.readings import FUNCTIONS_PASS, FunctionCalls
 from pgdrill.profiles.symbols.binaries import Binary, open_binary
-from pgdrill.profiles.symbols.lookup import find_function
 from pgdrill.runs.schema import Histogram, Notice, Role
 from pgdrill.system.paths import root_of
 

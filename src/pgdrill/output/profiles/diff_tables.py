@@ -1,7 +1,7 @@
 """The ranked table and the tree of a difference between two profiles."""
 
 from pgdrill.output.profiles.tables import call_cells, call_columns, with_source
-from pgdrill.profiles.diff.compare import Diff, diff_lines
+from pgdrill.profiles.diff.compare import Diff, diff_drill_down
 from pgdrill.profiles.diff.noise import Change
 from pgdrill.tables import Column, Format, Table, Value, number
 
@@ -41,7 +41,7 @@ def _ranked(diff: Diff, limit: int, form: Format) -> Table:
 def _tree(diff: Diff, min_percent: float, depth: int | None, form: Format) -> Table:
     columns = [*_columns(diff, "total", ""), _columns(diff, "self", "self\n")[-1], Column("verdict", "verdict")]
     rows = []
-    for level, mark, node in diff_lines(diff, min_percent, depth):
+    for level, mark, node in diff_drill_down(diff, min_percent, depth):
         verdict = node.total.verdict
         if not verdict and node.own.verdict:
             verdict = f"self {node.own.verdict}"

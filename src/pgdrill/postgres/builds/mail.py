@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from email.message import EmailMessage
 from pathlib import PurePosixPath
 
-from pgdrill.system.compressed import BadArchive, expanded
+from pgdrill.system.compressed import BadArchive, decompressed_chunks
 
 MOST_BYTES = 256 << 20
 _DEEPEST = 6  # mails and archives within each other
@@ -50,7 +50,7 @@ class DiffFinder:
         """Returns the diffs in the order in which they stand. `where` tells what is known of `data` so far."""
         if depth > _DEEPEST:
             raise BadArchive(f"holds mails or archives more than {_DEEPEST} deep")
-        data = self._counted(b"".join(expanded(io.BytesIO(data), MOST_BYTES)))
+        data = self._counted(b"".join(decompressed_chunks(io.BytesIO(data), MOST_BYTES)))
         if (members := self._members(data)) is not None:
             return [
                 diff

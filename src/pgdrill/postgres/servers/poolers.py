@@ -6,7 +6,7 @@ import struct
 
 import psutil
 
-from pgdrill.system.kernel import borrow_descriptor
+from pgdrill.system.kernel import duplicate_descriptor
 
 _POOLERS = {"pgbouncer", "odyssey", "pgcat", "pgdog", "pgpool", "pgagroal"}
 
@@ -18,7 +18,7 @@ def pooler_of(backend: int) -> str:
             if end.type != socket.SOCK_STREAM:
                 continue
             if end.family == socket.AF_UNIX:
-                with socket.socket(fileno=borrow_descriptor(backend, end.fd)) as copy:
+                with socket.socket(fileno=duplicate_descriptor(backend, end.fd)) as copy:
                     peer = struct.unpack("iII", copy.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
                 if peer and (name := psutil.Process(peer).name()) in _POOLERS:
                     return name

@@ -44,7 +44,7 @@ def _server_stacks(profile: Profile) -> dict[Stack, float]:
     roots = {stack[0] for stack in user}
     commands = set(filter(_SERVER_COMMAND.fullmatch, roots))
     server_roots = commands | {stack[0] for stack in user if not _SERVER_FUNCTIONS.isdisjoint(stack)}
-    if profile.of_server:
+    if profile.single_program:
         # Off the CPU, the idle waits of background processes would outweigh the sessions.
         server_roots = roots - {"other"} if profile.off_cpu else roots
     if server_roots:

@@ -155,7 +155,7 @@ class DiffLine(NamedTuple):
     node: DiffNode
 
 
-def diff_lines(diff: Diff, min_percent: float = 1, depth: int | None = None) -> list[DiffLine]:
+def diff_drill_down(diff: Diff, min_percent: float = 1, depth: int | None = None) -> list[DiffLine]:
     """Return a drill-down that is opened along every path to a significant change."""
     min_cost = max(diff.whole.before, diff.whole.after) * min_percent / 100
 

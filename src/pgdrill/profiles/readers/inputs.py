@@ -17,7 +17,7 @@ from pgdrill.profiles.readers.folded import read_folded, split_line
 from pgdrill.profiles.readers.perf_parts import read_in_parts
 from pgdrill.profiles.readers.perf_text import is_perf_line, read_perf_text
 from pgdrill.profiles.readers.text_input import decode, whole_lines
-from pgdrill.system.compressed import BadArchive, CutShort, expanded
+from pgdrill.system.compressed import BadArchive, TruncatedArchive, decompressed_chunks
 
 _PERF_MAGIC = (b"PERFILE2", b"2ELIFREP")
 _FORMATS = "perf.data, `perf script` text, folded stacks, or the stacks that bpftrace or bcc print"
@@ -79,11 +79,11 @@ def _starts_as_recording(path: Path) -> bool:
 def _chunks(file: BinaryIO, problems: list[str]) -> Iterator[bytes]:
     last = b""
     try:
-        for chunk in expanded(file):
+        for chunk in decompressed_chunks(file):
             if last and chunk:
                 yield last
             last = chunk or last
-    except CutShort:
+    except TruncatedArchive:
         problems.append("The compressed file is cut short; this is what came before the cut.")
         last = last[: last.rfind(b"\n") + 2]  # one byte of the last line shows the reader that it is unfinished
     yield last
