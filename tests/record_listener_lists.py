@@ -25,7 +25,7 @@ ENTRY_BYTES, PAGE_BYTES = 1000, 8192
 
 
 def position(entries):
-    """Where the queue's head is after so many notifications."""
+    """Return where the queue's head is after so many notifications."""
     full_pages, on_last_page = divmod(entries - 1, PAGE_BYTES // ENTRY_BYTES)
     return full_pages * PAGE_BYTES + (on_last_page + 1) * ENTRY_BYTES
 

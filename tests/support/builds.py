@@ -81,17 +81,17 @@ class Workshop:
 
     def build(self, *args, source="source", status=0, **options):
         options.setdefault("env", self.env)
-        return pgdrill(
-            "build", *args, *(["--source", source] if source else []), status=status, cwd=self.root, **options
-        )
+        if source:
+            args = (*args, "--source", source)
+        return pgdrill("build", *args, status=status, cwd=self.root, **options)
 
     def answers(self, *args, **options):
-        """What each build's server prints: the values from async.c and from the header."""
+        """Return what each build's server prints: the values from async.c and from the header."""
         prefixes = self.build(*args, **options).stdout.splitlines()
         return [subprocess.check_output([f"{prefix}/bin/postgres"], text=True) for prefix in prefixes]
 
     def steps(self):
-        """What was configured and compiled, for the builds that are new since the last call."""
+        """Return what was configured and compiled, for the builds that are new since the last call."""
         logs = list(self.cache.glob("builds/*/bin/steps"))
         steps = sorted(step for log in logs for step in log.read_text().split())
         for log in logs:

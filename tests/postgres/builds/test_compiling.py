@@ -84,13 +84,13 @@ def test_a_missing_tool_is_no_reason_to_skip_a_commit(shop):
 
 
 def start_and_hold(shop, *specs):
-    """Start a build that stops at the end of `make install`, until the file `hold` goes."""
+    """Start a build that stops at the end of `make install`, until the file `hold` is deleted."""
     shop.hold.touch()
     argv = [*PGDRILL, "build", *specs, "--source", shop.source]
     return subprocess.Popen(argv, env=shop.env, cwd=shop.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 
-def holder(shop):
+def held_shell(shop):
     pids = eventually(lambda: [pid for held in shop.cache.glob("work/*/held") for pid in held.read_text().split()], 120)
     return psutil.Process(int(pids[0]))
 
@@ -100,7 +100,7 @@ def test_an_interrupted_build_leaves_nothing_half_cached(shop, stop):
     shop.patch("p.patch", ASYNC, "return 1", "return 2")
     stock = shop.build("stock").stdout.strip()
     with start_and_hold(shop, "a=p.patch") as run:
-        shell = holder(shop)
+        shell = held_shell(shop)
         run.send_signal(stop)
         assert run.wait(60) == -stop
     assert wait_until(lambda: not shell.is_running() or shell.status() == psutil.STATUS_ZOMBIE, 60)
@@ -114,7 +114,7 @@ def test_an_interrupted_build_leaves_nothing_half_cached(shop, stop):
 
 def test_two_runs_at_once_compile_once(shop):
     with start_and_hold(shop, "stock") as first:
-        holder(shop)
+        held_shell(shop)
         with start_and_hold(shop, "stock") as second:
             waiting = second.stderr.readline()
             shop.hold.unlink()

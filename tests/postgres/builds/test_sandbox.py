@@ -1,4 +1,4 @@
-"""A patch is a stranger's program, and the cache holds programs that root runs."""
+"""A patch is an untrusted program, and the cache holds programs that root runs."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from support.programs import pgdrill_process
 
 MAKEFILE = "src/backend/Makefile"
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root has other users to lend")
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a build as another user")
 
 
 def with_command(shop, command, **options):
@@ -77,8 +77,8 @@ def test_a_tarball_is_not_built_from_a_folders_objects(shop):
 def test_a_cache_that_others_can_write_is_refused(shop, folder, mode):
     shop.build("stock")
     (shop.root / folder).chmod(mode)
-    said = shop.build("stock", status=1).stderr
-    assert f"somebody else can write to {(shop.root / folder).resolve()}." in said and "PGDRILL_CACHE" in said
+    message = shop.build("stock", status=1).stderr
+    assert f"somebody else can write to {(shop.root / folder).resolve()}." in message and "PGDRILL_CACHE" in message
 
 
 @needs_root

@@ -1,5 +1,6 @@
 import contextlib
 import gzip
+import hashlib
 from email.message import EmailMessage
 
 import pytest
@@ -11,6 +12,7 @@ from pgdrill.errors import UsageError
 from pgdrill.postgres.builds.errors import BuildFailed
 from pgdrill.postgres.builds.patches import apply_patch, read_patches, shipped_patch
 from pgdrill.postgres.builds.specs import parse_specs
+from pgdrill.postgres.shipped_patches import is_shipped_patch
 from pgdrill.system.paths import PATCHES
 
 DIFF = diff(ASYNC, "return 1", "return 2").encode()
@@ -73,7 +75,26 @@ def test_any_spec_is_understood_or_refused(words):
 
 def test_a_shipped_patch_is_chosen_by_version():
     patch = shipped_patch("signal-dedup")
-    assert patch.text(13) != patch.text(14) == patch.text(15) == patch.text(16) != patch.text(17) != patch.text(18)
+    assert patch.text(13) != patch.text(14) == patch.text(17) != patch.text(18) == patch.text(19)
+    parts = ("1-pg13-18", "2-pg13-17", "3-pg14-17")
+    assert patch.text(16) == b"".join((PATCHES / "signal-dedup" / f"{part}.patch").read_bytes() for part in parts)
+    assert shipped_patch("targeted-wakeup").text(13) == shipped_patch("targeted-wakeup").text(15)
+
+
+@pytest.mark.parametrize(("name", "major"), [("nolock", 15), ("targeted-wakeup", 18)])
+def test_a_file_named_from_a_version_is_the_whole_patch(name, major):
+    assert (PATCHES / name / f"from-{major}.patch").read_bytes() == shipped_patch(name).text(major)
+
+
+def test_a_runs_copy_of_a_shipped_patch_is_recognised(tmp_path, monkeypatch):
+    text = shipped_patch("signal-dedup").text(15)
+    assert is_shipped_patch("signal-dedup", text)
+    assert not is_shipped_patch("signal-dedup", text + DIFF)
+    assert not is_shipped_patch("mine.patch", text)
+    monkeypatch.setattr("pgdrill.postgres.shipped_patches.PATCHES", tmp_path)
+    (tmp_path / "earlier-digests.txt").write_text(f"{hashlib.sha256(DIFF).hexdigest()}  signal-dedup/from-15.patch\n")
+    assert is_shipped_patch("signal-dedup", DIFF)
+    assert not is_shipped_patch("nolock", DIFF)
 
 
 def mail(*, attached, encoding):

@@ -16,11 +16,11 @@ from pgdrill.errors import UsageError
 from pgdrill.postgres.servers import guarded_sql
 from pgdrill.postgres.servers.login import Login
 
-MARKED = st.text(" @/?:=&%'\\#[,a1", max_size=6).map(lambda middle: f"SEC{middle}RET")
+PASSWORDS = st.text(" @/?:=&%'\\#[,a1", max_size=6).map(lambda middle: f"SEC{middle}RET")
 
 
 @given(
-    MARKED,
+    PASSWORDS,
     st.sampled_from(["postgresql://u:{}@h/d", "postgres://u:{}@h:1", "u:{}@h/d", "host=h password={}", "password='{}"]),
 )
 def test_a_password_is_never_repeated_however_badly_it_is_quoted(password, form):
@@ -32,7 +32,7 @@ def test_a_password_is_never_repeated_however_badly_it_is_quoted(password, form)
     assert "RET" not in shown
 
 
-@given(MARKED)
+@given(PASSWORDS)
 def test_the_rest_of_a_dsn_is_kept(password):
     login = Login(make_conninfo(host="/run/my db", user="u", password=password, sslpassword=password))
     assert login.arguments() == ["--dsn", "host='/run/my db' user=u"]
@@ -49,8 +49,8 @@ def test_a_session_cannot_write_or_hang(monkeypatch):
             session.execute("CREATE TABLE public.t ()")
         [(pid, timeout)] = session.execute("SELECT pg_backend_pid(), current_setting('statement_timeout')")
         assert timeout == "5s"
-        left = session.pgconn.exec_(b"SELECT current_setting('statement_timeout')").get_value(0, 0)
-        assert left == b"0", "a setting that outlasts its transaction would leak through a pooler"
+        session_timeout = session.pgconn.exec_(b"SELECT current_setting('statement_timeout')").get_value(0, 0)
+        assert session_timeout == b"0", "a setting that outlasts its transaction would leak through a pooler"
 
         monkeypatch.setattr(guarded_sql, "_ANSWER_SECONDS", 0.2)
         os.kill(pid, signal.SIGSTOP)
@@ -66,9 +66,9 @@ def test_a_session_cannot_write_or_hang(monkeypatch):
 def test_under_sudo_tls_files_are_the_callers(monkeypatch):
     with open_folder() as home:
         (files := home / ".postgresql").mkdir()
-        made = ["-subj", "/CN=postgres", "-out", files / "postgresql.crt", "-keyout", files / "postgresql.key"]
+        key_options = ["-subj", "/CN=postgres", "-out", files / "postgresql.crt", "-keyout", files / "postgresql.key"]
         subprocess.run(
-            ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *made], check=True, capture_output=True
+            ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *key_options], check=True, capture_output=True
         )
         shutil.copy(files / "postgresql.crt", files / "root.crt")
         os.chown(files / "postgresql.key", OWNER.pw_uid, OWNER.pw_gid)

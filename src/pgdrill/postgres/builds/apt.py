@@ -25,7 +25,7 @@ class Offer:
 
 class PrivateApt:
     def __init__(self, folder: Path) -> None:
-        self.complaints: list[str] = []
+        self.errors: list[str] = []
         self._parts = folder / "sources.list.d"
         self._config = folder / "apt.conf"
         for path in (self._parts, folder / "lists" / "partial"):
@@ -38,44 +38,45 @@ class PrivateApt:
         )
 
     def offers(self) -> Iterator[list[Offer]]:
-        """What the host's own sources list; then, on Debian, its mirror's other suites: each has one major version."""
+        """Yield the tarballs of the host's apt sources, then of each other Debian suite, which has another version."""
         for number, path in enumerate(_host_source_lists()):
             text = path.read_text(errors="surrogateescape")
             text = re.sub(r"(?m)^[ \t]*deb(?=\s)", "deb-src", re.sub(r"(?mi)^Types:.*", "Types: deb-src", text))
             (self._parts / f"{number}{path.suffix}").write_text(text, errors="surrogateescape")
         yield self._update()
-        for mirror, _ in self._indexes("Label: Debian")[:1]:
-            for suite in _OTHER_DEBIAN_SUITES:
-                for path in self._parts.iterdir():
-                    path.unlink()
-                (self._parts / "other.list").write_text(
-                    f"deb-src [signed-by={_DEBIAN_KEYRING}] {mirror} {suite} main\n"
-                )
-                yield self._update()
+        debian_indexes = self._indexes("Label: Debian")
+        if not debian_indexes:
+            return
+        mirror, _ = debian_indexes[0]
+        for suite in _OTHER_DEBIAN_SUITES:
+            for path in self._parts.iterdir():
+                path.unlink()
+            (self._parts / "other.list").write_text(f"deb-src [signed-by={_DEBIAN_KEYRING}] {mirror} {suite} main\n")
+            yield self._update()
 
     def download(self, offer: Offer, to: Path) -> bool:
         return self._try(HELPER, "download-file", offer.url, to, f"SHA256:{offer.sha256}")
 
     def _update(self) -> list[Offer]:
         self._try("apt-get", "update")  # one unreachable repository must not hide the others
-        found = []
+        offers = []
         for base, index in self._indexes():
             stanzas = process.run([HELPER, "cat-file", index]).stdout
             for stanza in re.findall(r"(?ms)^Package: postgresql-\d+$.*?(?:\n\n|\Z)", stanzas):
                 tarball, directory = _TARBALL.search(stanza), re.search(r"(?m)^Directory: (\S+)", stanza)
                 if tarball and directory:
-                    found.append(Offer(tarball[3], f"{base}{directory[1]}/{tarball[2]}", tarball[1]))
-        return found
+                    offers.append(Offer(tarball[3], f"{base}{directory[1]}/{tarball[2]}", tarball[1]))
+        return offers
 
-    def _indexes(self, *only: str) -> list[tuple[str, str]]:
-        """The repository's address and the local file of each list of source packages."""
-        query = ["indextargets", "--format", "$(REPO_URI) $(FILENAME)", "Created-By: Sources", *only]
+    def _indexes(self, *filters: str) -> list[tuple[str, str]]:
+        """Return the repository's address and the local file of each list of source packages."""
+        query = ["indextargets", "--format", "$(REPO_URI) $(FILENAME)", "Created-By: Sources", *filters]
         lines = process.run(["apt-get", "-c", self._config, *query], check=False).stdout.splitlines()
         return [(base, index) for base, _, index in (line.partition(" ") for line in lines)]
 
     def _try(self, program: str | Path, *words: str | Path) -> bool:
         done = process.run([program, "-c", self._config, *words], timeout=_DOWNLOAD_SECONDS, check=False)
-        self.complaints += re.findall(r"(?m)^[EW]: (Failed to fetch.*|.*not signed.*)", done.stderr)
+        self.errors += re.findall(r"(?m)^[EW]: (Failed to fetch.*|.*not signed.*)", done.stderr)
         return not done.returncode
 
 

@@ -10,9 +10,9 @@ from pgdrill.runs.schema import BuildInfo
 @dataclass(frozen=True)
 class Build:
     bindir: Path
-    """Holds postgres and initdb, where the server user can run them."""
+    """The folder of postgres and initdb. The server user can run them there."""
     info: BuildInfo
     patches: tuple[tuple[str, bytes], ...] = ()
-    """By name, what makes it of `info.origin`."""
+    """The name and text of each patch that turns `info.origin` into this build."""
     unpatched: "Callable[[], Build] | None" = None
-    """If it is patched, this compiles its source alone. Root may run that one's programs."""
+    """For a patched build, compiles the same source without patches. Root may run the programs of the result."""

@@ -27,7 +27,7 @@ def area(kind: str) -> Path:
 
 
 def entry(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
-    """The cached folder. If there is none, one process calls `fill` on an empty folder while the others wait."""
+    """Return a cached folder. If there is none, one process calls `fill` on an empty folder while the others wait."""
     path = area(kind) / name
     if not path.is_dir():
         with workspace(f"{kind}-{name}") as (work, _):
@@ -42,7 +42,7 @@ def entry(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
 
 @contextlib.contextmanager
 def workspace(name: str) -> Iterator[tuple[Path, int]]:
-    """An empty folder whose path depends on the name alone, and the descriptor of the lock that reserves it.
+    """Yield an empty folder whose path depends on the name alone, and the descriptor of the lock that reserves it.
 
     A child that inherits the descriptor keeps others out for as long as it lives, even if pgdrill is killed.
     """
@@ -66,7 +66,7 @@ def workspace(name: str) -> Iterator[tuple[Path, int]]:
 
 @contextlib.contextmanager
 def if_unused(name: str) -> Iterator[bool]:
-    """Whether nobody has the workspace of this name. If so, nobody gets it during the block."""
+    """Yield whether the workspace of this name is free. If so, it stays reserved during the block."""
     with _lock_file(name) as lock:
         yield _try_lock(lock)
 

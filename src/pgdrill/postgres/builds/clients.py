@@ -11,18 +11,18 @@ from pgdrill.postgres.builds.errors import BuildFailed
 
 
 def clients_differ(builds: Sequence[Build]) -> bool:
-    """Whether a patch, a commit or an install changes pgbench or libpq.
+    """Tell whether a patch, a commit or an install changes pgbench or libpq.
 
     Different major releases always have different clients. Those are compared for their servers, and so do not count.
     """
     digests: defaultdict[object, set[tuple[str | None, ...]]] = defaultdict(set)
     for build in builds:
-        line = "a checkout" if build.info.origin.startswith("git:") else build.info.major
-        digests[line].add(_digests(build))
+        group = "a checkout" if build.info.origin.startswith("git:") else build.info.major
+        digests[group].add(_digests(build))
         if build.unpatched:
             with contextlib.suppress(BuildFailed):  # The patch may be what makes the source compile.
-                digests[line].add(_digests(build.unpatched()))
-    return any(len(found) > 1 for found in digests.values())
+                digests[group].add(_digests(build.unpatched()))
+    return any(len(variants) > 1 for variants in digests.values())
 
 
 def pgbench_of(build: Build) -> Path | None:
@@ -31,7 +31,7 @@ def pgbench_of(build: Build) -> Path | None:
 
 
 def libpq_of(build: Build) -> Path | None:
-    """Returns None for an install that uses the host's."""
+    """Return the build's own libpq, or None if it uses the host's."""
     prefix = build.bindir.parent
     return min([*prefix.glob("lib*/libpq.so.5"), *prefix.glob("lib*/*/libpq.so.5")], default=None)
 

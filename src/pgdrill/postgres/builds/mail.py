@@ -15,8 +15,8 @@ from pathlib import PurePosixPath
 
 from pgdrill.system.compressed import BadArchive, expanded
 
-MOST_BYTES = 256 << 20
-_DEEPEST = 6  # mails and archives within each other
+MAX_PATCH_BYTES = 256 << 20
+_MAX_NESTING = 6  # of mails and archives within each other
 
 # Like git's mailsplit, this asks for a date. `mailbox.mbox` would also split at a sentence that starts with "From".
 _NEXT_MAIL = re.compile(rb"^(?=From \S+ .{0,40}\d:\d\d.{0,20} \d{4}.{0,20}\n[\w-]+:)", re.MULTILINE)
@@ -30,33 +30,32 @@ _WHOLE_DIFF = re.compile(rb"^(\+\+\+ .*\n@@ -\d|--- .*\n\*{15}|rename to |new mo
 class Diff:
     text: bytes = b""
     file_name: str = ""
-    """Of the attachment or the archive's member."""
+    """The name of the attachment or archive member."""
     subject: str = ""
-    """Of the innermost mail or commit that holds it."""
+    """The subject of the innermost mail or commit that holds the diff."""
     mail: int = 0
-    """The number of the outermost mail that holds it, from 1."""
+    """The number of the outermost mail that holds the diff, from 1."""
     is_commit: bool = False
     """Whether `git format-patch` wrote it."""
 
 
 class DiffFinder:
-    """Its errors are BadArchive."""
+    """Searches one file, within one limit on the bytes that it expands to. Raises BadArchive."""
 
     def __init__(self) -> None:
-        self._bytes_left = MOST_BYTES
+        self._bytes_left = MAX_PATCH_BYTES
         self._mails = 0
 
     def find(self, data: bytes, where: Diff = Diff(), depth: int = 0) -> list[Diff]:
-        """Returns the diffs in the order in which they stand. `where` tells what is known of `data` so far."""
-        if depth > _DEEPEST:
-            raise BadArchive(f"holds mails or archives more than {_DEEPEST} deep")
-        data = self._counted(b"".join(expanded(io.BytesIO(data), MOST_BYTES)))
+        """Return the diffs in the file's order. `where` describes the mail or archive that `data` came from."""
+        if depth > _MAX_NESTING:
+            raise BadArchive(f"holds mails or archives more than {_MAX_NESTING} deep")
+        data = self._counted(b"".join(expanded(io.BytesIO(data), MAX_PATCH_BYTES)))
         if (members := self._members(data)) is not None:
-            return [
-                diff
-                for name, content in members
-                for diff in self.find(content, replace(where, file_name=name), depth + 1)
-            ]
+            diffs = []
+            for name, content in members:
+                diffs += self.find(content, replace(where, file_name=name), depth + 1)
+            return diffs
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and (not depth or _is_named_patch(where)):
             raise BadArchive("is in UTF-16: save it as UTF-8")
         text = _with_unix_line_ends(data.removeprefix(codecs.BOM_UTF8))
@@ -88,7 +87,7 @@ class DiffFinder:
         return attached or bodies
 
     def _members(self, data: bytes) -> list[tuple[str, bytes]] | None:
-        """Returns the files of a tar or zip archive, in the order of their names. None if it is neither."""
+        """Return the files of a tar or zip archive, sorted by name, or None if `data` is neither."""
         files = []
         try:
             if data.startswith(b"PK\3\4"):
@@ -109,12 +108,12 @@ class DiffFinder:
     def _counted(self, data: bytes) -> bytes:
         self._bytes_left -= len(data)
         if self._bytes_left < 0:
-            raise BadArchive(f"expands past the limit of {MOST_BYTES >> 20} MiB")
+            raise BadArchive(f"expands past the limit of {MAX_PATCH_BYTES >> 20} MiB")
         return data
 
 
 def _leaves(mail: EmailMessage) -> Iterator[EmailMessage]:
-    """An HTML part only repeats the plain one."""
+    """Yield the parts that have content, except HTML, which only repeats the plain text."""
     for part in mail.walk():
         if not part.is_multipart() and part.get_content_type() != "text/html":
             yield part

@@ -16,7 +16,7 @@ from pgdrill.system import process, progress
 
 _OPTIONS = ("--without-readline", "--without-zlib", "--without-icu", "--disable-rpath", "--enable-depend")
 _PREFIX = "usr/local/pgsql"  # never installed to: PostgreSQL finds its files relative to its programs
-_INSTALLED = (
+_INSTALLED_FOLDERS = (
     "src/port",
     "src/common",
     "src/timezone",
@@ -40,7 +40,7 @@ SUITES = ("regress", "isolation")
 
 _ENVIRONMENT = {"LD_RUN_PATH": "$ORIGIN/../lib"}
 _COMMAND = re.compile(r" -o \S|^make(\[\d+\])?: (Entering|Leaving|Nothing)")
-_COMPLAINT = re.compile(r"\berror\b|undefined reference|\*\*\*", re.IGNORECASE)
+_ERROR_LINE = re.compile(r"\berror\b|undefined reference|\*\*\*", re.IGNORECASE)
 _HOST_TROUBLE = re.compile(
     "No space left on device|Disk quota exceeded|Killed signal|out of memory|memory exhausted|missing on your system"
 )
@@ -53,7 +53,8 @@ class Recipe:
 
     @property
     def arguments(self) -> list[str]:
-        return [*_OPTIONS, *(["--enable-cassert"] if self.assertions else []), f"CFLAGS={self.cflags}"]
+        options = [*_OPTIONS, "--enable-cassert"] if self.assertions else _OPTIONS
+        return [*options, f"CFLAGS={self.cflags}"]
 
     @property
     def identity(self) -> list[str]:
@@ -74,31 +75,31 @@ def install(tree: Path, recipe: Recipe, lock: int, name: str, stale: list[str], 
     prefix = tree.parent / "install" / _PREFIX
     if not prefix.is_dir():
         raise BuildFailed(f"compiling {name} installed nothing")
-    for suite in SUITES if recipe.assertions else ():
-        shutil.copytree(tree / "src/test" / suite, prefix / "suites" / suite, ignore=shutil.ignore_patterns("*.o"))
+    if recipe.assertions:
+        for suite in SUITES:
+            shutil.copytree(tree / "src/test" / suite, prefix / "suites" / suite, ignore=shutil.ignore_patterns("*.o"))
     return prefix
 
 
 def _configure(box: Sandbox, tree: Path, recipe: Recipe, lock: int) -> None:
-    """Its failures are the host's, such as a missing bison, so they are no BuildFailed."""
+    """Run configure. A failure here, such as a missing bison, is the host's fault and so is not a BuildFailed."""
     argv = ["sh", "configure", f"--prefix=/{_PREFIX}", *recipe.arguments, f"CC={_compiler()}"]
-    for _ in _lines(box, argv, tree, lock, "PostgreSQL's configure", PgdrillError):
+    for _ in _output_lines(box, argv, tree, lock, "PostgreSQL's configure", PgdrillError):
         pass
 
 
 def _make(box: Sandbox, tree: Path, recipe: Recipe, lock: int, name: str, stale: list[str]) -> None:
     root = tree.parent / "install"
-    goals = [(folder, "install") for folder in _INSTALLED]
-    suites = SUITES if recipe.assertions else ()
-    goals += [("src/bin/pg_waldump", "install")] if recipe.assertions else []
-    goals += [(f"src/test/{suite}", "all") for suite in suites]
+    goals = [(folder, "install") for folder in _INSTALLED_FOLDERS]
+    if recipe.assertions:
+        goals += [("src/bin/pg_waldump", "install"), *((f"src/test/{suite}", "all") for suite in SUITES)]
     goals = [(folder, goal) for folder, goal in goals if any((tree / folder).glob("*[Mm]akefile"))]
     folders = tuple(f"{folder}/" for folder, _ in goals)
     files = sum(path.endswith(".c") and path.startswith(folders) for path in stale)
     make = ["make", f"-j{len(os.sched_getaffinity(0))}", f"DESTDIR={root}"]
     with progress.task(f"Compiling {name}", files + len(goals)) as task:
         for folder, goal in goals:
-            for line in _lines(box, [*make, "-C", folder, goal], tree, lock, f"compiling {name}", BuildFailed):
+            for line in _output_lines(box, [*make, "-C", folder, goal], tree, lock, f"compiling {name}", BuildFailed):
                 if compiled := re.search(r" -c .*?(\w+\.c)\b", line):
                     task.update(compiled[1], 1)
             task.update(folder, 1)
@@ -116,22 +117,24 @@ def _compiler_version(compiler: str) -> str:
     return process.run([*words, "--version"]).stdout.partition("\n")[0]
 
 
-def _lines(
+def _output_lines(
     box: Sandbox, argv: list[str], tree: Path, lock: int, what: str, failure: type[PgdrillError]
 ) -> Iterator[str]:
-    words: collections.deque[str] = collections.deque(maxlen=2000)
+    """Yield a command's output. If the command fails, raise `failure` with the lines around its first error."""
+    messages: collections.deque[str] = collections.deque(maxlen=2000)
     with box.start(argv, tree, _ENVIRONMENT, [lock]) as child:
         assert child.stdin and child.stdout
         child.stdin.close()
         for raw in child.stdout:
             line = raw.decode(errors="replace").rstrip()
             if not _COMMAND.search(line):
-                words.append(line)
+                messages.append(line)
             yield line
         status = child.wait()
     if status:
-        first = next((i for i, line in enumerate(words) if _COMPLAINT.search(line)), max(len(words) - 12, 0))
-        excerpt = "\n".join(list(words)[max(first - 2, 0) : first + 20])
-        if status < 0 or _HOST_TROUBLE.search("\n".join(words)):
+        errors = (number for number, line in enumerate(messages) if _ERROR_LINE.search(line))
+        first = next(errors, max(len(messages) - 12, 0))
+        excerpt = "\n".join(list(messages)[max(first - 2, 0) : first + 20])
+        if status < 0 or _HOST_TROUBLE.search("\n".join(messages)):
             failure = PgdrillError
         raise failure(f"{what} {process.describe_exit(status)}:\n{process.tail(excerpt, 22)}")

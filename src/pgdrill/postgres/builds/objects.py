@@ -26,59 +26,59 @@ Listing = dict[str, str]
 
 
 def compile_tree(source: Path, recipe: make.Recipe, prefix: Path, *, name: str, tarball: str, keep: bool) -> None:
-    """Compile `source` and install it as `prefix`. `tarball` is the digest of the one that it comes from, if any."""
-    listing = _list(source)
+    """Compile `source` and install it as `prefix`. `tarball` is the digest of its tarball, or empty."""
+    listing = _digest_files(source)
     family = _family(listing, recipe)
-    own = cache.area("objects") / f"{family}-{tarball[:16] or 'folder'}"
+    destination = cache.area("objects") / f"{family}-{tarball[:16] or 'folder'}"
     with cache.workspace(family) as (work, lock):
         tree = work / "postgresql"
-        if kept := _kept(family, tarball):
-            os.utime(kept)
-            _copy(kept, tree)
+        if reusable := _reusable_tree(family, tarball):
+            os.utime(reusable)
+            _copy(reusable, tree)
             stale = _update(tree, source, listing)
         else:
             _copy(source, tree)
             stale = list(listing)
-        make.install(tree, recipe, lock, name, stale, configured=bool(kept)).rename(prefix)
+        make.install(tree, recipe, lock, name, stale, configured=bool(reusable)).rename(prefix)
         if keep:
             (tree / _LISTING).unlink(missing_ok=True)
             (tree / _LISTING).write_text(json.dumps(listing))
-            if own.is_dir():
-                own.rename(work / "replaced")
-            tree.rename(own)
+            if destination.is_dir():
+                destination.rename(work / "replaced")
+            tree.rename(destination)
     _drop_old_trees()
 
 
 def family_of(source: Path, recipe: make.Recipe) -> str:
-    return _family(_list(source, _BUILD_SYSTEM), recipe)
+    return _family(_digest_files(source, _BUILD_SYSTEM), recipe)
 
 
 def has_objects(family: str, tarball: str) -> bool:
-    return bool(_kept(family, tarball))
+    return bool(_reusable_tree(family, tarball))
 
 
 def _family(listing: Listing, recipe: make.Recipe) -> str:
-    built = [item for item in listing.items() if _BUILD_SYSTEM.search(item[0]) and not item[0].startswith(_NEVER_BUILT)]
-    return cache.key(built, recipe.identity, str(cache.area("work")))
+    paths = [path for path in listing if _BUILD_SYSTEM.search(path) and not path.startswith(_NEVER_BUILT)]
+    return cache.key([(path, listing[path]) for path in paths], recipe.identity, str(cache.area("work")))
 
 
-def _kept(family: str, tarball: str) -> Path | None:
-    """For a folder its own, or else any tarball's."""
-    found = cache.area("objects").glob(f"{family}-{tarball[:16] or '*'}")
-    return max(found, key=lambda path: path.name.endswith("folder"), default=None)
+def _reusable_tree(family: str, tarball: str) -> Path | None:
+    """Return the compiled tree to start from. A tarball takes only its own; a folder prefers a folder's."""
+    candidates = cache.area("objects").glob(f"{family}-{tarball[:16] or '*'}")
+    return max(candidates, key=lambda path: path.name.endswith("folder"), default=None)
 
 
 def _copy(tree: Path, to: Path) -> None:
     process.run(["cp", "-a", "--reflink=auto", tree, to], timeout=1800)
 
 
-def _list(tree: Path, wanted: re.Pattern[str] | None = None) -> Listing:
+def _digest_files(tree: Path, pattern: re.Pattern[str] | None = None) -> Listing:
     names = (str(path.relative_to(tree)) for path in sorted(tree.rglob("*")) if path.is_file())
-    return {name: cache.file_digest(tree / name) for name in names if not wanted or wanted.search(name)}
+    return {name: cache.file_digest(tree / name) for name in names if not pattern or pattern.search(name)}
 
 
 def _update(tree: Path, source: Path, listing: Listing) -> list[str]:
-    """Make the sources in `tree` those of `source`. Returns the files that may have to be compiled again."""
+    """Make the sources in `tree` those of `source`. Return the files that may have to be compiled again."""
     before: Listing = json.loads((tree / _LISTING).read_text())
     for path in before.keys() - listing.keys():
         (tree / path).unlink(missing_ok=True)
@@ -88,7 +88,7 @@ def _update(tree: Path, source: Path, listing: Listing) -> list[str]:
     for path in changed:
         (tree / path).parent.mkdir(parents=True, exist_ok=True)
         (tree / path).unlink(missing_ok=True)
-        shutil.copy(source / path, tree / path)  # dated now, so later than every object
+        shutil.copy(source / path, tree / path)  # The copy's date is later than every object's.
     return list(listing) if any(path.endswith(".h") for path in changed) else changed
 
 

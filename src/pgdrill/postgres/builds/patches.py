@@ -7,9 +7,11 @@ from pathlib import Path
 
 from pgdrill.errors import UsageError
 from pgdrill.postgres.builds.errors import BuildFailed
-from pgdrill.postgres.builds.mail import MOST_BYTES, DiffFinder
+from pgdrill.postgres.builds.mail import MAX_PATCH_BYTES, DiffFinder
 from pgdrill.postgres.builds.sandbox import Sandbox
 from pgdrill.postgres.builds.series import in_series_order, name_of
+from pgdrill.postgres.shipped_patches import shipped_texts
+from pgdrill.postgres.versions import NEWEST_PATCHED, TARGETED_WAKEUPS_MARKER
 from pgdrill.runs import schema
 from pgdrill.system import process
 from pgdrill.system.compressed import BadArchive
@@ -17,18 +19,15 @@ from pgdrill.system.paths import PATCHES
 from pgdrill.system.progress import say, warn
 from pgdrill.system.text import printable
 
-NEWEST_PATCHED = 18
-"""The last major version that the shipped patches are written for."""
-
 _COMMIT_LOCK = rb"\s*LockSharedObject\(DatabaseRelationId, InvalidOid, 0,"
-_REJECT_LINES = 60
+_MAX_REJECT_LINES = 60
 
 
 @dataclass(frozen=True)
 class Patch:
     name: str
     texts: dict[int, bytes]
-    """By the first major version that each is for. The oldest is also tried on older ones."""
+    """The diff, by the first major version that it is for. The oldest diff is also tried on older versions."""
     shipped: bool
 
     def text(self, major: int) -> bytes:
@@ -50,30 +49,28 @@ class Patch:
 
     @property
     def needs_commit_lock(self) -> bool:
-        """Whether this is targeted-wakeup, or an edited copy of it."""
+        """Tell whether this is targeted-wakeup, or an edited copy of it."""
         return any(b"+WakeOrAdvance(" in text for text in self.texts.values())
 
 
 def shipped_names() -> list[str]:
-    return sorted({path.parent.name for path in PATCHES.glob("*/from-*.patch")})
+    return sorted({path.parent.name for path in PATCHES.glob("*/*.patch")})
 
 
 def shipped_patch(name: str) -> Patch:
-    files = (PATCHES / name).glob("from-*.patch")
-    return Patch(name, {int(path.stem.removeprefix("from-")): path.read_bytes() for path in files}, shipped=True)
+    return Patch(name, shipped_texts(name), shipped=True)
 
 
 def read_patches(path: Path) -> list[Patch]:
-    """The diff in a file, or the series in a saved mail, an mbox or an archive."""
+    """Return the diff in a file, or the series in a saved mail, an mbox or an archive."""
     try:
         with path.open("rb") as file:
-            diffs = DiffFinder().find(file.read(MOST_BYTES + 1))
+            diffs = DiffFinder().find(file.read(MAX_PATCH_BYTES + 1))
     except (OSError, BadArchive) as error:
-        raise UsageError(
-            f"cannot read the patch {path}: {getattr(error, 'strerror', None) or f'it {error}'}"
-        ) from error
+        reason = getattr(error, "strerror", None) or f"it {error}"
+        raise UsageError(f"cannot read the patch {path}: {reason}") from error
     except RecursionError:
-        raise UsageError(f"cannot read the patch {path}: its mail has parts within parts without end") from None
+        raise UsageError(f"cannot read the patch {path}: its MIME parts are nested too deeply") from None
     if not diffs:
         raise UsageError(f"{path} is not a patch: it has no hunk. Make one with `git diff` or `git format-patch`")
     series = in_series_order(diffs, str(path))
@@ -85,50 +82,47 @@ def read_patches(path: Path) -> list[Patch]:
 
 
 def apply_patch(patch: Patch, tree: Path, major: int, box: Sandbox | None = None) -> None:
-    """`box` holds the tree's parent."""
+    """Patch `tree`, or raise BuildFailed. `box` is a sandbox of the tree's parent folder."""
     if patch.shipped and major > NEWEST_PATCHED and _wakes_by_channel(tree):
         why = "relies on the commit lock while it fills the queue" if patch.drops_commit_lock else "is too new for it"
         raise BuildFailed(
             f"{patch.name} does not apply: PostgreSQL {major} {why}. Add --source release:{NEWEST_PATCHED}"
         )
-
-    def run(argv: list[str], feed: bytes = b"") -> tuple[int, str]:
-        with (box or Sandbox(tree.parent, None, None)).start(argv, tree) as child:
-            said = child.communicate(feed)[0]
-            return child.returncode, said.decode(errors="replace")
-
+    box = box or Sandbox(tree.parent, None, None)
     text = patch.text(major)
     rejects = tree.parent / "rejected-hunks"
-    argv = [
-        "patch",
-        "-p0" if re.search(rb"(?m)^(\+\+\+|---) (src|contrib)/", text) else "-p1",
-        "--forward",
-        "--batch",
-        "--no-backup-if-mismatch",
-        f"--reject-file={rejects}",
-        *(["--fuzz=0"] if patch.shipped else []),
-    ]
-    failed, output = run(argv, text)
-    said = process.tail(output, 20)
+    strip = "-p0" if re.search(rb"(?m)^(\+\+\+|---) (src|contrib)/", text) else "-p1"
+    argv = ["patch", strip, "--forward", "--batch", "--no-backup-if-mismatch", f"--reject-file={rejects}"]
+    if patch.shipped:
+        argv.append("--fuzz=0")
+    failed, output = box.run(argv, tree, text)
+    output_tail = process.tail(output, 20)
     if failed and patch.shipped and not min(patch.texts) <= major <= NEWEST_PATCHED:
         raise BuildFailed(
             f"{patch.name} does not apply to PostgreSQL {major}: it is written for {min(patch.texts)} to "
             f"{NEWEST_PATCHED}. Add --source release:{NEWEST_PATCHED}"
         )
     if failed:
-        unread, kept = run(["cat", str(rejects)])
-        lines = [] if unread else kept.splitlines()
-        shown = [*lines[:_REJECT_LINES], *(["..."] if len(lines) > _REJECT_LINES else [])]
-        hunks = "\n".join(["", "Rejected:", *(f"  {line}" for line in shown)]) if lines else ""
-        loosely = ["patch", "-p0", "--forward", "--batch", "--fuzz=0", "--ignore-whitespace", "--dry-run"]
-        mangled = lines and not run([*loosely, "-i", str(rejects)])[0]
-        cause = " (only its spaces and tabs differ: a mailer or editor may have changed them)" if mangled else ""
-        raise BuildFailed(f"{patch.name} does not apply to PostgreSQL {major}{cause}:\n{said}{hunks}")
+        cause, hunks = _explain_rejects(box, tree, rejects)
+        raise BuildFailed(f"{patch.name} does not apply to PostgreSQL {major}{cause}:\n{output_tail}{hunks}")
     if "with fuzz" in output:
-        warn(f"{patch.name} fits only loosely; check that it landed in the right place:\n{said}")
+        warn(f"{patch.name} fits only loosely; check that it landed in the right place:\n{output_tail}")
+
+
+def _explain_rejects(box: Sandbox, tree: Path, rejects: Path) -> tuple[str, str]:
+    """Return two parts of an error message: the likely cause, and the rejected hunks. Either may be empty."""
+    unreadable, text = box.run(["cat", rejects], tree)
+    if unreadable or not text:
+        return "", ""
+    lines = text.splitlines()
+    if len(lines) > _MAX_REJECT_LINES:
+        lines = [*lines[:_MAX_REJECT_LINES], "..."]
+    retry = ["patch", "-p0", "--forward", "--batch", "--fuzz=0", "--ignore-whitespace", "--dry-run"]
+    still_fails, _ = box.run([*retry, "-i", rejects], tree)
+    cause = "" if still_fails else " (only its spaces and tabs differ: a mailer or editor may have changed them)"
+    return cause, "\nRejected:" + "".join(f"\n  {line}" for line in lines)
 
 
 def _wakes_by_channel(tree: Path) -> bool:
-    """PostgreSQL 19 does, but not the commits of 19devel from before that change."""
     source = tree / "src/backend/commands/async.c"
-    return source.is_file() and b"LWTRANCHE_NOTIFY_CHANNEL_HASH" in source.read_bytes()
+    return source.is_file() and TARGETED_WAKEUPS_MARKER in source.read_bytes()

@@ -15,7 +15,7 @@ from pgdrill.system import process
 from pgdrill.system.users import server_user
 
 _BANNER = re.compile(rb"PostgreSQL \d[^\0]* on ([^-,\0]+)[^,\0]*, compiled by ([^\0]+), \d\d-bit\0")
-_AN_ASSERTION = b"->allowInCritSection"  # the text of one in mcxt.c; pg_config does not tell under Meson
+_ASSERTION_TEXT = b"->allowInCritSection"  # from an Assert in mcxt.c; under Meson, pg_config does not show assertions
 _NO_EFFECT_ON_CODE = re.compile(r"-W(?!p,)|-I|-L|-isystem|-pipe|/|.*-prefix-map=")
 
 
@@ -39,7 +39,7 @@ def require_reachable(folder: Path, alternative: str) -> None:
 
 
 def describe(bindir: Path, name: str, source: str) -> BuildInfo:
-    banner = _ask(bindir / "postgres", "--version")
+    banner = _output_of(bindir / "postgres", "--version")
     version = re.search(r"\(PostgreSQL\) ((\d+)[\w.]*)", banner)
     if not version:
         raise PgdrillError(f"{bindir / 'postgres'} is not PostgreSQL: its version is '{banner}'")
@@ -47,15 +47,15 @@ def describe(bindir: Path, name: str, source: str) -> BuildInfo:
         raise PgdrillError(f"{name} is PostgreSQL {version[1]}; pgdrill needs {OLDEST_MAJOR} or later")
     info = BuildInfo(name=name, version=version[1], major=int(version[2]), source=source)
     if os.access(bindir / "pg_config", os.X_OK):
-        flags = _ask(bindir / "pg_config", "--cflags").split()
+        flags = _output_of(bindir / "pg_config", "--cflags").split()
         info.flags = " ".join(flag for flag in flags if not _NO_EFFECT_ON_CODE.match(flag))
     with (bindir / "postgres").open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
-        if built := _BANNER.search(image):  # else it is a wrapper script, and tells nothing
+        if built := _BANNER.search(image):  # A wrapper script has no banner.
             info.arch, info.compiler = (words.decode(errors="replace") for words in built.groups())
-            info.assertions = image.find(_AN_ASSERTION) >= 0
+            info.assertions = image.find(_ASSERTION_TEXT) >= 0
     info.build_id = open_binary(str(bindir / "postgres"), Path("/")).build_id
     return info
 
 
-def _ask(program: Path, option: str) -> str:
+def _output_of(program: Path, option: str) -> str:
     return run_confined([program, option]).strip()

@@ -21,46 +21,46 @@ from pgdrill.system import process
 
 _TOOLS = ("make", "patch", "tar")
 _STOCK = Spec("stock")
-_LARGEST_CHANGE = 2_000_000  # bytes
+_MAX_DIFF_BYTES = 2_000_000
 
 
 def provide_builds(specs: list[Spec], source: str | None, *, assertions: bool = False) -> list[Build]:
-    """One build a spec. With `assertions`, those that pgdrill compiles are made for checking, not for measuring.
+    """Return a build for each spec. With `assertions`, pgdrill compiles them for checking, not for measuring.
 
     Whatever can fail quickly does so before the first compile, which takes minutes.
     """
     recipe = make.CHECKING if assertions else make.MEASURING
-    builds = {spec.name: _existing(spec.name, spec.bindir) for spec in specs if spec.bindir}
+    builds = {spec.name: _existing_install(spec.name, spec.bindir) for spec in specs if spec.bindir}
     shipped = any(patch.shipped for spec in specs if not spec.release for patch in spec.patches)
     find = functools.cache(functools.partial(find_source, source, shipped_patches=shipped))
-    wanted = [(spec, find(spec.git_ref, spec.release)) for spec in specs if spec.needs_compiler]
-    missing = [pair for pair in wanted if not (cache.area("builds") / _key(*pair, recipe)).is_dir()]
-    if wanted:
+    to_compile = [(spec, find(spec.git_ref, spec.release)) for spec in specs if spec.needs_compiler]
+    missing = [pair for pair in to_compile if not (cache.area("builds") / _key(*pair, recipe)).is_dir()]
+    if to_compile:
         prefixes.require_reachable(cache.area("builds"), "set PGDRILL_CACHE to a folder elsewhere")
     if missing and (absent := [tool for tool in _TOOLS if not shutil.which(tool)]):
         raise PgdrillError(f"compiling PostgreSQL needs {' and '.join(absent)}: run `pgdrill setup`")
-    for spec, origin in missing[1:]:
+    for spec, origin in missing[1:]:  # The first is patched before any compile anyway.
         if spec.patches:
             with cache.workspace(f"trial-{_key(spec, origin, recipe)}") as (work, _):
                 _patched_tree(spec, origin, work)
-    builds |= {spec.name: _compiled(spec, origin, recipe) for spec, origin in wanted}
-    anchor = next((origin.commit for _, origin in wanted if origin.commit), None)
-    for spec, origin in wanted:
+    builds |= {spec.name: _compiled(spec, origin, recipe) for spec, origin in to_compile}
+    anchor = next((origin.commit for _, origin in to_compile if origin.commit), None)
+    for spec, origin in to_compile:
         if anchor and origin.commit and source:
             builds[spec.name] = _anchored(builds[spec.name], Path(source).resolve(), anchor, origin)
     return [builds[spec.name] for spec in specs]
 
 
 def _anchored(build: Build, repository: Path, anchor: str, source: sources.Source) -> Build:
-    """Others may have the baseline's commit, and rarely the rest. So those are kept as patches to it."""
+    """Record a build as a patch to the baseline's commit, `anchor`, which is the one that others are likely to have."""
     changes = sources.changes_since(repository, anchor, source) if source.edited or source.commit != anchor else b""
-    if len(changes) > _LARGEST_CHANGE:
+    if len(changes) > _MAX_DIFF_BYTES:
         anchor, changes = str(source.commit), b""
     patches = ((f"{build.info.name}.patch", changes), *build.patches) if changes else build.patches
     return dataclasses.replace(build, info=replace(build.info, origin=f"git:{anchor}"), patches=patches)
 
 
-def _existing(name: str, bindir: Path) -> Build:
+def _existing_install(name: str, bindir: Path) -> Build:
     prefixes.require_reachable(bindir, "install PostgreSQL somewhere open, such as /opt")
     info = prefixes.describe(bindir, name, f"install {bindir.parent}")
     return Build(bindir, replace(info, origin=str(bindir.parent)))
@@ -106,7 +106,7 @@ def _compiled(spec: Spec, source: sources.Source, recipe: make.Recipe) -> Build:
 
 
 def _prepare_objects(family: str, source: sources.Source, recipe: make.Recipe) -> None:
-    """Compile the source alone if its objects would serve this family. The patch may be what makes it compile."""
+    """Compile the unpatched source if this family can reuse its objects. It may fail to compile without the patch."""
     if not objects.has_objects(family, source.tarball):
         with cache.workspace(f"unpatched-{family}") as (work, _), contextlib.suppress(BuildFailed):
             tree = _patched_tree(_STOCK, source, work)

@@ -29,7 +29,7 @@ class Sandbox:
     def start(
         self, argv: process.Argv, cwd: Path, env: Mapping[str, str] | None = None, pass_fds: Sequence[int] = ()
     ) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
-        """With its input from one pipe, and all its output to another."""
+        """Start a program with a pipe as its input, and one pipe for its output and errors."""
         return process.spawn(
             argv,
             cwd=cwd,
@@ -43,17 +43,23 @@ class Sandbox:
             pass_fds=pass_fds,
         )
 
+    def run(self, argv: process.Argv, cwd: Path, stdin: bytes = b"") -> tuple[int, str]:
+        """Return a program's exit status and output."""
+        with self.start(argv, cwd) as child:
+            output = child.communicate(stdin)[0]
+            return child.returncode, output.decode(errors="replace")
+
 
 @contextlib.contextmanager
 def sandbox(folder: Path) -> Iterator[Sandbox]:
-    """Lend a folder of the cache to a user that nothing else runs as. Afterwards it is safe for root to read."""
+    """For the block, give a cache folder to a user that nothing else runs as. Afterwards root can safely read it."""
     with _spare_user() as user:
         if user:
             for path, _ in _contents(folder):
                 os.chown(path, *user, follow_symlinks=False)
-        with cgroup_if_allowed() as cgroup:  # which ends whatever a makefile leaves running
+        with cgroup_if_allowed() as cgroup:  # Leaving it ends whatever a makefile left running.
             yield Sandbox(folder, user, cgroup)
-        _take_back(folder, user)
+        _reclaim(folder, user)
 
 
 def run_confined(argv: process.Argv, folder: Path | None = None, timeout: float = 60) -> str:
@@ -71,23 +77,26 @@ def _spare_user() -> Iterator[User | None]:
         yield None
         return
     taken = {entry.pw_uid for entry in pwd.getpwall()}
-    for uid in itertools.filterfalse(taken.__contains__, itertools.count(_FIRST_UID)):
+    for uid in itertools.count(_FIRST_UID):
+        if uid in taken:
+            continue
         with cache.if_unused(f"user-{uid}") as unused:
             if unused:
                 yield User(uid, uid)
                 return
 
 
-def _take_back(folder: Path, user: User | None) -> None:
-    contents = list(_contents(folder))  # before any changes hands: two may be one file
+def _reclaim(folder: Path, user: User | None) -> None:
+    """Restore the owner and plain modes of everything in the folder, and refuse whatever leads out of it."""
+    contents = list(_contents(folder))  # Read every owner first, since two paths may be hard links to one file.
     for path, status in contents:
         if stat.S_ISLNK(status.st_mode):
             target = Path(os.path.realpath(path))
-            own = target.is_relative_to(folder) or _is_public(target)
-        else:  # a hard link to another's file keeps its owner
-            own = stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR)
-            own &= status.st_uid == (user.uid if user else os.geteuid())
-        if not own:
+            allowed = target.is_relative_to(folder) or _is_public(target)
+        else:  # A hard link to another user's file keeps that owner.
+            allowed = stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR)
+            allowed &= status.st_uid == (user.uid if user else os.geteuid())
+        if not allowed:
             raise BuildFailed(f"{path.relative_to(folder)} leads out of the source tree, which no build may")
         if user:
             os.chown(path, 0, 0, follow_symlinks=False)
@@ -96,13 +105,14 @@ def _take_back(folder: Path, user: User | None) -> None:
 
 
 def _is_public(file: Path) -> bool:
-    """Whether anyone may read it anyway. Links in a tree are replaced, and never written through."""
+    """Tell whether every user may read the file. Links in a tree are replaced, and never written through."""
     reachable = file.is_file() and all(folder.stat().st_mode & stat.S_IXOTH for folder in file.parents)
     return reachable and bool(file.stat().st_mode & stat.S_IROTH) and not file.is_relative_to("/proc")
 
 
 def _contents(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    yield folder, (status := folder.lstat())
+    status = folder.lstat()
+    yield folder, status
     if stat.S_ISDIR(status.st_mode):
         for path in folder.iterdir():
             yield from _contents(path)

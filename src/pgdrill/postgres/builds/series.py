@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pgdrill.errors import UsageError
 from pgdrill.postgres.builds.mail import Diff
 
-MOST_PATCHES = 200
+_MAX_PATCHES = 200
 
 _TAG = re.compile(r"\[[^\]]*\b(?:PATCH|RFC)[^\]]*\]", re.IGNORECASE)
 _VERSION = re.compile(r"(?:(?<![a-z0-9])|(?<=PATCH))v(\d{1,9})(?![a-z0-9])", re.IGNORECASE)
@@ -29,12 +29,12 @@ class _Member:
 
 
 def in_series_order(diffs: Sequence[Diff], source: str) -> list[Diff]:
-    """`source` names the file that they come from. A diff that was sent twice is applied once."""
+    """Sort the diffs of the file that `source` names. A diff that was sent twice is kept once."""
     distinct: dict[bytes, Diff] = {}
     for diff in diffs:
         distinct.setdefault(diff.text, diff)
-    if len(distinct) > MOST_PATCHES:
-        raise UsageError(f"{source} holds {len(distinct):,} patches, and the limit is {MOST_PATCHES}")
+    if len(distinct) > _MAX_PATCHES:
+        raise UsageError(f"{source} holds {len(distinct):,} patches, and the limit is {_MAX_PATCHES}")
     members = [_describe(diff) for diff in distinct.values()]
     listing = "".join(f"\n  {_location(member.diff)}" for member in members)
     if any(_compete(first, second) for first, second in itertools.combinations(members, 2)):
@@ -55,9 +55,9 @@ def _location(diff: Diff) -> str:
 
 
 def _describe(diff: Diff) -> _Member:
-    """The subject of a reply is that of the thread, and says nothing of what the reply holds."""
-    found = None if re.match(r"(?i)(re|aw):", diff.subject) else _TAG.search(diff.subject)
-    tag = found[0] if found else ""
+    is_reply = re.match(r"(?i)(re|aw):", diff.subject)  # Its subject is the thread's, and does not describe the diff.
+    match = _TAG.search(diff.subject)
+    tag = match[0] if match and not is_reply else ""
     version = _VERSION.search(diff.file_name) or _VERSION.search(tag)
     in_name, in_tag = _NUMBER_IN_NAME.search(diff.file_name), _NUMBER_IN_TAG.search(tag)
     number = in_name or in_tag
@@ -72,13 +72,12 @@ def _describe(diff: Diff) -> _Member:
 
 
 def _compete(first: _Member, second: _Member) -> bool:
-    """Whether one of them replaces the other, as far as can be told."""
+    """Tell whether one of the two patches replaces the other, as far as can be told."""
     same_mail = first.diff.mail == second.diff.mail
     if first.number is not None and second.number is not None:
         same_attachment = same_mail and first.diff.file_name == second.diff.file_name and first.title != second.title
-        return (first.number == second.number and not same_attachment) or (
-            first.version != second.version and not same_mail
-        )
+        repeats_number = first.number == second.number and not same_attachment
+        return repeats_number or (first.version != second.version and not same_mail)
     if first.version != second.version:
         return True
     different_commits = first.diff.is_commit and second.diff.is_commit and first.title != second.title
@@ -87,7 +86,7 @@ def _compete(first: _Member, second: _Member) -> bool:
 
 
 def _missing(members: Sequence[_Member]) -> int | None:
-    """Returns the first gap in a series that came in several mails. One mail may hold a part of one on purpose."""
+    """Return the first gap in a series that came in several mails. A single mail may leave patches out on purpose."""
     if len({member.diff.mail for member in members}) < 2:
         return None
     numbers = {member.number or 0 for member in members}

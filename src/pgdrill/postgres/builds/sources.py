@@ -13,8 +13,8 @@ from pgdrill.postgres.builds import cache
 from pgdrill.system import process
 from pgdrill.system.scratch import scratch_folder
 
-_SLOW_DISK = 1800
-_LANDMARK = "src/backend/commands/async.c"
+_TIMEOUT_SECONDS = 1800
+_ASYNC_C = "src/backend/commands/async.c"
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Source:
     export: Callable[[Path], object]
     """Copies the tree to a new path."""
     commit: str | None = None
-    """Of a git checkout, or the one that its working tree is at."""
+    """The git commit, or for a working tree its HEAD."""
     edited: bool = False
-    """Whether it is a working tree."""
+    """Whether this is a working tree, which may differ from `commit`."""
     tarball: str = ""
-    """The digest of one."""
+    """The digest of the tarball, if the source is one."""
 
 
 def major_version(tree: Path) -> int:
@@ -46,7 +46,7 @@ def tarball_source(tarball: Path) -> Source:
         unpacked = into / "unpacked"
         unpacked.mkdir()
         options = ["--force-local", "--no-same-owner", "--no-same-permissions"]
-        done = process.run(["tar", *options, "-xf", tarball, "-C", unpacked], timeout=_SLOW_DISK, check=False)
+        done = process.run(["tar", *options, "-xf", tarball, "-C", unpacked], timeout=_TIMEOUT_SECONDS, check=False)
         if done.returncode:
             raise PgdrillError(f"cannot unpack {tarball}:\n{process.tail(done.stderr, 4)}")
         root = next((path for path in (unpacked, *unpacked.iterdir()) if _is_source(path)), None)
@@ -56,13 +56,13 @@ def tarball_source(tarball: Path) -> Source:
 
     def export(to: Path) -> None:
         tree = cache.entry("sources", digest[:16], unpack) / "postgresql"
-        process.run(["cp", "-a", "--reflink=auto", tree, to], timeout=_SLOW_DISK)
+        process.run(["cp", "-a", "--reflink=auto", tree, to], timeout=_TIMEOUT_SECONDS)
 
     return Source(digest, f"{tarball.name} (sha256 {digest[:12]})", export, tarball=digest)
 
 
 def folder_source(folder: Path) -> Source:
-    """The files as they are now. In a git checkout, uncommitted changes count and ignored files do not."""
+    """Take the folder's files as they are. In a git checkout, uncommitted changes count and ignored files do not."""
     if not _is_source(folder):
         raise _not_source(folder)
     head = None
@@ -97,10 +97,10 @@ def folder_source(folder: Path) -> Source:
 def find_commit(repository: Path, ref: str) -> str:
     if not repository.is_dir() or git(repository, "rev-parse", "--git-dir", check=False).returncode:
         raise UsageError(f"git:{ref} needs a git checkout as --source, and {repository} is not one")
-    found = git(repository, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}", check=False)
-    if found.returncode:
+    parsed = git(repository, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}", check=False)
+    if parsed.returncode:
         raise UsageError(f"{repository} has no commit called {ref}")
-    return found.stdout.strip()
+    return parsed.stdout.strip()
 
 
 def commit_source(repository: Path, ref: str) -> Source:
@@ -110,7 +110,9 @@ def commit_source(repository: Path, ref: str) -> Source:
         archive = to.with_suffix(".tar")
         git(repository, "archive", f"--output={archive}", commit)
         to.mkdir()
-        process.run(["tar", "--no-same-owner", "--no-same-permissions", "-xf", archive, "-C", to], timeout=_SLOW_DISK)
+        process.run(
+            ["tar", "--no-same-owner", "--no-same-permissions", "-xf", archive, "-C", to], timeout=_TIMEOUT_SECONDS
+        )
         if not _is_source(to):
             raise _not_source(f"git:{ref}")
 
@@ -118,7 +120,7 @@ def commit_source(repository: Path, ref: str) -> Source:
 
 
 def changes_since(repository: Path, commit: str, source: Source) -> bytes:
-    """As a patch. Files that git does not track are not in it."""
+    """Return the patch from `commit` to `source`, without the files that git does not track."""
     with scratch_folder() as folder:
         options = ["--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--src-prefix=a/", "--dst-prefix=b/"]
         until = [] if source.edited or not source.commit else [source.commit]
@@ -127,14 +129,14 @@ def changes_since(repository: Path, commit: str, source: Source) -> bytes:
 
 
 def git(repository: Path, *words: str, check: bool = True) -> subprocess.CompletedProcess[str]:
-    """The user named this repository, so git may read it whoever owns it; but it is to start no monitor there."""
+    """Run git with no fsmonitor and no index refresh. The user named the repository, so any owner is accepted."""
     settings = ["-c", f"safe.directory={repository}", "-c", "core.fsmonitor=false", "-c", "diff.autoRefreshIndex=false"]
-    return process.run(["git", *settings, "-C", repository, *words], timeout=_SLOW_DISK, check=check)
+    return process.run(["git", *settings, "-C", repository, *words], timeout=_TIMEOUT_SECONDS, check=check)
 
 
 def _is_source(tree: Path) -> bool:
-    return (tree / "configure").is_file() and (tree / _LANDMARK).is_file()
+    return (tree / "configure").is_file() and (tree / _ASYNC_C).is_file()
 
 
 def _not_source(what: object) -> UsageError:
-    return UsageError(f"{what} is not PostgreSQL's source: it has no configure and {_LANDMARK}")
+    return UsageError(f"{what} is not PostgreSQL's source: it has no configure and {_ASYNC_C}")

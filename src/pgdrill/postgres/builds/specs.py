@@ -17,7 +17,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:+-]{0,39}")
 class Spec:
     name: str
     bindir: Path | None = None
-    """Of an existing install. Without it, the fields below say what to compile."""
+    """The bin folder of an existing install. If None, the fields below say what to compile."""
     git_ref: str | None = None
     release: str | None = None
     patches: tuple[Patch, ...] = ()
@@ -37,7 +37,7 @@ def parse_specs(texts: list[str]) -> list[Spec]:
 
 
 def parse_release(text: str) -> str:
-    """The version in `release:17` or `release:17.5`."""
+    """Return the version in `release:17` or `release:17.5`."""
     match = re.fullmatch(r"release:(([1-9][0-9]?)(\.[0-9]{1,2})?)", text)
     if not match or int(match[2]) < OLDEST_MAJOR:
         raise UsageError(f"{text}: expected a version from {OLDEST_MAJOR} on, such as release:17 or release:17.5")
@@ -49,9 +49,9 @@ def _parse(text: str) -> Spec:
     if not _NAME.fullmatch(name):
         if name and not named:
             raise UsageError(f"the build {text} needs a name, as in mine={text}")
-        raise UsageError(f"the build name '{name}' must be 1 to 40 letters, digits and _.:+-, and start with no sign")
+        raise UsageError(f"the build name '{name}' must be a letter or digit, then up to 39 letters, digits and _.:+-")
     what = what if named else name
-    if what not in ("stock", *shipped_names()) and (path := _existing(what)):
+    if what not in ("stock", *shipped_names()) and (path := _existing_path(what)):
         return Spec(name, bindir=find_bindir(path)) if path.is_dir() else Spec(name, patches=tuple(read_patches(path)))
 
     base, *rest = parts = what.split("+")
@@ -74,7 +74,7 @@ def _parse(text: str) -> Spec:
 def _patches(part: str) -> list[Patch]:
     if part in shipped_names():
         return [shipped_patch(part)]
-    path = _existing(part)
+    path = _existing_path(part)
     if not path:
         raise UsageError(
             f"there is no build or file called {part}. A build is stock, {', '.join(shipped_names())}, or NAME=WHAT: "
@@ -85,7 +85,7 @@ def _patches(part: str) -> list[Patch]:
     return read_patches(path)
 
 
-def _existing(text: str) -> Path | None:
-    """Through os.path, since pathlib raises on an unknown ~user or a name that is too long."""
+def _existing_path(text: str) -> Path | None:
+    """Return the path if it exists. pathlib would raise on an unknown ~user or a name that is too long."""
     path = os.path.expanduser(text)  # noqa: PTH111
     return Path(path) if os.path.exists(path) else None  # noqa: PTH110

@@ -12,26 +12,23 @@ from pathlib import Path
 
 from pgdrill.postgres.servers.shared_memory import allocations
 from pgdrill.postgres.servers.target import Target
+from pgdrill.postgres.versions import RING_BUFFER_NAMES
 
-_STRIDE = 65536  # a fault on a read maps this much around it
-
-
-# What every commit that notifies goes round in. PostgreSQL 17 renamed some.
-_RINGS = ("xlog ctl", "notify", "xact", "transaction", "committs", "commit_timestamp")
+_FAULT_AROUND_BYTES = 65536  # On a read fault, the kernel maps this much around the address.
 
 
 def ring_buffers(target: Target) -> list[range]:
     assert target.postmaster
     with target.connect() as session:
-        return allocations(session, target.postmaster, _RINGS)
+        return allocations(session, target.postmaster, RING_BUFFER_NAMES)
 
 
 def age(backends: Iterable[int], buffers: list[range]) -> None:
-    """Where the kernel refuses, the backends' page faults show it, and the run warns of `young-backends`."""
-    stride = mmap.PAGESIZE  # only pages that exist are mapped around a fault, so the first backend makes them all
+    """Map the buffers into each backend. If the kernel refuses, page faults lead to the warning `young-backends`."""
+    stride = mmap.PAGESIZE  # Only existing pages are mapped around a fault, so the first backend touches every page.
     for pid in backends:
         with contextlib.suppress(OSError), Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
             for addresses in buffers:
                 for address in (*addresses[::stride], *addresses[-1:]):
                     os.pread(memory.fileno(), 1, address)
-        stride = _STRIDE
+        stride = _FAULT_AROUND_BYTES

@@ -1,6 +1,7 @@
 """A throwaway cluster: unprivileged, in its own cgroup, on a private Unix socket, and gone afterwards."""
 
 import contextlib
+import functools
 import os
 import re
 import resource
@@ -40,7 +41,7 @@ RESERVED_SETTINGS = {*FIXED_SETTINGS, "unix_socket_directories", "data_directory
 _SUPERUSER = "pgdrill"
 _MAX_SOCKET_PATH = 107
 _SPARE_DESCRIPTORS = 128
-_TROUBLE = re.compile(r"\b(FATAL|PANIC|TRAP):|was terminated by|exited with exit code|shutdown request|invalid")
+_FATAL_LOG_LINE = re.compile(r"\b(FATAL|PANIC|TRAP):|was terminated by|exited with exit code|shutdown request|invalid")
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Cluster:
         return _conninfo(self.data)
 
     def plain_settings(self, names: Iterable[str]) -> list[str]:
-        """Returns those of the named settings that are numbers, booleans or enums."""
+        """Return those of the named settings that are numbers, booleans or enums."""
         query = "SELECT lower(name) FROM pg_settings WHERE vartype <> 'string' AND lower(name) = ANY (%s)"
         try:
             with self.target.connect() as session:
@@ -80,27 +81,28 @@ class Cluster:
             return file.read().decode(errors="surrogateescape")
 
     def raise_if_failed(self, grace: float = 0) -> None:
-        """Fail with the server's own words if it has exited, or does so within `grace` seconds."""
+        """Raise with the errors in the log if the server has exited, or does so within `grace` seconds."""
         if wait_until(lambda: self.process.poll() is not None, grace):
             lines = self.log_since(max(0, self.log_size() - 200_000)).splitlines()
-            words = "\n".join([line for line in lines if _TROUBLE.search(line)][:6])
+            errors = "\n".join([line for line in lines if _FATAL_LOG_LINE.search(line)][:6])
             status = self.process.returncode
             how = describe_exit(status) if status else "shut down"
-            raise BuildMisbehaved(self.name, f"the {self.name} server {how}" + (f":\n{tail(words)}" if words else ""))
+            details = f":\n{tail(errors)}" if errors else ""
+            raise BuildMisbehaved(self.name, f"the {self.name} server {how}{details}")
 
 
 def tcp_port(settings: Mapping[str, str]) -> int | None:
-    """The port of a server with these settings, or None if it has only its Unix socket."""
+    """Return the port of a server with these settings, or None if it has only its Unix socket."""
     return int(FIXED_SETTINGS["port"]) if settings.get("listen_addresses") else None
 
 
 @contextlib.contextmanager
 def data_template(build: Build) -> Iterator[Path]:
-    """A fresh data folder. Copying it is several times faster than another initdb."""
+    """Yield a fresh data folder. Copying it is several times faster than another initdb."""
     with _data_folder() as data:
         options = ["--username", _SUPERUSER, "--auth", "trust", "--encoding", "UTF8", "--no-locale", "--no-sync"]
         try:
-            # It cannot write in /dev/shm, and so chooses System V's dynamic shared memory.
+            # initdb cannot write in /dev/shm, and so chooses System V's dynamic shared memory.
             run_confined([build.bindir / "initdb", "--pgdata", data, *options], data, timeout=300)
         except PgdrillError as error:
             raise BuildMisbehaved(build.info.name, f"{build.info.name}: {error}") from error
@@ -126,9 +128,9 @@ def start_cluster(
             run(["cp", "-a", f"{template}/.", data], user=server_user(), cwd=data)
         else:
             data = stack.enter_context(data_template(build))
-        cgroup = stack.enter_context(cgroup_if_allowed())  # collectors that need one say so
-        chosen = {"listen_addresses": "", "max_connections": str(connections), **settings}
-        options = {**chosen, **FIXED_SETTINGS, "unix_socket_directories": f'"{data}"'}
+        cgroup = stack.enter_context(cgroup_if_allowed())  # A collector that needs a cgroup reports its absence.
+        run_settings = {"listen_addresses": "", "max_connections": str(connections), **settings}
+        options = {**run_settings, **FIXED_SETTINGS, "unix_socket_directories": f'"{data}"'}
         log = data.parent / "server.log"
         with log.open("ab") as output:
             process = stack.enter_context(
@@ -137,22 +139,17 @@ def start_cluster(
                     user=server_user(),
                     cwd=data,
                     cgroup=cgroup,
-                    confinement=Confinement([data, *also_writable], bind_port=tcp_port(chosen)),
+                    confinement=Confinement([data, *also_writable], bind_port=tcp_port(run_settings)),
                     stdout=output,
                     stderr=output,
                     death_signal=signal.SIGQUIT,  # an immediate shutdown, which takes the backends along
                 )
             )
-
-        def connect() -> psycopg.Connection[Any]:
-            return _connect(data)
-
-        cluster = Cluster(
-            build.info.name, process, data, log, Target(connect, build.info.major, process.pid, cgroup), chosen
-        )
+        target = Target(functools.partial(_connect, data), build.info.major, process.pid, cgroup)
+        cluster = Cluster(build.info.name, process, data, log, target, run_settings)
         if not wait_until(lambda: _is_ready(cluster), 60):
-            said = tail(cluster.log_since(0))
-            raise BuildMisbehaved(cluster.name, f"the {cluster.name} server was not ready within 60 s:\n{said}")
+            log_tail = tail(cluster.log_since(0))
+            raise BuildMisbehaved(cluster.name, f"the {cluster.name} server was not ready within 60 s:\n{log_tail}")
         yield cluster
 
 
@@ -167,9 +164,7 @@ def _data_folder() -> Iterator[Path]:
             folder.chmod(0o711)
             os.chown(data, *user)
             if run(["test", "-w", data], user=user, check=False, cwd=Path("/")).returncode:
-                raise PgdrillError(
-                    f"the server's user cannot enter {folder.parent}: set TMPDIR to a folder that it can"
-                )
+                raise PgdrillError(f"the server's user cannot enter {folder.parent}: set TMPDIR to another folder")
         yield data
 
 

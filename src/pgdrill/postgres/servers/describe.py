@@ -68,13 +68,13 @@ def sql_limits(session: Session) -> list[Notice]:
 
 def build_id(postmaster: int) -> str | None:
     program = _program(postmaster)
-    return program and open_binary(program, root_of(postmaster)).build_id
+    return open_binary(program, root_of(postmaster)).build_id if program else None
 
 
 def binary_limits(postmaster: int) -> list[Notice]:
-    """What will keep frames from being named."""
+    """Return notices of whatever will leave stack frames without names."""
     if not (program := _program(postmaster)):
-        return []  # then nothing can be traced either, which the collectors report
+        return []  # Nothing can be traced either, and the collectors report that.
     if program.endswith(" (deleted)"):
         text = "The server's program was replaced after it started, so frames may lack names until it is restarted."
         return [Notice("replaced-binary", text)]

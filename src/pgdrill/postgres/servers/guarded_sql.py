@@ -13,7 +13,7 @@ from psycopg.abc import Params
 Session = psycopg.Connection[Any]
 
 TOO_BUSY = (psycopg.errors.QueryCanceled, psycopg.errors.LockNotAvailable)
-"""A timeout costs one look, not the run: a server that cannot answer in time is the very one to go on watching."""
+"""These errors cost one sample and do not end the run, because a server that answers late is worth watching."""
 
 _ANSWER_SECONDS = 8
 _GUARD = (
@@ -34,7 +34,7 @@ class GuardedCursor(psycopg.ClientCursor[Any]):
 
 
 def own_socket(session: Session) -> socket.socket:
-    """A second handle on the session's socket, for the caller to close."""
+    """Return a second handle on the session's socket, for the caller to close."""
     return socket.socket(fileno=os.dup(session.fileno()))
 
 

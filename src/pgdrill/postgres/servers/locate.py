@@ -19,7 +19,7 @@ from pgdrill.system.cgroups import cgroup_mount, cgroup_of
 
 _FIX = "run pgdrill as root on the server's own host, and connect straight to PostgreSQL's socket or give --pid"
 _NAMESPACE = "pgdrill is in a pid namespace that does not hold the server; run it on the host (for Docker, --pid=host)"
-_CLOCK_SECONDS = 2  # /proc gives the time of boot in whole seconds
+_CLOCK_TOLERANCE_SECONDS = 2  # /proc gives the time of boot in whole seconds
 
 # One statement, since a pooler may give the next to another backend.
 _IDENTITY = """
@@ -30,16 +30,16 @@ FROM pg_stat_activity WHERE pid = pg_backend_pid()
 
 
 def find_postmaster(session: Session) -> int:
-    """The postmaster's pid on this host. Raises Unavailable, with the reason and the fix, unless it is proved."""
+    """Return the postmaster's pid on this host. Raise Unavailable, with reason and fix, if it cannot be proved."""
     [(backend,)] = session.execute("SELECT pg_backend_pid()").fetchall()
-    if backend != session.info.backend_pid:  # a pooler makes up the one that it sends at login
+    if backend != session.info.backend_pid:  # A pooler invents the pid that it sends at login.
         raise Unavailable(f"the connection goes through a pooler; {_FIX}")
     if Path("/proc/self").resolve().name != str(os.getpid()):
         raise Unavailable("/proc belongs to another pid namespace than pgdrill; mount this one's")
-    with own_socket(session) as ours:
+    with own_socket(session) as client:
         try:
-            prove = _by_credentials if ours.family == socket.AF_UNIX else _by_addresses
-            return prove(ours, backend)
+            prove = _by_credentials if client.family == socket.AF_UNIX else _by_addresses
+            return prove(client, backend)
         except psutil.NoSuchProcess:
             raise Unavailable(f"the server's processes are not visible here; {_FIX}") from None
         except psutil.AccessDenied:
@@ -47,13 +47,13 @@ def find_postmaster(session: Session) -> int:
 
 
 def verify_postmaster(session: Session, pid: int) -> int:
-    """Raises unless `pid` is the postmaster of the server that `session` leads to."""
+    """Return `pid`, or raise if it is not the postmaster of the server that `session` leads to."""
     [(backend, backend_start, postmaster_start, identifier)] = session.execute(_IDENTITY).fetchall()
     try:
         process = psutil.Process(pid)
         if not _is_postgres(process):
             raise PgdrillError(f"--pid {pid} is not a PostgreSQL server")
-        if (parent := process.parent()) and _is_postgres(parent):
+        if parent := _postgres_parent(process):
             raise PgdrillError(f"--pid {pid} is a backend; its postmaster is {parent.pid}")
         folder = Path(f"/proc/{pid}/cwd")
         with (folder / "global" / "pg_control").open("rb") as control:
@@ -67,23 +67,24 @@ def verify_postmaster(session: Session, pid: int) -> int:
     except (OSError, IndexError):
         raise PgdrillError(f"--pid {pid}: its data folder cannot be read, so it cannot be verified") from None
     # Copies of one image share an identifier, and may be started together.
-    gaps = [float(started) - postmaster_start, child.create_time() - backend_start] if child else []
-    if not (same_cluster and gaps and max(map(abs, gaps)) <= _CLOCK_SECONDS):
-        raise PgdrillError(f"--pid {pid} is another server than the one that the connection leads to")
-    return pid
+    if same_cluster and child:
+        gaps = (float(started) - postmaster_start, child.create_time() - backend_start)
+        if all(abs(gap) <= _CLOCK_TOLERANCE_SECONDS for gap in gaps):
+            return pid
+    raise PgdrillError(f"--pid {pid} is another server than the one that the connection leads to")
 
 
 def find_postmaster_again(session: Session) -> int:
-    """Of a server that `--pid` named once, and that may have been restarted."""
+    """Return the current postmaster of a server that `--pid` named, and that may have been restarted since."""
     for process in psutil.process_iter():
         with contextlib.suppress(PgdrillError, psutil.Error):
-            if _is_postgres(process) and not ((parent := process.parent()) and _is_postgres(parent)):
+            if _is_postgres(process) and not _postgres_parent(process):
                 return verify_postmaster(session, process.pid)
     raise Unavailable("the server that --pid named is no longer on this host")
 
 
 def exclusive_cgroup(postmaster: int) -> Path | None:
-    """The server's cgroup v2, if it holds the whole server and nothing else."""
+    """Return the server's cgroup v2, if it holds the whole server and nothing else."""
     try:
         cgroup = cgroup_of(postmaster)
         if cgroup is None or cgroup == cgroup_mount() or any(entry.is_dir() for entry in cgroup.iterdir()):
@@ -93,15 +94,15 @@ def exclusive_cgroup(postmaster: int) -> Path | None:
         later = {int(pid) for pid in (cgroup / "cgroup.procs").read_text().split()}
     except (OSError, psutil.Error):
         return None
-    # Backends come and go between the three reads, so only those that lasted can tell against the cgroup.
-    strangers = (members & later) - family
+    # Backends come and go between the three reads, so only processes that outlast them count.
+    unrelated = (members & later) - family
     outside = filter(_is_alive, family - members - later)
-    return cgroup if postmaster in members and not strangers and not any(outside) else None
+    return cgroup if postmaster in members and not unrelated and not any(outside) else None
 
 
-def _by_credentials(ours: socket.socket, backend: int) -> int:
-    """SO_PEERCRED names the process that listens on the socket, in our own namespace's numbers."""
-    peer: int = struct.unpack("iII", ours.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+def _by_credentials(client: socket.socket, backend: int) -> int:
+    """Return the process that listens on the Unix socket. SO_PEERCRED gives its pid in pgdrill's namespace."""
+    peer: int = struct.unpack("iII", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
     if peer == 0:
         raise Unavailable(_NAMESPACE)
     owner = psutil.Process(peer)
@@ -110,8 +111,8 @@ def _by_credentials(ours: socket.socket, backend: int) -> int:
     return peer
 
 
-def _by_addresses(ours: socket.socket, backend: int) -> int:
-    mirrored = (ours.getpeername()[:2], ours.getsockname()[:2])
+def _by_addresses(client: socket.socket, backend: int) -> int:
+    mirrored = (client.getpeername()[:2], client.getsockname()[:2])
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.NoSuchProcess):
             if _is_postgres(process) and namespace_pids(process.pid)[-1:] == [backend]:
@@ -127,6 +128,11 @@ def _child(postmaster: psutil.Process, sql_pid: int) -> psutil.Process | None:
 
 def _is_postgres(process: psutil.Process) -> bool:
     return process.name().endswith(("postgres", "postmaster"))
+
+
+def _postgres_parent(process: psutil.Process) -> psutil.Process | None:
+    parent = process.parent()
+    return parent if parent and _is_postgres(parent) else None
 
 
 def _is_alive(pid: int) -> bool:

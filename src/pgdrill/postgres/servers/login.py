@@ -15,7 +15,7 @@ from pgdrill.postgres.servers.guarded_sql import GuardedCursor, Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
 from pgdrill.system.users import sudo_caller
 
-_HARMLESS = ("service", "host", "hostaddr", "port", "dbname", "user", "sslmode", "target_session_attrs")
+_NON_SECRET_OPTIONS = ("service", "host", "hostaddr", "port", "dbname", "user", "sslmode", "target_session_attrs")
 _HOME_FILES = {
     "PGPASSFILE": ".pgpass",
     "PGSERVICEFILE": ".pg_service.conf",
@@ -39,11 +39,14 @@ class Login:
                 _use_files_of(pwd.getpwuid(caller.uid))
 
     def arguments(self, redact: bool = False) -> list[str]:
-        """Options that repeat this login, less every secret. They name a user and a database, so not with `redact`."""
+        """Return the options that repeat this login, without secrets. `redact` hides the user and database too."""
         if redact:
             return ["--redact"]
-        dsn = make_conninfo(**{key: self._options[key] for key in _HARMLESS if key in self._options})
-        return [*(["--dsn", dsn] if dsn else []), *(["--os-user", self._account.pw_name] if self._account else [])]
+        dsn = make_conninfo(**{key: self._options[key] for key in _NON_SECRET_OPTIONS if key in self._options})
+        arguments = ["--dsn", dsn] if dsn else []
+        if self._account:
+            arguments += ["--os-user", self._account.pw_name]
+        return arguments
 
     def connect(self) -> Session:
         options: dict[str, Any] = {} if "PGCONNECT_TIMEOUT" in os.environ else {"connect_timeout": 10}
@@ -65,7 +68,7 @@ class Login:
 
 
 def _parse(dsn: str) -> dict[str, Any]:
-    """libpq's own complaints are not passed on, since they quote the text, password and all."""
+    """Return the DSN's options. libpq's error messages are not passed on, because they quote the password."""
     is_uri = "://" in dsn
     if dsn and not is_uri and "=" not in dsn and not set(dsn) & set(":@ "):
         return {"dbname": dsn}  # as psql reads it
@@ -93,18 +96,19 @@ def _account(name: str) -> pwd.struct_passwd:
 
 
 def _use_files_of(account: pwd.struct_passwd) -> None:
-    """sudo changes $HOME, which would hide the caller's own files from libpq."""
+    """Point libpq at the files in the account's home folder. It would miss them, because sudo changes $HOME."""
     for variable, name in _HOME_FILES.items():
-        if os.access(path := Path(account.pw_dir, name), os.R_OK):
+        path = Path(account.pw_dir, name)
+        if os.access(path, os.R_OK):
             os.environ.setdefault(variable, str(path))
 
 
 @contextlib.contextmanager
 def _acting_as(account: pwd.struct_passwd | None) -> Iterator[None]:
-    """Peer authentication, and libpq's default role, go by the effective user at the moment of connecting."""
-    own = os.geteuid()
-    os.seteuid(account.pw_uid if account else own)
+    """Switch the effective user, by which peer authentication and libpq's default role go when connecting."""
+    original_uid = os.geteuid()
+    os.seteuid(account.pw_uid if account else original_uid)
     try:
         yield
     finally:
-        os.seteuid(own)
+        os.seteuid(original_uid)

@@ -8,10 +8,11 @@ NameMasker = Callable[[str], str]
 
 
 def name_masker(redact: bool) -> NameMasker:
-    """The key is thrown away, so that a guess at a name cannot be checked. Hashes hold within one run."""
+    """Return a function that hashes names if `redact`. Its key lasts one run, so a guessed name cannot be checked."""
     key = secrets.token_bytes(16)
 
     def hashed(name: str) -> str:
-        return name and "x" + hashlib.blake2s(name.encode(errors="replace"), key=key, digest_size=4).hexdigest()
+        digest = hashlib.blake2s(name.encode(errors="replace"), key=key, digest_size=4).hexdigest()
+        return f"x{digest}" if name else name
 
     return hashed if redact else str

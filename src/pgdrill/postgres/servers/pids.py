@@ -6,7 +6,7 @@ from pgdrill.postgres.servers.target import Target
 
 
 def namespace_pids(pid: int) -> list[int]:
-    """A process's pid in each namespace, from ours inwards. Empty once it is gone."""
+    """Return a process's pid in each namespace, from pgdrill's inwards. The list is empty if the process is gone."""
     try:
         status = Path(f"/proc/{pid}/status").read_bytes()
     except OSError:
@@ -14,23 +14,29 @@ def namespace_pids(pid: int) -> list[int]:
     return next((list(map(int, line.split()[1:])) for line in status.splitlines() if line.startswith(b"NSpid:")), [pid])
 
 
+def _innermost_pid(pid: int) -> int:
+    pids = namespace_pids(pid)
+    return pids[-1] if pids else 0
+
+
 class Pids:
+    """Translates between the host's pids and those that SQL reports. An unknown pid translates to 0."""
+
     def __init__(self, target: Target) -> None:
         self._target = target
         self._nested = target.postmaster is not None and len(namespace_pids(target.postmaster)) > 1
-        self._inner: dict[int, int] = {}
-        self._outer: dict[int, int] = {}
+        self._sql_pids: dict[int, int] = {}
+        self._host_pids: dict[int, int] = {}
 
     def refresh(self) -> None:
         """Learn the new backends, and forget those that have gone."""
         if self._nested:
-            known = self._inner
-            self._inner = {pid: known.get(pid) or [0, *namespace_pids(pid)][-1] for pid in self._target.pids()}
-            self._outer = {inside: outside for outside, inside in self._inner.items()}
+            known = self._sql_pids
+            self._sql_pids = {pid: known.get(pid) or _innermost_pid(pid) for pid in self._target.pids()}
+            self._host_pids = {inside: outside for outside, inside in self._sql_pids.items()}
 
     def of_sql(self, host_pid: int) -> int:
-        """0 if it is not known."""
-        return self._inner.get(host_pid, 0) if self._nested else host_pid
+        return self._sql_pids.get(host_pid, 0) if self._nested else host_pid
 
     def of_host(self, sql_pid: int) -> int:
-        return self._outer.get(sql_pid, 0) if self._nested else sql_pid
+        return self._host_pids.get(sql_pid, 0) if self._nested else sql_pid

@@ -12,7 +12,7 @@ _POOLERS = {"pgbouncer", "odyssey", "pgcat", "pgdog", "pgpool", "pgagroal"}
 
 
 def pooler_of(backend: int) -> str:
-    """Its name, or nothing. `backend` is the host's pid."""
+    """Return the name of the pooler that is the backend's client, or "". `backend` is the pid on the host."""
     with contextlib.suppress(psutil.Error, OSError):
         for end in psutil.Process(backend).net_connections("all"):
             if end.type != socket.SOCK_STREAM:
@@ -24,7 +24,9 @@ def pooler_of(backend: int) -> str:
                     return name
                 continue
             for process in psutil.process_iter(["name"]):
-                theirs = process.net_connections("tcp") if process.info["name"] in _POOLERS else []
-                if any((one.laddr, one.raddr) == (end.raddr, end.laddr) for one in theirs):
+                if process.info["name"] not in _POOLERS:
+                    continue
+                connections = process.net_connections("tcp")
+                if any((other.laddr, other.raddr) == (end.raddr, end.laddr) for other in connections):
                     return process.name()
     return ""

@@ -13,7 +13,7 @@ import psycopg
 from pgdrill.runs.schema import Role
 
 Roles = Mapping[int, Role]
-"""By pid. A process that is not listed is `other`."""
+"""Each process's role, by pid. A process that is not listed is `other`."""
 
 MONITOR_NAME = "pgdrill-monitor"
 """The application_name of pgdrill's own sessions."""
@@ -32,7 +32,7 @@ class Target:
     """Why `postmaster` is None, and the fix."""
 
     def pids(self) -> list[int]:
-        """The postmaster and its children, now."""
+        """Return the postmaster and its current children."""
         if self.postmaster is None:
             return []
         if self.cgroup:
@@ -44,7 +44,7 @@ class Target:
         return [self.postmaster, *(pid for pid, parent in parents.items() if parent == self.postmaster)]
 
     def cpu_seconds(self, pids: Sequence[int] | None = None) -> float | None:
-        """CPU time of the server so far, backends that have exited included. It is quicker with its `pids`."""
+        """Return the server's CPU time so far, including backends that have exited. Passing `pids` saves a scan."""
         if self.postmaster is None:
             return None
         if self.cgroup:
@@ -62,7 +62,7 @@ class Target:
 
 
 def page_faults(pid: int, *, of_children: bool = False) -> int:
-    """Minor faults of a process, or of the children that it has waited for. 0 once it is gone."""
+    """Return the minor faults of a process, or of the children that it has waited for. 0 if the process is gone."""
     with contextlib.suppress(OSError):
         return int(_stat(pid)[8 if of_children else 7])
     return 0
@@ -75,7 +75,7 @@ def _parent(pid: int) -> int | None:
 
 
 def _stat(pid: int) -> list[bytes]:
-    """The fields after the name, so from the third that proc_pid_stat(5) lists."""
+    """Return the fields after the name, starting with the third that proc_pid_stat(5) lists."""
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
@@ -85,7 +85,7 @@ def _reaped_seconds(pid: int) -> float:
 
 
 def own_cpu_seconds(pid: int) -> float:
-    """From the process's CPU clock: /proc counts in ticks of 10 ms, more than a listener uses in a slice."""
+    """Read the process's CPU clock. /proc counts in ticks of 10 ms, more than a listener uses in a slice."""
     with contextlib.suppress(OSError):
         return time.clock_gettime((~pid << 3) | 2)  # what clock_getcpuclockid(3) returns
     return 0
