@@ -8,9 +8,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from email.message import EmailMessage
 from pathlib import PurePosixPath
 
 from pgdrill.system.compressed import BadArchive, expanded
@@ -68,16 +66,14 @@ class DiffFinder:
         """A mail's body counts only if nothing is attached and the body has a whole diff, not a quoted hunk."""
         mail = email.message_from_bytes(text, policy=email.policy.default)
         self._mails += 1
-        where = replace(
-            where,
-            subject=" ".join(str(mail.get("Subject", "")).split()) or where.subject,
-            mail=where.mail or self._mails,
-            is_commit=bool(_GIT_COMMIT.match(text)),
-        )
+        subject = " ".join(str(mail.get("Subject", "")).split()) or where.subject
+        where = replace(where, subject=subject, mail=where.mail or self._mails, is_commit=bool(_GIT_COMMIT.match(text)))
         if where.is_commit and not mail.is_multipart() and mail.get("Content-Transfer-Encoding", "8bit") == "8bit":
             return [replace(where, text=text)] if _HUNK.search(text) else []
         attached, bodies = [], []
-        for part in _leaves(mail):
+        for part in mail.walk():
+            if part.is_multipart() or part.get_content_type() == "text/html":  # HTML only repeats the plain text.
+                continue
             name, content = PurePosixPath(part.get_filename("")).name, part.get_payload(decode=True)
             assert isinstance(content, bytes)
             if name or part.get_content_type() != "text/plain":
@@ -110,13 +106,6 @@ class DiffFinder:
         if self._bytes_left < 0:
             raise BadArchive(f"expands past the limit of {MAX_PATCH_BYTES >> 20} MiB")
         return data
-
-
-def _leaves(mail: EmailMessage) -> Iterator[EmailMessage]:
-    """Yield the parts that have content, except HTML, which only repeats the plain text."""
-    for part in mail.walk():
-        if not part.is_multipart() and part.get_content_type() != "text/html":
-            yield part
 
 
 def _is_named_patch(where: Diff) -> bool:

@@ -32,7 +32,7 @@ def compile_tree(source: Path, recipe: make.Recipe, prefix: Path, *, name: str, 
     destination = cache.area("objects") / f"{family}-{tarball[:16] or 'folder'}"
     with cache.workspace(family) as (work, lock):
         tree = work / "postgresql"
-        if reusable := _reusable_tree(family, tarball):
+        if reusable := reusable_tree(family, tarball):
             os.utime(reusable)
             _copy(reusable, tree)
             stale = _update(tree, source, listing)
@@ -53,16 +53,12 @@ def family_of(source: Path, recipe: make.Recipe) -> str:
     return _family(_digest_files(source, _BUILD_SYSTEM), recipe)
 
 
-def has_objects(family: str, tarball: str) -> bool:
-    return bool(_reusable_tree(family, tarball))
-
-
 def _family(listing: Listing, recipe: make.Recipe) -> str:
     paths = [path for path in listing if _BUILD_SYSTEM.search(path) and not path.startswith(_NEVER_BUILT)]
     return cache.key([(path, listing[path]) for path in paths], recipe.identity, str(cache.area("work")))
 
 
-def _reusable_tree(family: str, tarball: str) -> Path | None:
+def reusable_tree(family: str, tarball: str) -> Path | None:
     """Return the compiled tree to start from. A tarball takes only its own; a folder prefers a folder's."""
     candidates = cache.area("objects").glob(f"{family}-{tarball[:16] or '*'}")
     return max(candidates, key=lambda path: path.name.endswith("folder"), default=None)

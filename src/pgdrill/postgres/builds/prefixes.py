@@ -39,7 +39,7 @@ def require_reachable(folder: Path, alternative: str) -> None:
 
 
 def describe(bindir: Path, name: str, source: str) -> BuildInfo:
-    banner = _output_of(bindir / "postgres", "--version")
+    banner = run_confined([bindir / "postgres", "--version"]).strip()
     version = re.search(r"\(PostgreSQL\) ((\d+)[\w.]*)", banner)
     if not version:
         raise PgdrillError(f"{bindir / 'postgres'} is not PostgreSQL: its version is '{banner}'")
@@ -47,7 +47,7 @@ def describe(bindir: Path, name: str, source: str) -> BuildInfo:
         raise PgdrillError(f"{name} is PostgreSQL {version[1]}; pgdrill needs {OLDEST_MAJOR} or later")
     info = BuildInfo(name=name, version=version[1], major=int(version[2]), source=source)
     if os.access(bindir / "pg_config", os.X_OK):
-        flags = _output_of(bindir / "pg_config", "--cflags").split()
+        flags = run_confined([bindir / "pg_config", "--cflags"]).split()
         info.flags = " ".join(flag for flag in flags if not _NO_EFFECT_ON_CODE.match(flag))
     with (bindir / "postgres").open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as image:
         if built := _BANNER.search(image):  # A wrapper script has no banner.
@@ -55,7 +55,3 @@ def describe(bindir: Path, name: str, source: str) -> BuildInfo:
             info.assertions = image.find(_ASSERTION_TEXT) >= 0
     info.build_id = open_binary(str(bindir / "postgres"), Path("/")).build_id
     return info
-
-
-def _output_of(program: Path, option: str) -> str:
-    return run_confined([program, option]).strip()

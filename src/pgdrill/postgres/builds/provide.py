@@ -107,10 +107,10 @@ def _compiled(spec: Spec, source: sources.Source, recipe: make.Recipe) -> Build:
 
 def _prepare_objects(family: str, source: sources.Source, recipe: make.Recipe) -> None:
     """Compile the unpatched source if this family can reuse its objects. It may fail to compile without the patch."""
-    if not objects.has_objects(family, source.tarball):
+    if not objects.reusable_tree(family, source.tarball):
         with cache.workspace(f"unpatched-{family}") as (work, _), contextlib.suppress(BuildFailed):
             tree = _patched_tree(_STOCK, source, work)
-            if objects.family_of(tree, recipe) == family and not objects.has_objects(family, source.tarball):
+            if objects.family_of(tree, recipe) == family and not objects.reusable_tree(family, source.tarball):
                 objects.compile_tree(tree, recipe, work / "prefix", name="stock", tarball=source.tarball, keep=True)
 
 

@@ -66,9 +66,8 @@ def run_confined(argv: process.Argv, folder: Path | None = None, timeout: float 
     """Run one of a build's programs as its server runs, and return its output. It can write only in `folder`."""
     with cgroup_if_allowed() as cgroup:
         confinement, cwd = Confinement([folder] if folder else []), folder or Path("/")
-        return process.run(
-            argv, timeout=timeout, cwd=cwd, user=server_user(), cgroup=cgroup, confinement=confinement
-        ).stdout
+        done = process.run(argv, timeout=timeout, cwd=cwd, user=server_user(), cgroup=cgroup, confinement=confinement)
+        return done.stdout
 
 
 @contextlib.contextmanager
