@@ -4,12 +4,14 @@ import csv
 import io
 import json
 import math
+import operator
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import zip_longest
+from typing import Any
 
 from pgdrill.system.text import printable
 
@@ -34,6 +36,8 @@ class Column:
     """The heading for people. It may have several lines."""
     spec: str = ""
     """A format specification for numbers; by default, three significant digits or more."""
+    read: Callable[[Any], Value] | None = None
+    """Gives `table_of` the cell of an item. By default, that is the item's attribute named `key`."""
 
 
 @dataclass
@@ -57,6 +61,12 @@ class Table:
         """Return the table without the columns whose values are all among `empty`."""
         kept = [i for i in range(len(self.columns)) if not self.rows or any(row[i] not in empty for row in self.rows)]
         return Table(self.title, [self.columns[i] for i in kept], [[r[i] for i in kept] for r in self.rows], self.notes)
+
+
+def table_of(title: str, items: Iterable[object], columns: Sequence[Column], *notes: str) -> Table:
+    """Make a table with a row for each item."""
+    readers = [column.read or operator.attrgetter(column.key) for column in columns]
+    return Table(title, list(columns), [[read(item) for read in readers] for item in items], list(notes))
 
 
 def number(value: float) -> str:

@@ -9,7 +9,7 @@ from pgdrill.instruments.result import Result
 from pgdrill.instruments.spread import Spread
 from pgdrill.tables import Column, Table, Value
 
-CELL_COLUMNS = [Column("scenario", "scenario"), Column("build", "build")]
+CELL_COLUMNS = [Column("scenario", "scenario", read=lambda result: result.workload), Column("build", "build")]
 
 
 @dataclass(frozen=True)

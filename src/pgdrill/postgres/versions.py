@@ -46,7 +46,15 @@ _PAGES_64 = QueueLayout(Struct("=qi28xi12x"), Struct("=i4xi4xqi4x"), 1 << 63)
 _TARGETED_32 = QueueLayout(Struct("=ii12xi16x"), Struct("=i4xiii4x"), 1 << 21)
 _TARGETED_64 = QueueLayout(Struct("=qi28xi28x"), Struct("=i4xi4xqi12x"), 1 << 63)
 
-LAYOUTS = {13: _PAGES_32, 14: _PAGES_32, 15: _PAGES_32, 16: _PAGES_32, 17: _PAGES_64, 18: _PAGES_64, 19: _TARGETED_64}
+QUEUE_LAYOUTS = {
+    13: _PAGES_32,
+    14: _PAGES_32,
+    15: _PAGES_32,
+    16: _PAGES_32,
+    17: _PAGES_64,
+    18: _PAGES_64,
+    19: _TARGETED_64,
+}
 """By major version. To add one, also record its list with tests/record_listener_lists.py."""
 
 PATCHED_QUEUE_LAYOUTS = {_PAGES_32: _TARGETED_32, _PAGES_64: _TARGETED_64}

@@ -9,8 +9,9 @@ from support.attach import server
 from support.programs import FIXTURES
 
 from pgdrill.instruments.sessions.activity import read_activity
+from pgdrill.postgres.servers.listener_positions import detect_queue_layout, parse_listener_list
 from pgdrill.postgres.servers.login import Login
-from pgdrill.postgres.servers.queue_places import LAYOUTS, layout_of, read_list
+from pgdrill.postgres.versions import QUEUE_LAYOUTS
 
 PAGE = 8192
 # tests/record_listener_lists.py took these from real servers.
@@ -18,50 +19,53 @@ LISTS = {path.stem: json.loads(path.read_text()) for path in sorted((FIXTURES / 
 
 
 def test_every_release_with_a_layout_has_been_recorded():
-    assert {str(major) for major in LAYOUTS} <= LISTS.keys()
+    assert {str(major) for major in QUEUE_LAYOUTS} <= LISTS.keys()
 
 
 @pytest.mark.parametrize("name", LISTS)
 def test_a_real_list_says_how_far_behind_each_listener_is(name):
     recorded = LISTS[name]
     memory, behind = bytes.fromhex(recorded["memory"]), {int(pid): lag for pid, lag in recorded["behind"].items()}
-    assert read_list(memory, layout_of(memory, recorded["major"], PAGE), PAGE) == (recorded["head"], behind)
+    assert parse_listener_list(memory, detect_queue_layout(memory, recorded["major"], PAGE), PAGE) == (
+        recorded["head"],
+        behind,
+    )
 
 
 @pytest.mark.parametrize("name", LISTS)
 def test_the_layout_that_an_empty_list_suggests_reads_the_list_once_it_has_listeners(name):
     recorded = LISTS[name]
     empty, memory = bytes.fromhex(recorded["empty"]), bytes.fromhex(recorded["memory"])
-    layout = layout_of(empty, recorded["major"], PAGE)
-    assert read_list(empty, layout, PAGE) == (0, {})
-    assert layout == layout_of(memory, recorded["major"], PAGE)
+    layout = detect_queue_layout(empty, recorded["major"], PAGE)
+    assert parse_listener_list(empty, layout, PAGE) == (0, {})
+    assert layout == detect_queue_layout(memory, recorded["major"], PAGE)
 
 
 @pytest.mark.parametrize("state", ["empty", "memory"])
 def test_a_list_in_another_layout_is_not_taken_for_one_with_no_listener(state):
     """Early in its development, PostgreSQL 19 still had the list of 18."""
-    assert layout_of(bytes.fromhex(LISTS["18"][state]), 19, PAGE) is None
+    assert detect_queue_layout(bytes.fromhex(LISTS["18"][state]), 19, PAGE) is None
 
 
 def test_distances_hold_where_page_numbers_wrap():
     """Before PostgreSQL 17 they wrap after 2**21 pages. The head is on page 4, and listeners on pages 1, 3 and 4."""
-    recorded, layout = LISTS["15"], LAYOUTS[15]
+    recorded, layout = LISTS["15"], QUEUE_LAYOUTS[15]
     memory = bytearray.fromhex(recorded["memory"])
     for offset in (0, *range(layout.header.size + 12, len(memory), layout.slot.size)):  # of each page number
         page = int.from_bytes(memory[offset : offset + 4], "little")
         memory[offset : offset + 4] = ((page - 4) % 2**21).to_bytes(4, "little")
-    head, behind = read_list(bytes(memory), layout, PAGE)
+    head, behind = parse_listener_list(bytes(memory), layout, PAGE)
     assert head == recorded["head"] - 4 * PAGE
     assert sorted(behind.values()) == sorted(recorded["behind"].values())
 
 
 @given(st.sampled_from(["15", "18"]), st.data())
 def test_a_list_that_changes_while_it_is_read_gives_no_listener_that_could_not_be(name, data):
-    memory, layout = bytearray.fromhex(LISTS[name]["memory"]), LAYOUTS[int(name)]
+    memory, layout = bytearray.fromhex(LISTS[name]["memory"]), QUEUE_LAYOUTS[int(name)]
     in_use = [offset for offset in range(0, len(memory), 4) if memory[offset : offset + 4] != bytes(4)]
     offset = data.draw(st.sampled_from(in_use))
     memory[offset : offset + 4] = data.draw(st.integers(-2, 9) | st.just(2**30)).to_bytes(4, "little", signed=True)
-    if found := read_list(bytes(memory), layout, PAGE):
+    if found := parse_listener_list(bytes(memory), layout, PAGE):
         assert all(pid > 0 and distance >= 0 for pid, distance in found[1].items())
 
 

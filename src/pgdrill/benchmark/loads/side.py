@@ -21,7 +21,7 @@ from pgdrill.benchmark.loads.verbs import MeasureCall, parse_listeners, parse_me
 from pgdrill.errors import BuildMisbehaved, PgdrillError, UsageError
 from pgdrill.postgres.builds.build import Build
 from pgdrill.postgres.servers.cluster import Cluster, start_cluster, tcp_port
-from pgdrill.postgres.servers.queue_places import QueuePlaces
+from pgdrill.postgres.servers.listener_positions import ListenerPositions
 from pgdrill.runs.schema import Cell
 from pgdrill.system.process import commands, loggable
 from pgdrill.system.progress import warn
@@ -137,8 +137,8 @@ class Side:
         """From the server's own list, so with any session that the script started. Empty if that cannot be read."""
         target = self.cluster.target
         with contextlib.suppress(psycopg.Error), target.connect() as session:
-            places = QueuePlaces.find(session, target.postmaster, target.major)
-            return list(places.look(time.time()) or ()) if places else []
+            places = ListenerPositions.find(session, target.postmaster, target.major)
+            return list(places.sample(time.time()) or ()) if places else []
         return []
 
     def raise_if_failed(self) -> None:

@@ -23,7 +23,7 @@ class SessionRecorder(Recorder):
         seconds = window.load.seconds if window.load else _STUCK_SECONDS
         sessions, stuck = self._tracker.take(stuck_from=min(seconds, _STUCK_SECONDS))
         roles = roles_of(sessions)
-        self.roles = {self._tracker.pids.of_host(pid): role for pid, role in roles.items()}
+        self.roles = {self._tracker.pids.to_host_pid(pid): role for pid, role in roles.items()}
         yield from (stuck, sessions)
         if samples := self._thread.take(lambda pid: roles.get(pid, "other")):
             yield WaitEvents(samples=samples)

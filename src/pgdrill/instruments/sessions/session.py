@@ -8,8 +8,8 @@ import psutil
 from pgdrill.instruments.sessions.activity import IDLE, Row
 from pgdrill.instruments.sessions.readings import SessionRecord
 from pgdrill.instruments.waits.readings import BLOCKED
+from pgdrill.postgres.servers.listener_positions import ListenerPosition
 from pgdrill.postgres.servers.names import NameMasker
-from pgdrill.postgres.servers.queue_places import Place
 from pgdrill.runs.schema import SessionId
 
 _LONG_TRANSACTION = 0.5
@@ -67,7 +67,7 @@ class TrackedSession:
         if self.listening:
             record.longest_transaction = max(record.longest_transaction, self._age)
 
-    def place(self, place: Place | None) -> None:
+    def place(self, place: ListenerPosition | None) -> None:
         """Where the server's own list has it. None if it is not in that list."""
         if self._in_list and place is None:
             self.record.stopped += 1

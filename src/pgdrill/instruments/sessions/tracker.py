@@ -9,10 +9,10 @@ from pgdrill.instruments.sessions.readings import SessionRecord, Sessions, Stuck
 from pgdrill.instruments.sessions.session import TrackedSession
 from pgdrill.instruments.waits.sampler import ActivitySample, ActivitySampler
 from pgdrill.postgres.servers.guarded_sql import Session
+from pgdrill.postgres.servers.listener_positions import ListenerPositions
 from pgdrill.postgres.servers.names import NameMasker
-from pgdrill.postgres.servers.pids import Pids
+from pgdrill.postgres.servers.pids import PidTranslator
 from pgdrill.postgres.servers.poolers import pooler_of
-from pgdrill.postgres.servers.queue_places import QueuePlaces
 from pgdrill.postgres.servers.target import Target
 from pgdrill.postgres.versions import CHEAP_STATISTICS_FROM
 from pgdrill.runs.schema import Role
@@ -29,10 +29,10 @@ SELECT pg_notification_queue_usage(), (SELECT blks_hit + blks_zeroed FROM pg_sta
 class SessionTracker(ActivitySampler):
     def __init__(self, session: Session, target: Target, name: NameMasker) -> None:
         super().__init__(session)
-        self.pids = Pids(target)
+        self.pids = PidTranslator(target)
         self.name = name
         self._target = target
-        self._places = QueuePlaces.find(session, target.postmaster, target.major)
+        self._places = ListenerPositions.find(session, target.postmaster, target.major)
         self._guard = threading.Lock()
         self._tracked: dict[int, TrackedSession] = {}
         self._departed: list[SessionRecord] = []
@@ -70,7 +70,7 @@ class SessionTracker(ActivitySampler):
         with self._guard:
             working = [one for one in self._tracked.values() if one.listening and one.record.statements]
         for one in [one for one in working if one.pooler is None][:_POOLER_LOOKUPS]:
-            one.pooler = pooler_of(self.pids.of_host(one.row.pid)) if self._target.postmaster else ""
+            one.pooler = pooler_of(self.pids.to_host_pid(one.row.pid)) if self._target.postmaster else ""
         with self._guard:
             self._count_listeners()
             records = self._departed + [one.take() for one in self._tracked.values() if one.active or one.listening]
@@ -133,8 +133,8 @@ class SessionTracker(ActivitySampler):
         rows |= {row.pid: row._replace(event=IDLE) for row in last_rows if row.event != IDLE}
         for pid, row in rows.items():
             self._tracked[pid].see(row, activity.now, first=not self._now)
-            self._tracked[pid].watch_reads(self.pids.of_host(pid) if self._target.postmaster else 0)
-        if self._places and (places := self._places.look(activity.now)) is not None:
+            self._tracked[pid].watch_reads(self.pids.to_host_pid(pid) if self._target.postmaster else 0)
+        if self._places and (places := self._places.sample(activity.now)) is not None:
             for pid, one in self._tracked.items():
                 one.place(places.get(pid))
         self._count_listeners()

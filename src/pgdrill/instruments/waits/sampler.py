@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import psycopg
 
 from pgdrill.instruments.waits.readings import WaitCount, WaitSample
-from pgdrill.postgres.servers.guarded_sql import TOO_BUSY, Session
+from pgdrill.postgres.servers.guarded_sql import TIMEOUT_ERRORS, Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
 from pgdrill.runs.schema import Role
 
@@ -152,7 +152,7 @@ class SamplerThread:
         pause, queue_due = self._interval, 0.0
         try:
             while True:
-                with contextlib.suppress(*TOO_BUSY):
+                with contextlib.suppress(*TIMEOUT_ERRORS):
                     if with_queue := time.monotonic() >= queue_due:
                         queue_due = time.monotonic() + self._queue_interval
                     found = self._looker.look(with_queue)

@@ -33,7 +33,7 @@ class StandingProbes:
             kinds.append(ListenerProbe)
         present = [type(probe) for probe in self.attached]
         missing = [kind for kind in kinds if kind not in present and kind.tags[0] not in self.group.not_measured]
-        self._probes |= {kind: kind(self._setup, self._tracker.pids.of_sql, self._tracker.name) for kind in missing}
+        self._probes |= {kind: kind(self._setup, self._tracker.pids.to_sql_pid, self._tracker.name) for kind in missing}
         self.group.attach(self._probes[kind] for kind in missing)
 
     def detach_expensive_probes(self, *, keep_notify_count: bool = False) -> None:

@@ -95,7 +95,7 @@ class LiveServer:
             if isinstance(probe, NotifyProbe):
                 load.notifications, load.estimated = probe.notifies, probe.has_repeats
                 self.notifies_per_second = probe.notifies / load.seconds
-        to_sql = self._tracker.pids.of_sql
+        to_sql = self._tracker.pids.to_sql_pid
         self._tracker.mark(
             listeners=(to_sql(pid) for pid, role in roles.items() if role == "listener"),
             notifiers=(to_sql(pid) for pid, role in roles.items() if role == "notifier"),

@@ -13,7 +13,7 @@ from pgdrill.instruments.sessions.tracker import SessionTracker
 from pgdrill.instruments.waits.sampler import SamplerThread
 from pgdrill.live.attach.server import CELL, LiveServer
 from pgdrill.postgres.servers import describe
-from pgdrill.postgres.servers.guarded_sql import TOO_BUSY, Session
+from pgdrill.postgres.servers.guarded_sql import TIMEOUT_ERRORS, Session
 from pgdrill.postgres.servers.locate import find_postmaster, find_postmaster_again, verify_postmaster
 from pgdrill.postgres.servers.login import Login
 from pgdrill.postgres.servers.names import NameMasker
@@ -35,7 +35,7 @@ def visit(
     with contextlib.closing(login.connect()) as session, server_errors():
         target, manifest = _meet(login, session, pid, again)
         tracker = SessionTracker(session, target, name)
-        with contextlib.suppress(*TOO_BUSY):
+        with contextlib.suppress(*TIMEOUT_ERRORS):
             tracker.look()
         sampler_thread = SamplerThread(
             tracker, look_interval, queue_interval=queue_interval, per_session=_SECONDS_PER_SESSION

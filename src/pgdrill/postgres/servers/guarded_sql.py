@@ -12,7 +12,7 @@ from psycopg.abc import Params
 
 Session = psycopg.Connection[Any]
 
-TOO_BUSY = (psycopg.errors.QueryCanceled, psycopg.errors.LockNotAvailable)
+TIMEOUT_ERRORS = (psycopg.errors.QueryCanceled, psycopg.errors.LockNotAvailable)
 """These errors cost one sample and do not end the run, because a server that answers late is worth watching."""
 
 _ANSWER_SECONDS = 8

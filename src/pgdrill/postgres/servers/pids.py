@@ -19,7 +19,7 @@ def _innermost_pid(pid: int) -> int:
     return pids[-1] if pids else 0
 
 
-class Pids:
+class PidTranslator:
     """Translates between the host's pids and those that SQL reports. An unknown pid translates to 0."""
 
     def __init__(self, target: Target) -> None:
@@ -35,8 +35,8 @@ class Pids:
             self._sql_pids = {pid: known.get(pid) or _innermost_pid(pid) for pid in self._target.pids()}
             self._host_pids = {inside: outside for outside, inside in self._sql_pids.items()}
 
-    def of_sql(self, host_pid: int) -> int:
+    def to_sql_pid(self, host_pid: int) -> int:
         return self._sql_pids.get(host_pid, 0) if self._nested else host_pid
 
-    def of_host(self, sql_pid: int) -> int:
+    def to_host_pid(self, sql_pid: int) -> int:
         return self._host_pids.get(sql_pid, 0) if self._nested else sql_pid

@@ -11,20 +11,20 @@ from typing import NamedTuple
 
 from pgdrill.postgres.servers.guarded_sql import Session
 from pgdrill.postgres.servers.shared_memory import allocations
-from pgdrill.postgres.versions import LAYOUTS, PATCHED_QUEUE_LAYOUTS, QueueLayout
+from pgdrill.postgres.versions import PATCHED_QUEUE_LAYOUTS, QUEUE_LAYOUTS, QueueLayout
 
 _MAX_HEAD_POSITIONS = 4096
 _READ_ATTEMPTS = 3
 
 
-class Place(NamedTuple):
+class ListenerPosition(NamedTuple):
     behind_bytes: int
     late_seconds: float
     """A lower bound on the age of the oldest entry that the listener has not read."""
     position: int
 
 
-def read_list(data: bytes, layout: QueueLayout, page_bytes: int) -> tuple[int, dict[int, int]] | None:
+def parse_listener_list(data: bytes, layout: QueueLayout, page_bytes: int) -> tuple[int, dict[int, int]] | None:
     """Return the head and how many bytes each pid is behind. None if the list was changing or has another layout."""
     body, ring = data[layout.header.size :], layout.pages * page_bytes
     if not body or len(body) % layout.slot.size:
@@ -45,22 +45,22 @@ def read_list(data: bytes, layout: QueueLayout, page_bytes: int) -> tuple[int, d
 
 def _fits(data: bytes, layout: QueueLayout, page_bytes: int) -> bool:
     """Tell whether every slot that has a pid is in the list. With a wrong layout, other fields pass for pids."""
-    parsed = read_list(data, layout, page_bytes)
+    parsed = parse_listener_list(data, layout, page_bytes)
     if parsed is None:
         return False
     _, behind = parsed
     return all(pid == -1 or pid in behind for pid, *_ in layout.slot.iter_unpack(data[layout.header.size :]))
 
 
-def layout_of(data: bytes, major: int, page_bytes: int) -> QueueLayout | None:
+def detect_queue_layout(data: bytes, major: int, page_bytes: int) -> QueueLayout | None:
     """Return the list's layout: that of its release or of a shipped patch, or None if neither fits."""
-    stock = LAYOUTS[min(major, max(LAYOUTS))]
+    stock = QUEUE_LAYOUTS[min(major, max(QUEUE_LAYOUTS))]
     candidates = (stock, PATCHED_QUEUE_LAYOUTS.get(stock, stock))
     return next((layout for layout in candidates if _fits(data, layout, page_bytes)), None)
 
 
 @dataclass
-class QueuePlaces:
+class ListenerPositions:
     memory: Path
     addresses: range
     layout: QueueLayout
@@ -80,11 +80,11 @@ class QueuePlaces:
         [(page_bytes,)] = session.execute("SELECT current_setting('block_size')::int").fetchall()
         for addresses in allocations(session, postmaster, ["async queue control"]):
             for _ in range(_READ_ATTEMPTS):
-                if layout := layout_of(_read_memory(memory, addresses), major, page_bytes):
+                if layout := detect_queue_layout(_read_memory(memory, addresses), major, page_bytes):
                     return cls(memory, addresses, layout, page_bytes)
         return None
 
-    def look(self, now: float) -> dict[int, Place] | None:
+    def sample(self, now: float) -> dict[int, ListenerPosition] | None:
         """Return each listener's position, by the pid that SQL reports, or None if the list cannot be read."""
         if not (parsed := self._read()):
             return None
@@ -94,17 +94,17 @@ class QueuePlaces:
                 self.queued_bytes += (head - self._head) % (self.layout.pages * self.page_bytes)
             self._head = head
             self._history.append((self.queued_bytes, now))
-        current = Place(0, 0, self.queued_bytes)
+        current = ListenerPosition(0, 0, self.queued_bytes)
         return {pid: self._place(distance, now) if distance else current for pid, distance in behind.items()}
 
-    def _place(self, distance: int, now: float) -> Place:
+    def _place(self, distance: int, now: float) -> ListenerPosition:
         position = self.queued_bytes - distance
         _, passed = self._history[bisect.bisect_right(self._history, position, key=lambda seen: seen[0])]
-        return Place(distance, now - passed, position)
+        return ListenerPosition(distance, now - passed, position)
 
     def _read(self) -> tuple[int, dict[int, int]] | None:
         for _ in range(_READ_ATTEMPTS):
-            if parsed := read_list(_read_memory(self.memory, self.addresses), self.layout, self.page_bytes):
+            if parsed := parse_listener_list(_read_memory(self.memory, self.addresses), self.layout, self.page_bytes):
                 return parsed
         return None
 
