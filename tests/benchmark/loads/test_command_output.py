@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.programs import FIXTURES
 
-from pgdrill.benchmark.loads.command_output import read_result
+from pgdrill.benchmark.loads.command_output import SessionTimedOut, read_result
 from pgdrill.errors import PgdrillError
 
 SAMPLES = FIXTURES / "pgbench"
@@ -33,6 +33,23 @@ def test_time_to_connect_is_kept_apart():
 def test_an_aborted_run_is_no_number_whatever_its_status(status):
     with pytest.raises(PgdrillError, match=r"pgbench aborted:\n.*client 1 aborted in command 0"):
         read_result("pgbench", status, (SAMPLES / "pgbench_aborted.txt").read_text())
+
+
+@pytest.mark.parametrize(
+    ("cause", "error_type"),
+    [
+        (
+            "client 0 script 0 aborted in command 0 query 0: ERROR:  canceling statement due to lock timeout",
+            SessionTimedOut,
+        ),
+        ("client 0 script 0 aborted in command 0 query 0: ERROR:  division by zero", PgdrillError),
+        ("connection to server failed: timeout expired", PgdrillError),
+    ],
+)
+def test_only_an_abort_by_a_timeout_is_a_session_timeout(cause, error_type):
+    with pytest.raises(PgdrillError) as raised:
+        read_result("timeout", 2, f"pgbench: error: {cause}\n")
+    assert raised.type is error_type
 
 
 def test_query_text_is_not_kept():

@@ -47,6 +47,21 @@ def test_the_method_suits_the_load_and_is_recorded(bench, command, sql, method, 
     assert f"mine: {method}" in (bench.out / "summary.txt").read_text()
 
 
+@pytest.mark.parametrize("command", ["pgbench", "wrapper pgbench"])
+def test_a_load_whose_sessions_time_out_moves_to_restarted_slices(bench, command):
+    """Only the steady run, which is known by its -T, has a statement_timeout."""
+    script = f"""pgbench() {{
+            if [[ $* == *"-T 2000000"* ]]; then PGOPTIONS+=" -c statement_timeout=1"; fi
+            command pgbench "$@"
+        }}
+        wrapper() {{ "$@"; }}
+        measure {command} -n -f "$HERE/load.sql"
+    """
+    [result] = bench.results(bench.scenario(script, load="SELECT pg_sleep(0.005);"))
+    assert result["conditions"]["method"] == "restarted"
+    assert result["conditions"]["reason"] == "the server timed its sessions out during a pause"
+
+
 def test_pauses_are_in_neither_the_time_nor_the_count_of_a_turn(bench):
     """Each transaction spins for 5 ms by the clock. Only one that a pause has cut in two can take less of a turn."""
     burn = """DO $$DECLARE until timestamptz := clock_timestamp() + '5 ms';

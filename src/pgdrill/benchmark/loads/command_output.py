@@ -22,7 +22,11 @@ _PING_PONG = '{"round_trips_ns"'
 
 
 class NothingDone(PgdrillError):
-    """pgbench's time ran out before any transaction did."""
+    """pgbench's time limit ran out before any transaction had ended."""
+
+
+class SessionTimedOut(PgdrillError):
+    """pgbench aborted because of one of the server's timeouts, such as statement_timeout."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,17 @@ class CommandResult:
 
 
 def read_result(name: str, status: int, output: str) -> CommandResult:
-    """The command's result. One that failed or aborted never becomes a number, whatever else it printed."""
+    """Parse a command's output. Raise if the command failed or aborted, whatever else it printed."""
     output = _IGNORED_ERROR.sub("", output)
-    if aborted := _ABORT.search(output) or (status and _ERROR.search(output)):
-        first_words = "\n".join(output[aborted.start() :].splitlines()[:6])
-        raise PgdrillError(f"{name} {'aborted' if 'aborted' in aborted[0] else 'failed'}:\n{tail(first_words)}")
+    failure = _ABORT.search(output)
+    if status and not failure:
+        failure = _ERROR.search(output)
+    if failure:
+        excerpt = tail("\n".join(output[failure.start() :].splitlines()[:6]))
+        if "aborted" not in failure[0]:
+            raise PgdrillError(f"{name} failed:\n{excerpt}")
+        error_type = SessionTimedOut if "timeout" in excerpt else PgdrillError
+        raise error_type(f"{name} aborted:\n{excerpt}")
     if status:
         raise PgdrillError(f"{name} failed with status {status}" + (f":\n{tail(output)}" if output.strip() else ""))
     if (start := output.find(_PING_PONG)) >= 0:

@@ -13,7 +13,7 @@ import psycopg
 
 from pgdrill.benchmark.loads.client.listeners import Listeners, start_listeners
 from pgdrill.benchmark.loads.client.own_clients import own_clients
-from pgdrill.benchmark.loads.command_output import CommandResult, NothingDone, read_result
+from pgdrill.benchmark.loads.command_output import CommandResult, NothingDone, SessionTimedOut, read_result
 from pgdrill.benchmark.loads.script import Workload, drain_seconds
 from pgdrill.benchmark.loads.shell import Shell, start_shell
 from pgdrill.benchmark.loads.transaction_log import with_fresh_clock
@@ -36,7 +36,11 @@ class RestartWithNewSettings(Exception):
 
 
 class ConnectionLimit(PgdrillError):
-    pass
+    """The scenario needs more connections than a max_connections that the user or the script has set."""
+
+
+class LoadTimedOut(BuildMisbehaved):
+    """A build's server timed out a session of the measured command."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,8 @@ class Side:
             return read_result(name, int(request[1]), self.shell.command_output())
         except NothingDone:
             raise
+        except SessionTimedOut as error:
+            raise LoadTimedOut(self.cluster.name, str(error)) from error
         except PgdrillError as error:
             raise BuildMisbehaved(self.cluster.name, str(error)) from error
 

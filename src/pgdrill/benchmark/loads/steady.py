@@ -23,7 +23,7 @@ from pgdrill.benchmark.loads.latency import Elapsed, Times
 from pgdrill.benchmark.loads.pace import Pace
 from pgdrill.benchmark.loads.pause_check import PausedLoad, pause_distortion
 from pgdrill.benchmark.loads.placement import Pin, allowed_cpus, place
-from pgdrill.benchmark.loads.side import Side
+from pgdrill.benchmark.loads.side import LoadTimedOut, Side
 from pgdrill.benchmark.loads.transaction_log import count_between
 from pgdrill.benchmark.loads.turns import UNWATCHED, During, Turn
 from pgdrill.capture.recorder import Receipt
@@ -148,8 +148,7 @@ class SteadyTurns:
         os.kill(self._pgbench, signal.SIGALRM)
         self._running.append(Turn(self._now(), float("inf")))
         self._all.resume()
-        with self._minding_timeouts():
-            logged = self._run.finish(self.least_seconds()).transactions
+        logged = self._await_pgbench(self.least_seconds()).transactions
         self._log = self.side.shell.take_log()
         if len(self._log) != logged:
             raise PgdrillError(f"pgbench logged {len(self._log):,} of its {logged:,} transactions; is the disk full?")
@@ -288,18 +287,14 @@ class SteadyTurns:
         if self.side.shell.has_output():
             if hasattr(self, "_all"):
                 self._all.resume()  # a server that is dying says why only when it runs
-            with self._minding_timeouts():
-                self._run.finish(0)
+            self._await_pgbench(0)
             raise PgdrillError("pgbench ended before pgdrill told it to")
 
-    @contextlib.contextmanager
-    def _minding_timeouts(self) -> Iterator[None]:
+    def _await_pgbench(self, seconds: float) -> Load:
         try:
-            yield
-        except PgdrillError as error:
-            if "timeout" in str(error) and "pgbench aborted" in str(error):
-                raise LoadCannotPause("the server timed its sessions out during a pause") from error
-            raise
+            return self._run.finish(seconds)
+        except LoadTimedOut as error:
+            raise LoadCannotPause("the server timed its sessions out during a pause") from error
 
     def _count_faults(self) -> int:
         return sum(map(page_faults, self._backends))
