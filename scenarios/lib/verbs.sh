@@ -24,8 +24,8 @@ listeners() {
         --options="${PGOPTIONS-}" "$@"
 }
 
-# measure [--at NAME=VALUE]... [--of POINTS] [--untraced] COMMAND...: run COMMAND each time that pgdrill says so,
-# with -t or -T added, and for pgbench more. The first of pgdrill's words is options for the server, and the rest the command.
+# measure [--at NAME=VALUE]... [--of POINTS] [--untraced] COMMAND...: run COMMAND each time that pgdrill replies "run".
+# The .words file then holds more PGOPTIONS, and after them the command, with -t or -T and pgbench's logging added.
 measure() {
     local _pgdrill_status _pgdrill_words
     _pgdrill_ask measure "$@"

@@ -17,7 +17,7 @@ from support.programs import eventually, pgdrill, system_prefix
 @dataclass
 class Workbench:
     folder: Path
-    """For scripts and runs."""
+    """The folder for scripts and runs."""
     scratch: Path
     """The run's TMPDIR."""
 
@@ -39,12 +39,14 @@ class Workbench:
         """Other tests run at the same time, so the host is always busy."""
         words = [word for name in builds for word in ("--build", f"{name}={system_prefix()}")]
         words += ["--passes", passes, "--time", str(time), "--out", str(self.out)]
-        return ["collect", *words, *(["--allow-busy"] if allow_busy else []), *map(str, args)]
+        if allow_busy:
+            words.append("--allow-busy")
+        return ["collect", *words, *map(str, args)]
 
     def collect(self, *args, status=0, check_pauses=False, **options):
         """The run is shown only this test's processes, so that it does not warn of the runs of other tests.
 
-        Those also make its transactions stall, so it would move to long turns by chance if it checked its pauses.
+        Other tests also make transactions stall, so a run that checked its pauses would move to long turns by chance.
         """
         with contextlib.ExitStack() as stack:
             stack.enter_context(mock.patch("psutil.process_iter", lambda: psutil.Process().children(recursive=True)))
@@ -60,18 +62,18 @@ class Workbench:
         return json.loads(manifest.read_text())["measurements"] if manifest.exists() else []
 
     def transactions_by_block(self):
-        """By pgbench's own summaries."""
+        """Return each block's transactions, as pgbench's own summaries count them."""
         summaries = [path.read_text() for path in self.out.glob("raw/*.block-*.txt")]
         return [sum(map(int, re.findall(r"actually processed: (\d+)", text))) for text in summaries]
 
     def processes(self):
-        """Whatever the run started: children inherit its TMPDIR, and a server's working folder is in it."""
-        found = []
+        """Return all that the run started: children inherit its TMPDIR, and a server's working folder is in there."""
+        started = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 if process.environ().get("TMPDIR") == str(self.scratch) or process.cwd().startswith(str(self.scratch)):
-                    found.append(process)
-        return found
+                    started.append(process)
+        return started
 
     def assert_nothing_is_left(self):
         eventually(lambda: not self.processes() and not any(self.scratch.iterdir()), timeout=60)
@@ -89,5 +91,5 @@ def ids(notices):
 
 
 def order_of_turns(out, block):
-    """The name of the build that had each timed turn of a block."""
+    """Return the name of the build that had each timed turn of a block."""
     return (out / "raw" / f"{block}.txt").read_text().rpartition("Order of turns:")[2].split()

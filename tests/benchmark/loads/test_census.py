@@ -14,7 +14,8 @@ def test_only_committed_notifications_are_read(transactions):
     lines, committed = [login.format(pid) for pid in (1, 2, 3)], {}
     for number, (pid, channels, commits) in enumerate(transactions):
         lines += [f"{pid} {pid}/{number} DEBUG:  Async_Notify({channel})" for channel in channels]
-        lines += [f"{pid} {pid}/{number} DEBUG:  PreCommit_Notify"] * commits
+        if commits:
+            lines.append(f"{pid} {pid}/{number} DEBUG:  PreCommit_Notify")
         lines += [f"{pid} {pid}/0 DEBUG:  AtCommit_Notify"]
         if commits and channels:
             committed.setdefault(pid, []).append(tuple((f"d {pid}", name) for name in channels))
@@ -68,11 +69,11 @@ def test_only_plain_notifies_are_taken_on_trust(script, shape):
 
 def test_a_commit_that_fails_after_its_notifications_were_queued_sent_none():
     lines = [
-        *("7 3/1 DEBUG:  Async_Notify(a)", "7 3/1 DEBUG:  PreCommit_Notify", "7 3/2 ERROR:  division by zero"),
-        *(
-            "7 3/3 DEBUG:  Async_Notify(b)",
-            "7 3/3 DEBUG:  PreCommit_Notify",
-            "7 3/3 ERROR:  could not serialize access",
-        ),
+        "7 3/1 DEBUG:  Async_Notify(a)",
+        "7 3/1 DEBUG:  PreCommit_Notify",
+        "7 3/2 ERROR:  division by zero",
+        "7 3/3 DEBUG:  Async_Notify(b)",
+        "7 3/3 DEBUG:  PreCommit_Notify",
+        "7 3/3 ERROR:  could not serialize access",
     ]
     assert read_commits("\n".join(lines)) == [[(("postgres", "a"),)]]

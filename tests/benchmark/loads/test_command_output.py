@@ -13,20 +13,17 @@ SAMPLES = FIXTURES / "pgbench"
 
 @pytest.mark.parametrize("name", ["pgbench_v13", "pgbench_v18_scripts"])
 def test_summaries_of_every_version(name):
-    right = json.loads((SAMPLES / f"{name}.json").read_text())
-    outcome = read_result("pgbench", 0, (SAMPLES / f"{name}.txt").read_text())
-    assert outcome.tps == pytest.approx(right["tps"])
-    assert (outcome.transactions, outcome.failed, outcome.latency_ms) == (
-        right["transactions"],
-        right["failed"],
-        right["latency_ms"],
-    )
+    expected = json.loads((SAMPLES / f"{name}.json").read_text())
+    result = read_result("pgbench", 0, (SAMPLES / f"{name}.txt").read_text())
+    assert result.tps == pytest.approx(expected["tps"])
+    for key in ("transactions", "failed", "latency_ms"):
+        assert getattr(result, key) == expected[key]
 
 
 def test_time_to_connect_is_kept_apart():
-    outcome = read_result("pgbench", 0, (SAMPLES / "real_v18.txt").read_text())
-    assert (outcome.clients, outcome.connect_seconds) == (100, pytest.approx(0.172403))
-    assert outcome.seconds == pytest.approx(25326 / 8754.400792)
+    result = read_result("pgbench", 0, (SAMPLES / "real_v18.txt").read_text())
+    assert (result.clients, result.connect_seconds) == (100, pytest.approx(0.172403))
+    assert result.seconds == pytest.approx(25326 / 8754.400792)
 
 
 @pytest.mark.parametrize("status", [0, 2])
@@ -65,17 +62,17 @@ def test_two_summaries_are_refused():
 
 
 def test_the_cold_first_round_trip_counts_in_the_rate_but_not_the_spread():
-    outcome = read_result("pingpong", 0, '{"round_trips_ns": [800000,100000,100000]}\n')
-    assert outcome.tps == pytest.approx(3000)
-    assert outcome.round_trips.buckets == [(100, 101, 2)]
+    result = read_result("pingpong", 0, '{"round_trips_ns": [800000,100000,100000]}\n')
+    assert result.tps == pytest.approx(3000)
+    assert result.round_trips.buckets == [(100, 101, 2)]
 
 
 @given(st.data())
 def test_output_cut_anywhere_gives_the_right_number_or_none(data):
     text = (SAMPLES / "pgbench_v18_scripts.txt").read_text()
     try:
-        outcome = read_result("pgbench", 0, text[: data.draw(st.integers(0, len(text)))])
+        result = read_result("pgbench", 0, text[: data.draw(st.integers(0, len(text)))])
     except PgdrillError as error:
         assert "summary" in str(error)
     else:
-        assert (outcome.tps, outcome.transactions) == (pytest.approx(4990), 49900)
+        assert (result.tps, result.transactions) == (pytest.approx(4990), 49900)

@@ -4,13 +4,13 @@ import pytest
 from support.collect import ids
 from support.programs import pgdrill
 
-from pgdrill.benchmark.loads.accounts import settle
+from pgdrill.benchmark.loads.delivery import check_delivery
 
 pytestmark = pytest.mark.server
 
 LOAD = 'measure pgbench -n -f "$HERE/load.sql"'
 SEQUENCE = "psql -qc 'CREATE SEQUENCE s'\n"
-ACCUSATIONS = {"lost-notifications", "duplicated-notifications", "listener-stalled"}
+FAULT_WARNINGS = {"lost-notifications", "duplicated-notifications", "listener-stalled"}
 
 
 @pytest.mark.parametrize(
@@ -30,12 +30,12 @@ ACCUSATIONS = {"lost-notifications", "duplicated-notifications", "listener-stall
 def test_a_case_that_the_census_misses_is_counted_and_is_no_fault(bench, sql, usually, rarely):
     """One transaction in 400 is the rare one. Each block may hold one more or fewer of those than its share."""
     [result] = bench.results(bench.scenario(f"{SEQUENCE}listeners 2\n{LOAD}", load=sql), time=1)
-    each, found = usually + (rarely - usually) / 400, result["notifications_per_transaction"]
-    assert found != usually
-    assert found == pytest.approx(each, abs=abs(rarely - usually) / min(bench.transactions_by_block()))
+    mean, measured = usually + (rarely - usually) / 400, result["notifications_per_transaction"]
+    assert measured != usually
+    assert measured == pytest.approx(mean, abs=abs(rarely - usually) / min(bench.transactions_by_block()))
     assert [result["delivery"][key] for key in ("expected", "lost", "duplicated")] == [None] * 3
     assert "estimated-notifications" in ids(result["warnings"])
-    assert not {*ACCUSATIONS, "nothing-received"} & set(ids(result["warnings"]))
+    assert not {*FAULT_WARNINGS, "nothing-received"} & set(ids(result["warnings"]))
 
 
 def test_a_rare_burst_that_nobody_hears_is_an_estimate(bench):
@@ -44,11 +44,11 @@ def test_a_rare_burst_that_nobody_hears_is_an_estimate(bench):
     assert "estimated-notifications" in ids(result["warnings"])
 
 
-def test_another_database_is_owed_nothing(bench):
+def test_listeners_in_another_database_expect_nothing(bench):
     script = f"psql -qc 'CREATE DATABASE other'\nlisteners 20\n{LOAD} other"
     [result] = bench.results(bench.scenario(script, load="NOTIFY channel_1;"))
     assert [result["delivery"][key] for key in ("expected", "received", "lost")] == [0, 0, 0]
-    [warning] = [one for one in result["warnings"] if one["id"] in {*ACCUSATIONS, "nothing-received"}]
+    [warning] = [notice for notice in result["warnings"] if notice["id"] in {*FAULT_WARNINGS, "nothing-received"}]
     assert "in the database other" in warning["text"]
 
 
@@ -79,7 +79,7 @@ def test_a_script_that_prints_is_not_hung(bench):
     assert bench.results(bench.scenario(script, load="SELECT 1;"), "--timeout", "5")[0]["tps"]["mean"] > 0
 
 
-def test_a_load_that_does_not_notify_is_told_per_transaction(bench):
+def test_a_load_that_does_not_notify_is_reported_per_transaction(bench):
     bench.collect(bench.scenario("pgbench -i -q\nmeasure pgbench -n -S"), passes="timing,waits")
     text = pgdrill("summary", bench.out).stdout
     assert "the cost of one transaction" in text and "n/a" not in text and "notifier" not in text
@@ -113,17 +113,17 @@ def faulty(bench):
 
 @pytest.mark.compiles
 def test_a_loss_is_not_taken_for_the_folding_of_duplicates_or_for_a_stall(faulty, monkeypatch):
-    def settle_after_a_slow_exit(run, *arguments):
+    def check_after_a_slow_exit(run, *arguments):
         run.ended += 5
-        return settle(run, *arguments)
+        return check_delivery(run, *arguments)
 
-    monkeypatch.setattr("pgdrill.benchmark.loads.steady.settle", settle_after_a_slow_exit)
+    monkeypatch.setattr("pgdrill.benchmark.loads.steady.check_delivery", check_after_a_slow_exit)
     result = faulty(
         f"listeners 1 --channel lossy\n{LOAD}", "SELECT pg_notify('lossy', g::text) FROM generate_series(1, 4) g;"
     )
     assert result["notifications_per_transaction"] == 4
     assert result["delivery"]["lost"] == result["delivery"]["received"] > 0
-    assert ACCUSATIONS & set(ids(result["warnings"])) == {"lost-notifications"}
+    assert FAULT_WARNINGS & set(ids(result["warnings"])) == {"lost-notifications"}
 
 
 @pytest.mark.compiles
@@ -131,7 +131,7 @@ def test_a_listener_that_stops_is_named_though_the_census_saw_no_fault(faulty):
     script = f"listeners 1 --channel stalls --name stuck\nlisteners 1 --channel fine\n{LOAD}"
     result = faulty(script, "SELECT pg_notify(c, '') FROM unnest('{stalls,fine}'::text[]) c;")
     assert [group["lost"] > 0 for group in result["delivery"]["groups"]] == [True, False]
-    [warning] = [one for one in result["warnings"] if one["id"] == "listener-stalled"]
+    [warning] = [notice for notice in result["warnings"] if notice["id"] == "listener-stalled"]
     assert "of the group stuck" in warning["text"]
 
 
@@ -150,4 +150,4 @@ def test_commits_that_fail_to_serialize_are_no_loss(bench):
         COMMIT;"""
     script = f"psql -qc 'CREATE TABLE t AS SELECT id, 1 AS n FROM generate_series(0, 3) id'\nlisteners 1\n{LOAD} -c 4"
     [result] = bench.results(bench.scenario(script, load=sql))
-    assert "failed-transactions" in ids(result["warnings"]) and not ACCUSATIONS & set(ids(result["warnings"]))
+    assert "failed-transactions" in ids(result["warnings"]) and not FAULT_WARNINGS & set(ids(result["warnings"]))

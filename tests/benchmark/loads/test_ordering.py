@@ -7,7 +7,7 @@ COMMITTED = {xid: 1000 * xid for xid in range(1, 6)}
 
 
 def check(*listeners):
-    receipts = [(who, xid, COMMITTED[xid] + 50) for who, xids in enumerate(listeners) for xid in xids]
+    receipts = [(listener, xid, COMMITTED[xid] + 50) for listener, xids in enumerate(listeners) for xid in xids]
     result = check_order(receipts, COMMITTED, 5 * len(listeners))
     return result.out_of_order, result.lost, result.duplicated
 

@@ -17,10 +17,10 @@ def paused_load(clients, work, wait, seed):
 
     The load pauses for none, one or two turns between its own, as it does beside one other build.
     """
-    chance = np.random.default_rng(seed)
-    leads = LEAD * chance.uniform(0.5, 1.5, TURNS)
+    rng = np.random.default_rng(seed)
+    leads = LEAD * rng.uniform(0.5, 1.5, TURNS)
     running = np.append(0, np.cumsum(leads + TURN))
-    paused = np.cumsum((LEAD + TURN) * chance.choice([0.01, 1, 1, 2], TURNS))
+    paused = np.cumsum((LEAD + TURN) * rng.choice([0.01, 1, 1, 2], TURNS))
     running_edges = np.column_stack([running[:-1], running[1:]]).ravel()
     clock_edges = running_edges + paused.repeat(2)
 
@@ -29,8 +29,8 @@ def paused_load(clients, work, wait, seed):
 
     starts, ends, due, worked = [], [], [0.0] * clients, []
     while (start := heapq.heappop(due)) < running[-1]:
-        worked.append(work(chance))
-        end = after_waiting(start + worked[-1], wait(chance)) + 1e-5
+        worked.append(work(rng))
+        end = after_waiting(start + worked[-1], wait(rng)) + 1e-5
         starts.append(start)
         ends.append(end)
         heapq.heappush(due, end)
@@ -39,11 +39,11 @@ def paused_load(clients, work, wait, seed):
 
 
 def about(seconds):
-    return lambda chance: seconds * chance.uniform(0.9, 1.1)
+    return lambda rng: seconds * rng.uniform(0.9, 1.1)
 
 
 def rarely(share, seconds):
-    return lambda chance: seconds if chance.random() < share else 0
+    return lambda rng: seconds if rng.random() < share else 0
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -51,7 +51,7 @@ def rarely(share, seconds):
     ("clients", "work", "wait", "matters"),
     [
         (1, about(0.0002), about(0), False),
-        (100, lambda chance: chance.gamma(4, 0.003), about(0), False),
+        (100, lambda rng: rng.gamma(4, 0.003), about(0), False),
         (1, about(0.0002), about(0.0003), False),
         (1, about(0.0002), about(0.022), True),
         (1, about(0.0002), about(0.036), True),
@@ -66,11 +66,11 @@ def test_only_long_waits_by_the_clock_matter(clients, work, wait, matters, seed)
 
 
 def test_bursts_in_a_few_turns_are_not_taken_for_a_pattern():
-    """A crowd has only three turns in a block, and its transactions end in bursts, at no fixed point of a turn."""
-    chance, turns = np.random.default_rng(0), np.array([(0, 0.5), (0.5, 1), (1, 1.5)])
+    """Many clients get only three turns in a block, and their transactions end in bursts at random points."""
+    rng, turns = np.random.default_rng(0), np.array([(0, 0.5), (0.5, 1), (1, 1.5)])
     alarms = 0
     for _ in range(200):
-        ends = chance.uniform(0, 1.5, 12).repeat(100)
+        ends = rng.uniform(0, 1.5, 12).repeat(100)
         alarms += bool(pause_distortion(PausedLoad(ends - 0.1, ends, turns, clients=100, cores=1.8), steal=0))
     assert alarms <= 4
 

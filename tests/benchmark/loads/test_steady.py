@@ -17,7 +17,7 @@ from pgdrill.system.cores import allowed_cores
 pytestmark = pytest.mark.server
 
 NOTIFY = '-n -f "$SQL/notify_channel_1.sql"'
-WHERE = """listeners 2
+RECORD_CPUS = """listeners 2
 pgbench() {
     command pgbench -n -f "$SQL/notify_channel_1.sql" "$@"
     for pid in $(psql -Atc "SELECT pid FROM pg_stat_activity WHERE application_name = 'pgdrill-listener'") $$; do
@@ -90,7 +90,7 @@ def test_backends_are_old_before_they_are_timed(bench):
 def test_processes_run_where_the_report_says(bench, pin, recorded):
     if len(allowed_cores()) < 2:
         pytest.skip("needs two cores")
-    [result] = bench.results(bench.scenario(WHERE), "--pin", pin)
+    [result] = bench.results(bench.scenario(RECORD_CPUS), "--pin", pin)
     first, second, script = (bench.folder / "cpus").read_text().split()
     assert result["conditions"]["pin"] == recorded
     assert (first != second, first != script) == {"auto": (True, True), "apart": (False, True)}.get(pin, (False, False))
@@ -107,9 +107,9 @@ def test_what_was_paused_ends_with_pgdrill(bench, root, stop):
         with contextlib.suppress(psutil.Error):
             return sum("2000000" in process.cmdline() for process in bench.processes()) == 2
 
-    made = [bench.scratch / "run", bench.scratch / "cache"]
-    argv = [*PGDRILL, *bench.arguments("1x1", builds="ab", time=600), "--out", made[0]]
-    env = {**bench.env, "PGDRILL_CACHE": str(made[1]), "PYTHONDONTWRITEBYTECODE": "1"}
+    folders = [bench.scratch / "run", bench.scratch / "cache"]
+    argv = [*PGDRILL, *bench.arguments("1x1", builds="ab", time=600), "--out", folders[0]]
+    env = {**bench.env, "PGDRILL_CACHE": str(folders[1]), "PYTHONDONTWRITEBYTECODE": "1"}
     with subprocess.Popen(argv if root else [*WITHOUT_ROOT, *argv], env=env, stderr=subprocess.DEVNULL) as run:
         try:
             eventually(taking_turns)
@@ -118,4 +118,4 @@ def test_what_was_paused_ends_with_pgdrill(bench, root, stop):
         finally:
             run.kill()
     eventually(lambda: not bench.processes())
-    subprocess.run(["rm", "-r", *made], check=True)
+    subprocess.run(["rm", "-r", *folders], check=True)

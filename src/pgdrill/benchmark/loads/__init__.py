@@ -1,1 +1,1 @@
-"""Something for a server to do: a scenario's script and verbs, pgbench, and the C client."""
+"""Put load on a server: a scenario's script and verbs, pgbench, and the C client."""

@@ -10,8 +10,8 @@ from pgdrill.runs.histogram import histogram
 from pgdrill.runs.schema import Histogram
 from pgdrill.system.process import tail
 
-# Before PostgreSQL 14 there are two tps lines, and the second leaves out the time to connect. With -C that time
-# is the point, and the only line says "including reconnection times".
+# Before PostgreSQL 14 there are two tps lines, and the second leaves out the time to connect. With -C, connecting is
+# what is being measured, and the only line says "including reconnection times".
 _TPS = re.compile(r"^tps = (\d+\.\d+) \((?:without initial|excluding conn|including reconn)", re.M)
 _ABORT = re.compile(r"^.*(?:client \d+ (?:script \d+ )?aborted|Run was aborted).*", re.M)
 _ERROR = re.compile(r"^.*pgbench: (?:error|fatal):.*", re.M)
@@ -39,10 +39,8 @@ class CommandResult:
     throttled: bool = False
     latency_ms: float | None = None
     round_trips: Histogram | None = None
-    received: int = 0
-    """Notifications that the command waited for itself."""
-    summary: str = ""
-    """Its own words, less anything that could quote a query."""
+    received: int = 0  # Notifications that the command waited for itself.
+    summary: str = ""  # The command's output, without anything that could quote a query.
 
     @property
     def tps(self) -> float:
@@ -52,9 +50,7 @@ class CommandResult:
 def read_result(name: str, status: int, output: str) -> CommandResult:
     """Parse a command's output. Raise if the command failed or aborted, whatever else it printed."""
     output = _IGNORED_ERROR.sub("", output)
-    failure = _ABORT.search(output)
-    if status and not failure:
-        failure = _ERROR.search(output)
+    failure = _ABORT.search(output) or (_ERROR.search(output) if status else None)
     if failure:
         excerpt = tail("\n".join(output[failure.start() :].splitlines()[:6]))
         if "aborted" not in failure[0]:
@@ -64,7 +60,7 @@ def read_result(name: str, status: int, output: str) -> CommandResult:
     if status:
         raise PgdrillError(f"{name} failed with status {status}" + (f":\n{tail(output)}" if output.strip() else ""))
     if (start := output.find(_PING_PONG)) >= 0:
-        return _ping_pong(json.JSONDecoder().raw_decode(output, start)[0]["round_trips_ns"])
+        return _ping_pong_result(json.JSONDecoder().raw_decode(output, start)[0]["round_trips_ns"])
 
     tps = _TPS.findall(output)
     transactions = _number(output, "number of transactions actually processed: ")
@@ -84,9 +80,9 @@ def read_result(name: str, status: int, output: str) -> CommandResult:
     )
 
 
-def _ping_pong(nanoseconds: list[int]) -> CommandResult:
+def _ping_pong_result(nanoseconds: list[int]) -> CommandResult:
     trips, seconds = len(nanoseconds), math.fsum(nanoseconds) / 1e9
-    warm = nanoseconds[1:] or nanoseconds  # the first trip faults in two new backends, and would be every maximum
+    warm = nanoseconds[1:] or nanoseconds  # Page faults in two new backends would make the first trip the maximum.
     return CommandResult(
         transactions=trips,
         seconds=seconds,

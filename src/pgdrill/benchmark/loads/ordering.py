@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import psycopg
 
-from pgdrill.benchmark.loads.latency import Elapsed, by_the_clock, timed_histogram
+from pgdrill.benchmark.loads.latency import Elapsed, timed_histogram, wall_clock_elapsed
 from pgdrill.errors import PgdrillError
 from pgdrill.postgres.servers.target import Target
 from pgdrill.runs.schema import Ordering
 
-Receipt = tuple[int, int, int]
-"""Listener, transaction id, and microseconds of Unix time."""
+Receipt = tuple[int, int, int]  # Listener, transaction id, and microseconds of Unix time.
 
 _COMMIT_TIMES = """
     SELECT id, (extract(epoch FROM pg_xact_commit_timestamp((id %% 4294967296)::text::xid)) * 1000000)::bigint
@@ -34,7 +33,7 @@ def commit_times(target: Target, receipts: Sequence[Receipt]) -> dict[int, int]:
 
 
 def check_order(
-    receipts: Sequence[Receipt], committed: Mapping[int, int], expected: int | None, elapsed: Elapsed = by_the_clock
+    receipts: Sequence[Receipt], commit_time: Mapping[int, int], due: int | None, elapsed: Elapsed = wall_clock_elapsed
 ) -> Ordering:
     """A receipt is out of order when its listener already had one from a transaction that committed later."""
     seen: set[tuple[int, int]] = set()
@@ -44,12 +43,13 @@ def check_order(
     for listener, xid, arrived in receipts:
         if (listener, xid) not in seen:
             seen.add((listener, xid))
-            out_of_order += committed[xid] < newest[listener]
-            newest[listener] = max(newest[listener], committed[xid])
-            spans.append((committed[xid], arrived))
+            if commit_time[xid] < newest[listener]:
+                out_of_order += 1
+            newest[listener] = max(newest[listener], commit_time[xid])
+            spans.append((commit_time[xid], arrived))
     return Ordering(
         receipts=len(receipts),
-        lost=None if expected is None else max(0, expected - len(seen)),
+        lost=None if due is None else max(0, due - len(seen)),
         duplicated=len(receipts) - len(seen),
         out_of_order=out_of_order,
         latency=timed_histogram(elapsed(*np.array(spans, float).reshape(-1, 2).T)),

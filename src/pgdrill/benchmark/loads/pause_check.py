@@ -12,44 +12,41 @@ from scipy.special import stdtrit
 from pgdrill.benchmark.loads.latency import Times
 
 # Loads that wait only for each other and for a CPU stay below these shares, as `benchmarks/pauses.py` checks.
-_STALLED_SHARE = 0.03
-_UNEVEN_SHARE = 0.05
+_MAX_STALLED_SHARE = 0.03
+_MAX_UNEVEN_SHARE = 0.05
 
-_FEW_CORES = 0.5
-_LONG_SHARE = 0.1  # of a turn
+_MOSTLY_IDLE_CORES = 0.5
+_LONG_TRANSACTION_SHARE = 0.1  # of a turn
 _STALL_FACTOR = 3  # A transaction has stalled for the time that it took beyond this many times the median.
-_PARTS_OF_A_TURN = 10
-_CONFIDENCE = 0.999  # of Student's test, since a crowd of clients may have only two turns in a block
+_PARTS_PER_TURN = 10
+_CONFIDENCE = 0.999  # Student's test is strict, since a load of many clients may have only two turns in a block.
 
 
 @dataclass(frozen=True)
 class PausedLoad:
-    """All times are in seconds, on a clock that stands still during pauses."""
+    """The starts and ends of a load's transactions and turns, in seconds on a clock that stops during pauses."""
 
     starts: Times
     ends: Times
-    """When each transaction began and ended."""
-    turns: Times
-    """A row for each measured turn, with its start and its end."""
+    turns: Times  # A row for each measured turn, with its start and its end.
     clients: int
-    cores: float
-    """How many the server and its clients kept busy during the turns."""
+    cores: float  # The number of cores that the server and its clients kept busy during the turns.
 
 
 def pause_distortion(load: PausedLoad, steal: float) -> str:
-    """Returns the evidence that waits span the pauses, or an empty string if there is none.
+    """Return the evidence that waits span the pauses, or an empty string if there is none.
 
     `steal` is the share of the time for which the hypervisor held the load up, which looks like a stall.
     """
-    if _stalled_share(load) > _STALLED_SHARE + steal:
+    if _stalled_share(load) > _MAX_STALLED_SHARE + steal:
         return "some transactions stall, and a stall may go on during a pause"
-    if _mostly_waits(load) or _uneven_share(load) > _UNEVEN_SHARE:
+    if _mostly_waits(load) or _uneven_share(load) > _MAX_UNEVEN_SHARE:
         return "its transactions wait for something that goes on during a pause"
     return ""
 
 
 def _stalled_share(load: PausedLoad) -> float:
-    """The share of the clients' time that rare waits took. A wait counts by its chance of meeting a pause."""
+    """Return the share of the clients' time that rare waits took, each weighted by its chance of meeting a pause."""
     first, last = load.turns[0, 0], load.turns[-1, 1]
     durations = (load.ends - load.starts)[(load.ends > first) & (load.starts < last)]
     if not len(durations):
@@ -60,16 +57,17 @@ def _stalled_share(load: PausedLoad) -> float:
 
 
 def _mostly_waits(load: PausedLoad) -> bool:
-    """Whether its usual transaction is long beside a turn, although hardly anything runs."""
-    return load.cores < _FEW_CORES and np.median(load.ends - load.starts) > _LONG_SHARE * np.diff(load.turns).mean()
+    """Tell whether the median transaction is long compared with a turn, although hardly anything runs."""
+    long_seconds = _LONG_TRANSACTION_SHARE * np.diff(load.turns).mean()
+    return load.cores < _MOSTLY_IDLE_CORES and np.median(load.ends - load.starts) > long_seconds
 
 
 def _uneven_share(load: PausedLoad) -> float:
-    """Waits that run out in a pause all begin again together, so transactions then end at the same points in each turn.
+    """Return the share of a turn's transactions by which the count runs ahead or behind, if that is beyond chance.
 
-    Returns the share of a turn's transactions by which the count runs ahead or behind, if that is beyond chance.
+    Waits that run out in a pause all begin again together, so transactions then end at the same points in each turn.
     """
-    edges = np.linspace(load.turns[:, 0], load.turns[:, 1], _PARTS_OF_A_TURN + 1, axis=1)
+    edges = np.linspace(load.turns[:, 0], load.turns[:, 1], _PARTS_PER_TURN + 1, axis=1)
     counts = np.diff(np.searchsorted(np.sort(load.ends), edges))
     if len(counts) < 2 or not counts.any():
         return 0

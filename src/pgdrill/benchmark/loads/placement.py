@@ -23,13 +23,14 @@ class Pin(StrEnum):
 
 
 def place(side: Side, pin: Pin, pgbench: int | None = None, backends: Sequence[int] = ()) -> Conditions:
-    """`pgbench` and its `backends` are those of a steady load. A process that starts later takes its parent's CPUs."""
+    """Pin a side's processes, with a steady load's `pgbench` and `backends`. Later ones inherit their parent's CPUs."""
     cpus = sorted(os.sched_getaffinity(0))
     if pin is Pin.APART:
         server, clients = split_cores()
-        _confine(side.cluster.target.pids(), server)
-        _confine([side.shell.pid, *side.shell.commands(), side.listeners.pid], clients)
-        return Conditions(pin="apart", placement=f"the server on {_named(server)}, its clients on {_named(clients)}")
+        _set_affinity(side.cluster.target.pids(), server)
+        _set_affinity([side.shell.pid, *side.shell.descendants(), side.listeners.pid], clients)
+        placement = f"the server on {_describe(server)}, its clients on {_describe(clients)}"
+        return Conditions(pin="apart", placement=placement)
     if pin is Pin.NONE or len(cpus) < 2 or pgbench is None or len(backends) != 1:
         return Conditions()
 
@@ -37,20 +38,18 @@ def place(side: Side, pin: Pin, pgbench: int | None = None, backends: Sequence[i
     server = [pid for pid in side.cluster.target.pids() if pid != side.cluster.target.postmaster]
     listeners = [listener.pid for listener in side.listeners.all]
     if len(listeners) < 2:
-        _confine([pgbench, *server, side.listeners.pid], cpus[-1:])
+        _set_affinity([pgbench, *server, side.listeners.pid], cpus[-1:])
         return Conditions(pin="fixed", placement=f"all on CPU {cpus[-1]}")
-    _confine([pgbench, *server], cpus[:1])
-    _confine([side.listeners.pid], cpus[1:2])
+    _set_affinity([pgbench, *server], cpus[:1])
+    _set_affinity([side.listeners.pid], cpus[1:2])
     for number, pid in enumerate(listeners, 1):
-        _confine([pid], [cpus[number % len(cpus)]])
-    return Conditions(
-        pin="fixed",
-        placement=f"listeners dealt out over {_named(cpus)}, their client on CPU {cpus[1]}, the rest on CPU {cpus[0]}",
-    )
+        _set_affinity([pid], [cpus[number % len(cpus)]])
+    others = f"their client on CPU {cpus[1]}, the rest on CPU {cpus[0]}"
+    return Conditions(pin="fixed", placement=f"listeners dealt out over {_describe(cpus)}, {others}")
 
 
 def split_cores() -> tuple[list[int], list[int]]:
-    """Returns the CPUs of the server and those of its clients. The threads of one core stay together."""
+    """Return the CPUs of the server and those of its clients. The threads of one core stay together."""
     cores = allowed_cores()
     half = (len(cores) + 1) // 2
     return sorted(chain(*cores[:half])), sorted(chain(*cores[half:]))
@@ -63,14 +62,14 @@ def allowed_cpus(pid: int) -> set[int]:
         return set()
 
 
-def _confine(pids: Iterable[int], cpus: Sequence[int]) -> None:
+def _set_affinity(pids: Iterable[int], cpus: Sequence[int]) -> None:
     for pid in pids:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208
                 os.sched_setaffinity(int(thread), cpus)
 
 
-def _named(cpus: Sequence[int]) -> str:
+def _describe(cpus: Sequence[int]) -> str:
     if len(cpus) > 2 and cpus[-1] - cpus[0] == len(cpus) - 1:
         return f"CPUs {cpus[0]} to {cpus[-1]}"
-    return f"CPU{'s' * (len(cpus) > 1)} {', '.join(map(str, cpus))}"
+    return f"{'CPUs' if len(cpus) > 1 else 'CPU'} {', '.join(map(str, cpus))}"

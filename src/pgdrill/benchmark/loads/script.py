@@ -16,8 +16,7 @@ from pgdrill.system.text import printable
 
 DEFAULT_SCENARIOS = ("1x1", "100x1", "1x100", "100x100", "100x100-own")
 PARAM_NAME = "[a-z][a-z0-9_]*"
-MOST_SCRIPT_BYTES = 1_000_000
-"""A larger file is data, and not a script."""
+MOST_SCRIPT_BYTES = 1_000_000  # A larger file is data, and not a script.
 
 _DECLARATION = re.compile(rf"""^[^#\n]*\$\(\s*param\s+({PARAM_NAME})\s+(?:"([^"]*)"|'([^']*)'|([^\s)]+))""", re.M)
 _DESCRIPTION = re.compile(r"^#(?!!| *shellcheck) *(\S.*)", re.M)
@@ -28,13 +27,12 @@ _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s)")
 class Scenario:
     name: str
     path: Path
-    text: str
-    """The script, with Unix line ends and no byte order mark."""
+    text: str  # The script, with Unix line ends and no byte order mark.
 
     @property
     def info(self) -> ScenarioInfo:
-        found = _DESCRIPTION.search(self.text)
-        first_comment = " ".join(found[1].split()) if found else ""
+        comment = _DESCRIPTION.search(self.text)
+        first_comment = " ".join(comment[1].split()) if comment else ""
         return ScenarioInfo(
             name=self.name,
             description="" if credential_in_script(first_comment) else printable(first_comment),
@@ -93,14 +91,14 @@ def parse_params(texts: Sequence[str]) -> dict[str, list[str]]:
 
 
 def drain_seconds(text: str) -> float:
-    """How often a listener reads. 0 is at once."""
+    """Return the interval between a listener's reads. 0 means that it reads as soon as something arrives."""
     if text in ("eager", "0"):
         return 0
-    match = _DURATION.fullmatch(text)
-    seconds = float(match[1]) / (1000 if match[2] == "ms" else 1) if match else -1
-    if not (seconds == 0 or 0.001 <= seconds <= 60):
-        raise UsageError(f"drain={text}: expected eager, or a time from 1ms to 60s")
-    return seconds
+    if match := _DURATION.fullmatch(text):
+        seconds = float(match[1]) / (1000 if match[2] == "ms" else 1)
+        if seconds == 0 or 0.001 <= seconds <= 60:
+            return seconds
+    raise UsageError(f"drain={text}: expected eager, or a time from 1ms to 60s")
 
 
 def plan_workloads(names: Sequence[str], params: Mapping[str, list[str]]) -> list[Workload]:

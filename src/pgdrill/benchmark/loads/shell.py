@@ -18,32 +18,28 @@ from pgdrill.system.process import Argv, describe_exit, readable, spawn, tail
 from pgdrill.system.scratch import scratch_folder
 
 _POLL_SECONDS = 0.25
-_LOG = "transactions"
+_LOG_PREFIX = "transactions"
 
 
 class Shell:
     def __init__(
-        self, name: str, process: subprocess.Popen[bytes], channel: socket.socket, folder: Path, logs: Path
+        self, name: str, process: subprocess.Popen[bytes], connection: socket.socket, folder: Path, log_folder: Path
     ) -> None:
-        self._name = name
-        self._process = process
-        self.pid = process.pid
-        self._channel = channel
-        self._folder = folder
-        self._logs = logs
+        self._name, self._process, self.pid, self._socket = name, process, process.pid, connection
+        self._folder, self._log_folder = folder, log_folder
         self._pending = b""
-        channel.settimeout(_POLL_SECONDS)
+        connection.settimeout(_POLL_SECONDS)
 
     def reply(self, line: str) -> None:
-        with contextlib.suppress(ConnectionError):  # the next request tells how the script ended
-            self._channel.sendall(line.encode() + b"\n")
+        with contextlib.suppress(ConnectionError):  # The next `request` reports how the script ended.
+            self._socket.sendall(line.encode() + b"\n")
 
     def request(self, timeout: float, poll: Callable[[], None], doing: str) -> list[str] | None:
-        """The script's next request, or None when it has ended well. `poll` may raise while it is awaited."""
-        deadline, printed = time.monotonic() + timeout, self._printed()
-        while (words := self._take()) is None:
+        """Return the script's next request, or None if it has ended well. `poll` is called meanwhile, and may raise."""
+        deadline, output_size = time.monotonic() + timeout, self._output_size()
+        while (words := self._pop_request()) is None:
             with contextlib.suppress(TimeoutError, ConnectionError):
-                if data := self._channel.recv(65536):
+                if data := self._socket.recv(65536):
                     self._pending += data
                     continue
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -51,8 +47,8 @@ class Shell:
                     raise PgdrillError(f"scenario {self._name} {describe_exit(status)}{self.output_tail()}")
                 return None
             poll()
-            if printed != (printed := self._printed()):
-                deadline = time.monotonic() + timeout
+            if (size := self._output_size()) != output_size:  # A script that prints is not hung.
+                deadline, output_size = time.monotonic() + timeout, size
             if time.monotonic() > deadline:
                 raise PgdrillError(
                     f"scenario {self._name} hung {doing}: nothing for {timeout:.0f} s. "
@@ -60,37 +56,35 @@ class Shell:
                 )
         return words
 
-    def has_output(self) -> bool:
-        """Whether a request is waiting, or the script has ended."""
-        return bool(self._pending) or readable(self._channel.fileno(), 0)
+    def has_request(self) -> bool:
+        """Tell whether a request is waiting, or the script has ended."""
+        return bool(self._pending) or readable(self._socket.fileno(), 0)
 
     def run_command(self, argv: Sequence[str], options: str) -> None:
         """Have `measure` run a command. A reply is split at spaces, so the words go by way of a file."""
         (self._folder / "output.words").write_bytes(b"".join(os.fsencode(word) + b"\0" for word in [options, *argv]))
         self.reply("run")
 
-    def commands(self) -> list[int]:
-        """The processes that the script has running, each after its parent."""
+    def descendants(self) -> list[int]:
+        """Return the pids of the processes that the script has running, each after its parent."""
         return [child.pid for child in psutil.Process(self.pid).children(recursive=True)]
 
-    def folder_now(self) -> Path:
-        """The script's working directory."""
+    def cwd(self) -> Path:
         return Path(psutil.Process(self.pid).cwd())
 
-    def put(self, name: str, content: bytes) -> Path:
-        """A file for the script's commands to read."""
+    def write_file(self, name: str, content: bytes) -> Path:
         (self._folder / name).write_bytes(content)
         return self._folder / name
 
     def logging_arguments(self) -> list[str]:
-        """They have pgbench write what `take_log` reads."""
-        return ["--log", f"--log-prefix={self._logs / _LOG}"]
+        """Return the arguments that make pgbench write the log that `take_log` reads."""
+        return ["--log", f"--log-prefix={self._log_folder / _LOG_PREFIX}"]
 
     def take_log(self, throttled: bool = False) -> TransactionLog:
-        """pgbench writes a file for each thread. A patched one could leave a link or a pipe there instead."""
+        """Read and delete pgbench's log, a file for each thread. A patched pgbench could leave a link or pipe there."""
 
         def lines() -> Iterator[bytes]:
-            for path in list(self._logs.glob(f"{_LOG}.*")):
+            for path in list(self._log_folder.glob(f"{_LOG_PREFIX}.*")):
                 with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
                     path.unlink()
                     yield from file
@@ -102,18 +96,18 @@ class Shell:
         return f":\n{tail(text)}" if text.strip() else ""
 
     def command_output(self) -> str:
-        """What the measured command printed in its last run."""
+        """Return what the measured command printed in its last run."""
         return (self._folder / "output").read_text(errors="replace")
 
     def commands_cpu_seconds(self) -> float:
-        """CPU time of the script's commands that have ended."""
-        times = psutil.Process(self._process.pid).cpu_times()
+        """Return the CPU time of the script's commands that have ended."""
+        times = psutil.Process(self.pid).cpu_times()
         return times.children_user + times.children_system
 
-    def _printed(self) -> int:
+    def _output_size(self) -> int:
         return (self._folder / "script.log").stat().st_size
 
-    def _take(self) -> list[str] | None:
+    def _pop_request(self) -> list[str] | None:
         count, _, rest = self._pending.partition(b"\0")
         if not rest:
             return None
@@ -126,28 +120,29 @@ class Shell:
 
 @contextlib.contextmanager
 def start_shell(
-    scenario: Scenario, env: Mapping[str, str], cgroup: Path | None, logs: Path | None = None
+    scenario: Scenario, env: Mapping[str, str], cgroup: Path | None, log_folder: Path | None = None
 ) -> Iterator[Shell]:
-    """`logs` is the folder for pgbench's log, if pgbench cannot write in the script's own."""
+    """Start the script. `log_folder` takes pgbench's log, if pgbench cannot write in the script's scratch folder."""
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(scratch_folder())
         script = scenario.path
-        if (clean := scenario.text.encode(errors="surrogateescape")) != script.read_bytes():
+        normalized = scenario.text.encode(errors="surrogateescape")
+        if normalized != script.read_bytes():
             script = folder / script.name
-            script.write_bytes(clean)
-        ours, theirs = map(stack.enter_context, socket.socketpair())
+            script.write_bytes(normalized)
+        parent_end, child_end = map(stack.enter_context, socket.socketpair())
         variables = {
             **env,
             "SQL": str(SCENARIOS / "sql"),
             "HERE": str(scenario.path.parent),
             "PSQLRC": os.devnull,
-            "PGDRILL_SOCKET": str(theirs.fileno()),
+            "PGDRILL_SOCKET": str(child_end.fileno()),
             "PGDRILL_OUTPUT": str(folder / "output"),
         }
         log = stack.enter_context((folder / "script.log").open("ab"))
         argv: Argv = ["bash", "-c", 'source "$1"; source "$2"', scenario.path, SCENARIOS / "lib" / "verbs.sh", script]
         process = stack.enter_context(
-            spawn(argv, env=variables, cgroup=cgroup, stdout=log, stderr=log, pass_fds=[theirs.fileno()])
+            spawn(argv, env=variables, cgroup=cgroup, stdout=log, stderr=log, pass_fds=[child_end.fileno()])
         )
-        theirs.close()
-        yield Shell(scenario.name, process, ours, folder, logs or folder)
+        child_end.close()
+        yield Shell(scenario.name, process, parent_end, folder, log_folder or folder)

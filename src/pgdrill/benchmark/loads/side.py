@@ -48,14 +48,12 @@ class Testbed:
     """What every side of a run shares."""
 
     client: Path
-    tools: Path | None
-    """Where psql and the shared pgbench are, unless they are on PATH."""
+    tools: Path | None  # The folder of psql and the shared pgbench, unless they are on PATH.
     templates: Mapping[str, Path]
     settings: Mapping[str, str]
     timeout: float
     build_settings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    own_clients: bool = False
-    """Whether each build is loaded by its own pgbench and libpq."""
+    own_clients: bool = False  # Whether each build is loaded by its own pgbench and libpq.
 
     def settings_of(self, build: str) -> dict[str, str]:
         return {**self.settings, **self.build_settings.get(build, {})}
@@ -67,21 +65,19 @@ class ServerRequirements:
 
     connections: int = 250
     settings: dict[str, str] = field(default_factory=dict)
-    told_of_host: bool = False
+    warned_of_host: bool = False
 
 
 @dataclass
 class Side:
     bench: Testbed
     workload: Workload
-    needs: ServerRequirements
+    requirements: ServerRequirements
     cluster: Cluster
     listeners: Listeners
     shell: Shell
-    cgroup: Path | None
-    """Of the script and the listening client."""
-    call: MeasureCall | None = None
-    """The `measure` at which the script waits."""
+    cgroup: Path | None  # The cgroup of the script and the listening client.
+    call: MeasureCall | None = None  # The `measure` at which the script waits.
     _points: list[dict[str, str]] = field(default_factory=list)
 
     @property
@@ -94,10 +90,10 @@ class Side:
     def scripts(self) -> list[Path]:
         """The files that the measured pgbench runs."""
         assert self.call
-        return [self.shell.folder_now() / name for name in self.call.files]
+        return [self.shell.cwd() / name for name in self.call.files]
 
     def advance(self) -> bool:
-        """Let the script go on to its next `measure`. False when it has ended."""
+        """Let the script go on to its next `measure`. Return False if it ends instead."""
         if self.call:
             self.call = None
             self.shell.reply("done")
@@ -105,17 +101,16 @@ class Side:
             while request := self._request(0, "between verbs"):
                 verb, *words = request
                 if verb == "measure":
-                    self._measure(words)
+                    self._start_point(words)
                     return True
                 if verb == "listeners":
-                    self._listeners(words)
+                    self._add_listeners(words)
                 else:
-                    self._need(parse_settings(words, "setting"))
+                    self._require_settings(parse_settings(words, "setting"))
                 self.shell.reply("ok")
             if not self._points:
-                raise PgdrillError(
-                    f"scenario {self.workload.label} ended before any `measure`{self.shell.output_tail()}"
-                )
+                output = self.shell.output_tail()
+                raise PgdrillError(f"scenario {self.workload.label} ended before any `measure`{output}")
         return False
 
     def start_command(self, arguments: list[str], options: str) -> None:
@@ -124,7 +119,7 @@ class Side:
         self.shell.run_command([*self._command(), *arguments], options)
 
     def await_command(self, seconds: float) -> CommandResult:
-        """It should end in about `seconds`."""
+        """Wait for the measured command to end, which should take about `seconds`."""
         assert self.call
         name = Path(self.call.command[0]).name
         request = self._request(3 * seconds, f"in {name}")
@@ -140,7 +135,7 @@ class Side:
             raise BuildMisbehaved(self.cluster.name, str(error)) from error
 
     def listening_pids(self) -> list[int]:
-        """From the server's own list, so with any session that the script started. Empty if that cannot be read."""
+        """Return the server's own list of listeners, with any that the script started, or [] if it is unreadable."""
         target = self.cluster.target
         with contextlib.suppress(psycopg.Error), target.connect() as session:
             places = QueuePlaces.find(session, target.postmaster, target.major)
@@ -153,7 +148,7 @@ class Side:
 
     @contextlib.contextmanager
     def reporting_server_crash(self) -> Iterator[None]:
-        """When a server dies, its clients notice first. Name the cause, not the symptom."""
+        """If the server has died, report that in place of the error of a client, which notices first."""
         try:
             yield
         except (UsageError, ConnectionLimit):
@@ -166,69 +161,71 @@ class Side:
         return self.shell.request(self.bench.timeout + extra_seconds, self.raise_if_failed, doing)
 
     def _command(self) -> list[str]:
-        """As the script gave it, but that at a fixed rate pgbench runs copies of its files which it times rightly."""
+        """Return the measured command. At a fixed rate it names copies of its scripts, which pgbench times rightly."""
         assert self.call
-        words = self.call.command
+        words = list(self.call.command)
         for number, (name, path) in enumerate(zip(self.call.files, self.scripts, strict=True)):
             if self.call.throttled and path.is_file() and os.access(path, os.R_OK):
-                copy = self.shell.put(f"{number}-{path.name}", with_fresh_clock(path.read_bytes()))
-                named = re.compile(rf"(|-\w*f|--fi\w*=){re.escape(name)}(@\d+|)")
-                words = [f"{found[1]}{copy}{found[2]}" if (found := named.fullmatch(word)) else word for word in words]
+                copy = self.shell.write_file(f"{number}-{path.name}", with_fresh_clock(path.read_bytes()))
+                file_argument = re.compile(rf"(|-\w*f|--fi\w*=){re.escape(name)}(@\d+|)")
+                for index, word in enumerate(words):
+                    if match := file_argument.fullmatch(word):
+                        words[index] = f"{match[1]}{copy}{match[2]}"
         return words
 
-    def _listeners(self, words: list[str]) -> None:
+    def _add_listeners(self, words: list[str]) -> None:
         call = parse_listeners(words)
         commands.info("# listeners %s", loggable(words))
-        if call.host != "{PGHOST}:{PGPORT}".format_map(self.cluster.env) and not self.needs.told_of_host:
-            self.needs.told_of_host = True
+        if call.host != "{PGHOST}:{PGPORT}".format_map(self.cluster.env) and not self.requirements.warned_of_host:
+            self.requirements.warned_of_host = True
             warn("listeners connect to the scenario's own server, whatever PGHOST and PGPORT say")
         if call.check_order:
-            self._need({"track_commit_timestamp": "on"})
-        self._make_room(call.count + 1)
+            self._require_settings({"track_commit_timestamp": "on"})
+        self._require_connections(call.count + 1)
         drain = drain_seconds(call.drain or self.workload.params.get("drain", "eager"))
         for _ in range(call.count):
             self.listeners.add(call, drain)
 
-    def _measure(self, words: list[str]) -> None:
+    def _start_point(self, words: list[str]) -> None:
         call = parse_measure(words)
         if call.at in self._points:
             raise UsageError(
                 "measure: a scenario that measures more than once needs a different --at NAME=VALUE each time"
             )
-        self._make_room(call.clients)
+        self._require_connections(call.clients)
         self._points.append(call.at)
         self.call = call
 
-    def _need(self, settings: dict[str, str]) -> None:
+    def _require_settings(self, settings: dict[str, str]) -> None:
         for name, value in settings.items():
-            if self.needs.settings.get(name, value) != value:
+            if self.requirements.settings.get(name, value) != value:
                 raise UsageError(f"setting: a scenario can give {name} only one value. Sweep it with `param`")
-        self.needs.settings |= settings
-        chosen = self.bench.settings_of(self.cluster.name)
-        if any(self.cluster.settings.get(name) != chosen.get(name, value) for name, value in settings.items()):
+        self.requirements.settings |= settings
+        overrides = self.bench.settings_of(self.cluster.name)
+        if any(self.cluster.settings.get(name) != overrides.get(name, value) for name, value in settings.items()):
             raise RestartWithNewSettings
 
-    def _make_room(self, more: int) -> None:
-        needed = len(self.listeners.all) + more + _OWN_SESSIONS
+    def _require_connections(self, extra: int) -> None:
+        needed = len(self.listeners.all) + extra + _OWN_SESSIONS
         limit = int(self.cluster.settings["max_connections"])
         if needed <= limit:
             return
-        if "max_connections" in {**self.needs.settings, **self.bench.settings_of(self.cluster.name)}:
+        if "max_connections" in {**self.requirements.settings, **self.bench.settings_of(self.cluster.name)}:
             raise ConnectionLimit(f"{self.workload.label} needs {needed} connections, and max_connections is {limit}")
-        self.needs.connections = needed + _SPARE_SESSIONS
+        self.requirements.connections = needed + _SPARE_SESSIONS
         raise RestartWithNewSettings
 
     def _log_command(self, argv: list[str], options: str) -> None:
         if argv[0] == "pingpong":
             argv = [str(self.bench.client), *argv]
-        env = {**self.cluster.env, **({"PGOPTIONS": options} if options else {})}
+        env = {**self.cluster.env, "PGOPTIONS": options} if options else self.cluster.env
         commands.info("%s %s", " ".join(f"{key}={shlex.quote(value)}" for key, value in env.items()), loggable(argv))
 
 
 @contextlib.contextmanager
-def start_side(bench: Testbed, workload: Workload, needs: ServerRequirements, build: Build) -> Iterator[Side]:
-    settings = {**needs.settings, **bench.settings_of(build.info.name)}
-    connections = int(settings.get("max_connections", needs.connections))
+def start_side(bench: Testbed, workload: Workload, requirements: ServerRequirements, build: Build) -> Iterator[Side]:
+    settings = {**requirements.settings, **bench.settings_of(build.info.name)}
+    connections = int(settings.get("max_connections", requirements.connections))
     defaults = {name: values[0] for name, values in workload.scenario.defaults.items() if name in os.environ}
     with contextlib.ExitStack() as stack:
         cluster = stack.enter_context(start_cluster(build, settings, connections, bench.templates[build.info.name]))
@@ -238,7 +235,7 @@ def start_side(bench: Testbed, workload: Workload, needs: ServerRequirements, bu
         path = os.pathsep.join(str(folder) for folder in folders if folder)
         variables = {**defaults, **workload.params, "PATH": path, "PGDRILL_CLIENT": str(client), **cluster.env}
 
-        cgroup = stack.enter_context(cgroup_if_allowed())  # it also catches what leaves the script's process group
+        cgroup = stack.enter_context(cgroup_if_allowed())  # It also holds processes that leave the script's group.
         listeners = stack.enter_context(start_listeners(client, cluster.env, cgroup))
         shell = stack.enter_context(start_shell(workload.scenario, variables, cgroup, own.writable if own else None))
-        yield Side(bench, workload, needs, cluster, listeners, shell, cgroup)
+        yield Side(bench, workload, requirements, cluster, listeners, shell, cgroup)

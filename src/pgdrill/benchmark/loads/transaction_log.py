@@ -27,31 +27,30 @@ class TransactionLog:
         return len(self.ends)
 
     def warm_latency_ms(self) -> float | None:
-        """From when each was due, as pgbench has it, but less each client's first, which finds cold caches."""
-        times = [end - due for its in self.by_client.values() for due, _, end in its[1:] if not math.isnan(due)]
+        """Return the mean time from due to end, as pgbench does, but without each client's first, cold transaction."""
+        times = [end - due for client in self.by_client.values() for due, _, end in client[1:] if not math.isnan(due)]
         return sum(times) / len(times) / 1000 if times else None
 
 
 def read_log(lines: Iterable[bytes], throttled: bool = False) -> TransactionLog:
     """A line is: client, number, duration, script, the end's seconds and microseconds, and at a fixed rate the lag."""
     log = TransactionLog([], [], [])
-    ended: dict[bytes, int] = {}
+    last_end: dict[bytes, int] = {}
     for line in lines:
         try:
             client, _, duration, _, seconds, microseconds, *rest = line.split()
             end = int(seconds) * 1_000_000 + int(microseconds)
             if not duration.isdigit():
                 log.failures.append(end)
-                ended[client] = end
+                last_end[client] = end
                 continue
-            earlier, due = log.by_client[int(client)], end - int(duration)
+            due = end - int(duration)
             if throttled:
                 start = due + int(rest[0])
-                earlier.append((due, start, end) if start < end else (math.nan, math.nan, end))
             else:
-                start = ended.get(client, due)
-                earlier.append((start, start, end) if start < end else (math.nan, math.nan, end))
-            ended[client] = end
+                start = due = last_end.get(client, due)
+            log.by_client[int(client)].append((due, start, end) if start < end else (math.nan, math.nan, end))
+            last_end[client] = end
         except (ValueError, IndexError):
             raise PgdrillError("pgbench's log of transactions is damaged; is the disk full?") from None
         log.starts.append(start)
@@ -62,10 +61,10 @@ def read_log(lines: Iterable[bytes], throttled: bool = False) -> TransactionLog:
 
 
 def with_fresh_clock(script: bytes) -> bytes:
-    """pgbench looks at the clock after any command of its own. At a fixed rate nothing else tells a duration."""
+    """Append a meta-command, after which pgbench reads the clock. At a fixed rate nothing else gives true durations."""
     return script + b"\n\n\\set pgdrill_clock 0\n"
 
 
 def count_between(times: list[int], start: float, end: float) -> int:
-    """`start` and `end` are in seconds."""
+    """Count the sorted `times`, in microseconds, that lie from `start` to `end`, in seconds."""
     return bisect.bisect_left(times, end * 1e6) - bisect.bisect_left(times, start * 1e6)

@@ -1,4 +1,4 @@
-"""What an experiment asks of a scenario's load, however that is run."""
+"""The interface through which a comparison runs a load in turns. steady.py and restarted.py implement it."""
 
 import contextlib
 from collections.abc import Sequence
@@ -10,19 +10,16 @@ from pgdrill.capture.recorder import Receipt
 from pgdrill.postgres.servers.target import Roles
 from pgdrill.runs.schema import Conditions, Load
 
-During = contextlib.AbstractContextManager[object]
-"""Entered and left at the very edges of a turn."""
-
-UNWATCHED: During = contextlib.nullcontext()
+Context = contextlib.AbstractContextManager[object]
+UNTRACED: Context = contextlib.nullcontext()
 
 
 @dataclass(eq=False)
 class Turn:
-    """A stretch of load. What it held is known once the load has finished."""
+    """A stretch of load, in Unix time. Its counts are known only once the load has finished."""
 
     start: float
     end: float
-    """Unix times."""
 
     @property
     def seconds(self) -> float:
@@ -30,40 +27,40 @@ class Turn:
 
 
 class Turns(Protocol):
-    """The load of one side. Between its turns, it uses no CPU."""
+    """The load of one side. It uses no CPU between its turns."""
 
     side: Side
     conditions: Conditions
-    transcript: list[str]
-    """What the command printed, less anything that could quote a query."""
+    transcript: list[str]  # The command's output, without anything that could quote a query.
 
     def least_seconds(self) -> float:
-        """The least load that gives a fair count."""
+        """Return how long the load must run to complete enough transactions for a fair count."""
 
     def turn_seconds(self, budget: float) -> float:
-        """The shortest turn that is not mostly edges, if turns have `budget` seconds in all."""
+        """Return the shortest turn that is not mostly starting and stopping, given `budget` seconds for all turns."""
 
-    def turn(self, seconds: float, during: During = UNWATCHED) -> Turn: ...
+    def turn(self, seconds: float, during: Context = UNTRACED) -> Turn:
+        """Run the load for one turn. `during` is entered at the turn's start and left at its end."""
 
-    def awake(self) -> During:
-        """Within this the server answers between turns too, though it has no load then."""
+    def awake(self) -> Context:
+        """Return a context in which the server answers between turns too, although it has no load then."""
 
     def exact_turn(self, seconds: float) -> Turn:
-        """While awake: a turn from a standstill to a standstill, so that counts come out whole."""
+        """Within `awake`, run a turn that starts and ends on an idle server, so no transaction is counted in part."""
 
     def finish(self, timed: Sequence[Turn] = ()) -> None:
-        """End the load, and account for what it delivered. Latency is taken of the `timed` turns alone."""
+        """End the load and check its delivery. Latency is measured in the `timed` turns only."""
 
     def pause_distortion(self, timed: Sequence[Turn], steal: float) -> str:
-        """After `finish`: the evidence that pauses changed these turns, if any. `steal` is a share of the time."""
+        """After `finish`, return the evidence that pauses changed the turns, or "". `steal` is a share of the time."""
 
     def loads(self, turns: Sequence[Turn]) -> list[Load]:
-        """What these turns held."""
+        """Return the counts and costs of the turns."""
 
     def paces(self, turns: Sequence[Turn]) -> list[Load]:
-        """The same for the part of each turn that ran at full pace, without edges."""
+        """Return the counts and costs of the part of each turn that ran at the full rate."""
 
     def receipts(self, turn: Turn) -> list[Receipt] | None:
-        """Of the transactions that began in it. None if they cannot be matched."""
+        """Return the receipts of the transactions that began in the turn, or None if the two cannot be matched."""
 
     def roles(self) -> Roles: ...

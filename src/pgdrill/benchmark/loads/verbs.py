@@ -1,4 +1,4 @@
-"""The arguments of a scenario's verbs."""
+"""Parse the arguments of a scenario's verbs."""
 
 import argparse
 import re
@@ -11,13 +11,13 @@ from pgdrill.errors import UsageError
 from pgdrill.postgres.servers.cluster import RESERVED_SETTINGS
 
 _MAX_NAME_BYTES = 63
-_MOST_TRIES = 2**31 - 1
-_UNSTEADY_OPTIONS = [
-    (["-R", "--rate"], True, "pgbench's -R would catch up after each pause"),
-    (["-L", "--latency-limit"], True, "pgbench's -L would count each pause as lateness"),
-    (["-C", "--connect"], False, "with pgbench's -C no client stays connected"),
-    (["-l", "--log"], False, "the scenario uses pgbench's log itself"),
-]
+_MAX_TRIES = 2**31 - 1
+_UNPAUSABLE_OPTIONS = {
+    "rate": "pgbench's -R would catch up after each pause",
+    "latency_limit": "pgbench's -L would count each pause as lateness",
+    "connect": "with pgbench's -C no client stays connected",
+    "log": "the scenario uses pgbench's log itself",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,14 +29,12 @@ class _Parser(argparse.ArgumentParser):
 class ListenersCall:
     count: int
     channel: list[str]
-    channels: int
-    """More for each listener, of its own."""
+    channels: int  # The number of extra channels that each listener has to itself.
     database: str
     user: str
     options: str
     host: str
-    name: str
-    """Of their group."""
+    name: str  # The name of the listeners' group.
     drain: str | None
     check_order: bool
     idle: bool
@@ -45,31 +43,23 @@ class ListenersCall:
         names = [name.replace("{n}", str(number)) for name in self.channel or ["channel_1"]]
         for name in names:
             if not (name.isprintable() and 0 < len(name.encode()) <= _MAX_NAME_BYTES):
-                raise UsageError(
-                    f"listeners: a channel's name has 1 to {_MAX_NAME_BYTES} printable bytes, not {name!r}"
-                )
-        return [*dict.fromkeys(names), *(f"own_{number}_{more}" for more in range(self.channels))]
+                rule = f"a channel's name has 1 to {_MAX_NAME_BYTES} printable bytes"
+                raise UsageError(f"listeners: {rule}, not {name!r}")
+        return [*dict.fromkeys(names), *(f"own_{number}_{index}" for index in range(self.channels))]
 
 
 @dataclass(frozen=True)
 class MeasureCall:
     command: list[str]
-    at: dict[str, str]
-    """Tells this point from the scenario's others."""
-    points: int
-    """How many points share the scenario's time."""
+    at: dict[str, str]  # The labels that tell this point from the scenario's others.
+    points: int  # How many points share the scenario's time.
     traced: bool
-    clients: int
-    """As far as the command line tells."""
+    clients: int  # The number of clients, as far as the command line tells.
     threads: int
-    unsteady: str
-    """Why the command cannot be paused between turns, as far as its words tell. Empty if it can."""
-    throttled: bool
-    """Whether pgbench's -R sets the pace."""
-    can_log: bool
-    """Whether it is a pgbench whose log of transactions is free for pgdrill to use."""
-    files: list[str]
-    """pgbench's scripts, as they were named."""
+    unsteady: str  # Why the command cannot be paused between turns, as far as the command line tells. Empty if it can.
+    throttled: bool  # Whether pgbench's -R sets the rate.
+    can_log: bool  # Whether it is a pgbench whose log of transactions is free for pgdrill to use.
+    files: list[str]  # pgbench's scripts, as they were named.
     builtins: list[str]
 
 
@@ -108,70 +98,76 @@ def parse_measure(words: list[str]) -> MeasureCall:
         if not (re.fullmatch(f"{PARAM_NAME}=.+", label) and label.isprintable()):
             parser.error(f"--at takes NAME=VALUE, not {label!r}")
 
-    pgbench = _Parser("measure", add_help=False)
-    pgbench.add_argument("-c", "--client", type=int, default=1)
-    pgbench.add_argument("-j", "--jobs", type=int, default=1)
-    pgbench.add_argument("-T", "--time", "-t", "--transactions", dest="limit")
-    for spellings, takes_value, reason in _UNSTEADY_OPTIONS:
-        pgbench.add_argument(*spellings, dest=reason, action="store" if takes_value else "store_true")
-    pgbench.add_argument("--max-tries", type=int, default=1)
-    pgbench.add_argument("-f", "--file", action="append", default=[])
-    pgbench.add_argument("-b", "--builtin", action="append", default=[])
-    for letter in "DFhIMpPsU":  # so that a cluster such as -nrc10 is taken apart as pgbench does
-        pgbench.add_argument(f"-{letter}")
-    for letter in "dinNqrSv":
-        pgbench.add_argument(f"-{letter}", action="store_true")
     names = [Path(word).name for word in call.command]
-    start = names.index("pgbench") + 1 if "pgbench" in names else len(names)
+    is_pgbench = "pgbench" in names
+    start = names.index("pgbench") + 1 if is_pgbench else len(names)
     arguments = _with_plain_database(call.command[start:])
-    options, _ = pgbench.parse_known_args(arguments)
+    options = _pgbench_options(arguments)
     if options.max_tries == 0:  # pgbench allows no limit only together with -T, and pgdrill also runs it with -t.
-        arguments.append(f"--max-tries={_MOST_TRIES}")
+        arguments.append(f"--max-tries={_MAX_TRIES}")
     if options.limit is not None:
         parser.error("leave out pgbench's -T and -t: pgdrill adds one itself, and --time sets the total")
-    at = dict(label.split("=", 1) for label in call.at)
-    reasons = [reason for *_, reason in _UNSTEADY_OPTIONS if getattr(options, reason)]
-    unsteady = next(iter(reasons), "") if "pgbench" in names else "its command is not pgbench"
-    throttled, *_, logs = (bool(getattr(options, reason)) for *_, reason in _UNSTEADY_OPTIONS)
+    reason = next((reason for option, reason in _UNPAUSABLE_OPTIONS.items() if getattr(options, option)), "")
     return MeasureCall(
-        [*call.command[:start], *arguments],
-        at,
-        call.of,
-        not call.untraced,
-        options.client,
-        max(1, options.jobs),
-        unsteady,
-        throttled=throttled,
-        can_log="pgbench" in names and not logs,
+        command=[*call.command[:start], *arguments],
+        at=dict(label.split("=", 1) for label in call.at),
+        points=call.of,
+        traced=not call.untraced,
+        clients=options.client,
+        threads=max(1, options.jobs),
+        unsteady=reason if is_pgbench else "its command is not pgbench",
+        throttled=bool(options.rate),
+        can_log=is_pgbench and not options.log,
         files=[re.sub(r"@\d+$", "", name) for name in options.file],
-        builtins=options.builtin + ["select-only"] * options.S + ["simple-update"] * options.N,
+        builtins=options.builtin + [name for name in (options.S, options.N) if name],
     )
 
 
+def _pgbench_options(arguments: list[str]) -> argparse.Namespace:
+    parser = _Parser("measure", add_help=False)
+    parser.add_argument("-c", "--client", type=int, default=1)
+    parser.add_argument("-j", "--jobs", type=int, default=1)
+    parser.add_argument("-T", "--time", "-t", "--transactions", dest="limit")
+    parser.add_argument("-R", "--rate")
+    parser.add_argument("-L", "--latency-limit")
+    parser.add_argument("-C", "--connect", action="store_true")
+    parser.add_argument("-l", "--log", action="store_true")
+    parser.add_argument("--max-tries", type=int, default=1)
+    parser.add_argument("-f", "--file", action="append", default=[])
+    parser.add_argument("-b", "--builtin", action="append", default=[])
+    parser.add_argument("-S", action="store_const", const="select-only")
+    parser.add_argument("-N", action="store_const", const="simple-update")
+    for letter in "DFhIMpPsU":  # The other options are declared so that -nrc10 is taken apart as pgbench does it.
+        parser.add_argument(f"-{letter}")
+    for letter in "dinqrv":
+        parser.add_argument(f"-{letter}", action="store_true")
+    return parser.parse_known_args(arguments)[0]
+
+
 def _with_plain_database(arguments: list[str]) -> list[str]:
-    """Turns `-d NAME` into `NAME`, which every pgbench takes. Before 17, -d means --debug, and slows the load."""
+    """Turn `-d NAME` into `NAME`, which every pgbench takes. Before 17, -d means --debug, and slows the load."""
     words, remaining = [], iter(arguments)
     for word in remaining:
-        found = re.fullmatch(r"(?:-([ClnNqrSv]*)d|--dbname=?)(.*)", word, re.DOTALL)
-        if not found:
+        match = re.fullmatch(r"(?:-([ClnNqrSv]*)d|--dbname=?)(.*)", word, re.DOTALL)
+        if not match:
             words.append(word)
             continue
-        name = found[2] or next(remaining, "")
+        name = match[2] or next(remaining, "")
         if not name or name.startswith("-"):
             raise UsageError("measure: pgbench's -d needs the name of a database")
-        words += [f"-{found[1]}", name] if found[1] else [name]
+        words += [f"-{match[1]}", name] if match[1] else [name]
     return words
 
 
 def parse_build_settings(words: list[str], builds: list[str]) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
-    """`--set`: those for every build, and those for one. A build's name may hold a colon, and a setting's may not."""
+    """Split `--set` into the settings for all builds and those by build. Only a build's name may hold a colon."""
     by_build: dict[str, list[str]] = {name: [] for name in ("", *builds)}
     for word in words:
         build, colon, _ = word.partition("=")[0].rpartition(":")
         if colon and build.strip() not in builds:
             raise UsageError(f"--set {build}:...: there is no build of that name. They are: {', '.join(builds)}")
         by_build[build.strip()].append(word[len(build + colon) :])
-    parsed = {name: parse_settings(its, "--set") for name, its in by_build.items()}
+    parsed = {name: parse_settings(assignments, "--set") for name, assignments in by_build.items()}
     return parsed.pop(""), parsed
 
 

@@ -30,29 +30,29 @@
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_S INT64_C(1000000000)
 #define REPLY_TIMEOUT_MS 30000
-#define CONTROL UINT32_MAX
-#define MOST_RECEIPTS (1 << 24)
+#define STDIN_ID UINT32_MAX
+#define MAX_RECEIPTS (1 << 24)
 
 typedef struct {
     PGconn *conn;
     int64_t received;
-    int64_t interval; /* between reads; 0 reads eagerly */
-    int64_t due;      /* of the next read; 0 while reading */
+    int64_t interval; /* nanoseconds between reads; 0 reads eagerly */
+    int64_t due;      /* the time of the next read; 0 while reading */
 } Listener;
 
 typedef struct {
-    int64_t microseconds; /* of Unix time */
-    int64_t payload;      /* as a number */
+    int64_t microseconds; /* the Unix time of arrival */
+    int64_t payload;      /* the payload, read as a number */
     int32_t listener;
-    int32_t sender; /* the pid of its backend */
+    int32_t sender; /* the pid of the notifying backend */
 } Receipt;
 
 static Listener *listeners;
-static size_t listener_count, listener_room, lazy_count;
+static size_t listener_count, listener_capacity, lazy_count;
 static Receipt *receipts;
-static size_t receipt_count, receipt_room;
+static size_t receipt_count, receipt_capacity;
 static int64_t total_received;
-static int events;
+static int epoll_fd;
 
 static _Noreturn void die(const char *what, const char *why)
 {
@@ -68,12 +68,12 @@ static int64_t now(clockid_t clock)
 }
 
 /* Makes room for one more item. */
-static void *grow(void *items, size_t count, size_t *room, size_t size)
+static void *grow(void *items, size_t count, size_t *capacity, size_t size)
 {
-    if (count < *room)
+    if (count < *capacity)
         return items;
-    *room = *room ? *room * 2 : 1024;
-    items = realloc(items, *room * size);
+    *capacity = *capacity ? *capacity * 2 : 1024;
+    items = realloc(items, *capacity * size);
     if (!items)
         die("realloc", strerror(errno));
     return items;
@@ -109,14 +109,14 @@ static void listen_to(PGconn *conn, const char *channel)
 
 /* Listeners */
 
-static void watch(int operation, int descriptor, uint32_t id)
+static void set_polling(int operation, int descriptor, uint32_t id)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.u32 = id};
-    if (epoll_ctl(events, operation, descriptor, &event))
+    if (epoll_ctl(epoll_fd, operation, descriptor, &event))
         die("epoll_ctl", strerror(errno));
 }
 
-static _Noreturn void lost(const Listener *listener, int pid)
+static _Noreturn void die_disconnected(const Listener *listener, int pid)
 {
     fprintf(stderr, "the listener with pid %d lost its connection: %s", pid, PQerrorMessage(listener->conn));
     exit(1);
@@ -126,12 +126,12 @@ static void count_notifications(size_t id)
 {
     Listener *listener = &listeners[id];
     int64_t time = now(CLOCK_REALTIME) / 1000;
-    for (PGnotify *note; (note = PQnotifies(listener->conn)); PQfreemem(note)) {
+    for (PGnotify *notify; (notify = PQnotifies(listener->conn)); PQfreemem(notify)) {
         listener->received++;
         total_received++;
-        if (receipt_count < MOST_RECEIPTS) {
-            receipts = grow(receipts, receipt_count, &receipt_room, sizeof *receipts);
-            receipts[receipt_count++] = (Receipt){time, strtoll(note->extra, NULL, 10), id, note->be_pid};
+        if (receipt_count < MAX_RECEIPTS) {
+            receipts = grow(receipts, receipt_count, &receipt_capacity, sizeof *receipts);
+            receipts[receipt_count++] = (Receipt){time, strtoll(notify->extra, NULL, 10), id, notify->be_pid};
         }
     }
 }
@@ -141,14 +141,14 @@ static void read_listener(size_t id)
     Listener *listener = &listeners[id];
     int pid = PQbackendPID(listener->conn);
     if (!PQconsumeInput(listener->conn))
-        lost(listener, pid);
+        die_disconnected(listener, pid);
     while (listener->interval && !listener->due && !PQisBusy(listener->conn)) {
         PGresult *result = PQgetResult(listener->conn);
         if (!result) {
-            watch(EPOLL_CTL_DEL, PQsocket(listener->conn), id);
+            set_polling(EPOLL_CTL_DEL, PQsocket(listener->conn), id);
             listener->due = now(CLOCK_MONOTONIC) + listener->interval;
         } else if (PQresultStatus(result) != PGRES_TUPLES_OK)
-            lost(listener, pid);
+            die_disconnected(listener, pid);
         PQclear(result);
     }
     count_notifications(id);
@@ -165,8 +165,8 @@ static int wake_lazy_listeners(void)
         if (listener->due && listener->due <= time) {
             int pid = PQbackendPID(listener->conn);
             if (!PQsendQuery(listener->conn, "SELECT 1"))
-                lost(listener, pid);
-            watch(EPOLL_CTL_ADD, PQsocket(listener->conn), id);
+                die_disconnected(listener, pid);
+            set_polling(EPOLL_CTL_ADD, PQsocket(listener->conn), id);
             listener->due = 0;
         } else if (listener->due && listener->due < next)
             next = listener->due;
@@ -176,7 +176,7 @@ static int wake_lazy_listeners(void)
 
 static void add_listener(int64_t interval, char *fields)
 {
-    listeners = grow(listeners, listener_count, &listener_room, sizeof *listeners);
+    listeners = grow(listeners, listener_count, &listener_capacity, sizeof *listeners);
     size_t id = listener_count++;
     const char *database = strsep(&fields, "\t"), *user = strsep(&fields, "\t"), *options = strsep(&fields, "\t");
     PGconn *conn = connect_as("pgdrill-listener", database, user, options);
@@ -189,12 +189,12 @@ static void add_listener(int64_t interval, char *fields)
         /* Spread the reads over the interval, as separate programs would. */
         listeners[id].due = now(CLOCK_MONOTONIC) + interval * (int64_t)(lazy_count++ * 61 % 100) / 100;
     } else
-        watch(EPOLL_CTL_ADD, PQsocket(conn), id);
+        set_polling(EPOLL_CTL_ADD, PQsocket(conn), id);
     count_notifications(id);
     printf("ok %d", PQbackendPID(conn));
 }
 
-static void obey(char *line)
+static void handle_request(char *line)
 {
     int drain_ms, end;
     if (sscanf(line, "listen %d%n", &drain_ms, &end) == 1 && line[end])
@@ -219,20 +219,20 @@ static void obey(char *line)
 static int serve_listeners(void)
 {
     char *line = NULL;
-    size_t room = 0;
-    events = epoll_create1(EPOLL_CLOEXEC);
-    watch(EPOLL_CTL_ADD, STDIN_FILENO, CONTROL);
+    size_t capacity = 0;
+    epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    set_polling(EPOLL_CTL_ADD, STDIN_FILENO, STDIN_ID);
     for (;;) {
         struct epoll_event ready[256];
-        int count = epoll_wait(events, ready, 256, wake_lazy_listeners());
+        int count = epoll_wait(epoll_fd, ready, 256, wake_lazy_listeners());
         if (count < 0 && errno != EINTR)
             die("epoll_wait", strerror(errno));
         for (int i = 0; i < count; i++) {
-            if (ready[i].data.u32 != CONTROL)
+            if (ready[i].data.u32 != STDIN_ID)
                 read_listener(ready[i].data.u32);
-            else if (getline(&line, &room, stdin) > 0) { /* the next request waits for this reply */
+            else if (getline(&line, &capacity, stdin) > 0) { /* the next request waits for this reply */
                 line[strcspn(line, "\n")] = '\0';
-                obey(line);
+                handle_request(line);
             } else
                 return 0;
         }
@@ -241,34 +241,34 @@ static int serve_listeners(void)
 
 /* Ping-pong */
 
-static void pass(PGconn *from, const char *command, PGconn *to)
+static void notify_and_await(PGconn *from, const char *command, PGconn *to)
 {
     execute(from, command);
-    PGnotify *note;
-    while (!(note = PQnotifies(to))) {
+    PGnotify *notify;
+    while (!(notify = PQnotifies(to))) {
         struct pollfd socket = {.fd = PQsocket(to), .events = POLLIN};
         if (poll(&socket, 1, REPLY_TIMEOUT_MS) == 0)
             die("ping-pong stopped", "a notification did not arrive within 30 s");
         if (!PQconsumeInput(to))
             die("ping-pong lost its connection", PQerrorMessage(to));
     }
-    PQfreemem(note);
+    PQfreemem(notify);
 }
 
-static int ping_pong(int64_t most_trips, int64_t most_time)
+static int ping_pong(int64_t max_trips, int64_t max_ns)
 {
     PGconn *first = connect_as("pgdrill-pingpong", NULL, NULL, NULL);
     PGconn *second = connect_as("pgdrill-pingpong", NULL, NULL, NULL);
     listen_to(first, "pong");
     listen_to(second, "ping");
     int64_t *trips = NULL, start = now(CLOCK_MONOTONIC), last = start;
-    size_t count = 0, room = 0;
+    size_t count = 0, capacity = 0;
 
-    while ((int64_t)count < most_trips && last - start < most_time) {
-        pass(first, "NOTIFY ping", second);
-        pass(second, "NOTIFY pong", first);
+    while ((int64_t)count < max_trips && last - start < max_ns) {
+        notify_and_await(first, "NOTIFY ping", second);
+        notify_and_await(second, "NOTIFY pong", first);
         int64_t time = now(CLOCK_MONOTONIC);
-        trips = grow(trips, count, &room, sizeof *trips);
+        trips = grow(trips, count, &capacity, sizeof *trips);
         trips[count++] = time - last;
         last = time;
     }

@@ -19,13 +19,13 @@ def _with_copies(arguments: list[str], folder: str) -> list[str]:
     for number, word in enumerate(arguments):
         follows_option = number > 0 and re.fullmatch(_FILE_OPTION, arguments[number - 1])
         option = "" if follows_option else "-[a-zA-Z]*?f|--file?="
-        found = re.fullmatch(rf"({option})(.+?)(@\d+|)", word, re.DOTALL)
-        if found and os.path.isfile(found[2]):  # noqa: PTH113
-            copy = f"{folder}/{number}-{found[2].rpartition('/')[2]}"
-            with open(found[2], "rb") as source, open(copy, "wb") as target:  # noqa: PTH123
+        match = re.fullmatch(rf"({option})(.+?)(@\d+|)", word, re.DOTALL)
+        if match and os.path.isfile(match[2]):  # noqa: PTH113
+            copy = f"{folder}/{number}-{match[2].rpartition('/')[2]}"
+            with open(match[2], "rb") as source, open(copy, "wb") as target:  # noqa: PTH123
                 os.fchmod(target.fileno(), 0o644)
                 target.write(source.read())
-            word = f"{found[1]}{copy}{found[3]}"
+            word = f"{match[1]}{copy}{match[3]}"
         words.append(word)
     return words
 
@@ -33,7 +33,7 @@ def _with_copies(arguments: list[str], folder: str) -> list[str]:
 def _launch(settings_file: str, program: str, *arguments: str) -> None:
     with open(settings_file, "rb") as file:  # noqa: PTH123
         settings = json.load(file)
-    # pgdrill removes its caller's PG variables, so those that remain are the scenario's own.
+    # pgdrill removes its caller's PG variables, so the remaining ones are the scenario's own.
     libpq = {name: value for name, value in os.environ.items() if re.match("PG(?!DRILL)", name)}
     words = [*settings["launcher"], program, *_with_copies(list(arguments), settings["copies"])]
     os.chdir(settings["home"])

@@ -19,9 +19,7 @@ _REPLY_SECONDS = 60
 
 
 class Channel(NamedTuple):
-    """A notification never leaves its database."""
-
-    database: str
+    database: str  # A notification never leaves its database.
     name: str
 
 
@@ -32,8 +30,7 @@ class Listener(NamedTuple):
     call: ListenersCall
 
 
-Receipts = npt.NDArray[np.void]
-"""In the order of arrival, with the fields of client.c's Receipt."""
+Receipts = npt.NDArray[np.void]  # An array of client.c's Receipt structs, in the order of arrival.
 
 RECEIPT = np.dtype([("microseconds", "i8"), ("payload", "i8"), ("listener", "i4"), ("sender", "i4")])
 
@@ -57,15 +54,14 @@ class Listeners:
     def add(self, call: ListenersCall, drain_seconds: float) -> None:
         """Connect one listener, and return once its LISTENs are acknowledged."""
         names = call.channels_of(len(self.all))
-        reply = self._ask(
-            "\t".join([f"listen {round(drain_seconds * 1000)}", call.database, call.user, call.options, *names])
-        )
+        fields = [f"listen {round(drain_seconds * 1000)}", call.database, call.user, call.options, *names]
+        reply = self._ask("\t".join(fields))
         channels = frozenset(Channel(call.database, name) for name in names)
         self.all.append(Listener(int(reply[1]), channels, drain_seconds, call))
 
-    def audience(self, group: str | None = None) -> Counter[Channel]:
-        """The number of listeners on each channel, of one group or of all."""
-        return Counter(channel for one in self.all if group in (None, one.call.name) for channel in one.channels)
+    def count_by_channel(self, group: str | None = None) -> Counter[Channel]:
+        members = [listener for listener in self.all if group in (None, listener.call.name)]
+        return Counter(channel for listener in members for channel in listener.channels)
 
     def tally(self) -> Tally:
         received, nanoseconds = map(int, self._ask("total"))
@@ -75,7 +71,7 @@ class Listeners:
         return list(map(int, self._ask("counts")))
 
     def take_receipts(self) -> Receipts:
-        """Those since the last call."""
+        """Return the receipts since the last call."""
         assert self._process.stdout
         [count] = map(int, self._ask("receipts"))
         data = self._process.stdout.read(count * RECEIPT.itemsize)
@@ -84,8 +80,8 @@ class Listeners:
     def raise_if_failed(self) -> None:
         if self._process.poll() is not None:
             assert self._process.stderr
-            words = self._process.stderr.read().decode(errors="replace")
-            cause = f"stopped:\n{tail(words, 6)}" if words else describe_exit(self._process.returncode)
+            stderr = self._process.stderr.read().decode(errors="replace")
+            cause = f"stopped:\n{tail(stderr, 6)}" if stderr else describe_exit(self._process.returncode)
             raise PgdrillError(f"the listening client {cause}")
 
     def _ask(self, request: str) -> list[bytes]:

@@ -23,12 +23,9 @@ _LAUNCH = Path(__file__).with_name("launch_confined.py")
 
 @dataclass(frozen=True)
 class OwnClients:
-    commands: Path
-    """A folder for the front of PATH, whose `pgbench` starts the build's own."""
-    client: Path
-    """Starts pgdrill's client with the build's libpq."""
-    writable: Path
-    """The only folder in which they can write."""
+    commands: Path  # A folder for the front of PATH, whose `pgbench` starts the build's own.
+    client: Path  # A script that starts pgdrill's client with the build's libpq.
+    writable: Path  # The only folder in which these clients can write.
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ SOURCE = Path(__file__).with_name("client.c")
 
 
 def client_program(fallback: Path | None = None) -> Path:
-    """The compiled client. It links to the host's libpq, or else to that of the `fallback` bindir."""
+    """Return the compiled client. It links to the host's libpq, or else to that of the `fallback` bindir."""
     flags = ["-O2", "-std=c11", "-Wall", "-Wextra", *libpq_flags(fallback)]
     digest = hashlib.sha256(SOURCE.read_bytes() + repr(flags).encode()).hexdigest()[:16]
     program = cache_dir() / f"client-{digest}"
@@ -26,8 +26,8 @@ def client_program(fallback: Path | None = None) -> Path:
 
 
 def libpq_flags(fallback: Path | None = None) -> list[str]:
-    """With new dtags, LD_LIBRARY_PATH comes before the program's own path, and can give it a build's libpq."""
-    for pg_config in (shutil.which("pg_config"), fallback and shutil.which("pg_config", path=fallback)):
+    """Return the compiler flags for libpq. New dtags let LD_LIBRARY_PATH override the rpath with a build's libpq."""
+    for pg_config in (shutil.which("pg_config"), shutil.which("pg_config", path=fallback) if fallback else None):
         if pg_config:
             answer = run([pg_config, "--includedir", "--libdir"], check=False)
             include, _, library = answer.stdout.strip().partition("\n")

@@ -1,0 +1,151 @@
+"""Compare what the listeners received in one run of a command with what the command sent."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+from msgspec.structs import replace
+
+from pgdrill.benchmark.loads.census import Census
+from pgdrill.benchmark.loads.census_runs import recheck_census, sample_losses
+from pgdrill.benchmark.loads.client.listeners import Channel
+from pgdrill.benchmark.loads.command_run import CommandRun
+from pgdrill.benchmark.loads.delivery_warnings import listener_stalled, nothing_received
+from pgdrill.benchmark.loads.latency import Elapsed, Times, sending_times, timed_histogram
+from pgdrill.benchmark.loads.ordering import check_order, commit_times
+from pgdrill.benchmark.loads.pace import Pace
+from pgdrill.benchmark.loads.side import Side
+from pgdrill.benchmark.loads.transaction_log import TransactionLog
+from pgdrill.capture.recorder import Receipt
+from pgdrill.runs.schema import Delivery, GroupDelivery, Load
+from pgdrill.system.progress import warn
+
+
+def check_delivery(
+    run: CommandRun, traits: Pace, log: TransactionLog | None, elapsed: Elapsed | None, skip_first: bool = False
+) -> Load:
+    """Return a finished run's load, with its notifications and delivery. To explain a gap, it may run the load again.
+
+    Given `elapsed`, it measures latency too. `skip_first` leaves each client's first, cold transaction out of that.
+    """
+    side, result, census = run.side, run.result, traits.census
+    lost_in_recheck = 0
+    assert run.load.delivery
+    with side.reporting_server_crash():
+        if census.constant and not census.is_certain_for(side.cluster.name) and any(_excess(run, census)):
+            census, lost_in_recheck = recheck_census(run, census)
+            traits.census = census
+        total, by_listener = census.expected(result.transactions), _expected_by_listener(run, census)
+        delivery = replace(run.load.delivery, expected=None if total is None else total + result.received)
+        if total is None:
+            delivery.lost = (sum(by_listener) - sum(run.counts) + lost_in_recheck) or None
+        else:
+            delivery.lost, delivery.duplicated = _lost_and_duplicated(_excess(run, census))
+        latencies = _measure_latency(run, census, delivery, log, elapsed, skip_first) if elapsed else None
+    groups = dict.fromkeys(listener.call.name for listener in side.listeners.all)
+    if any(groups):
+        delivery.groups = [_group_delivery(name, run, census, latencies) for name in groups]
+    delivery.warnings = [*nothing_received(run, census), *listener_stalled(run, by_listener, log)]
+    for notice in delivery.warnings:
+        if census.notifications and notice.id not in traits.shown_warnings:
+            traits.shown_warnings.add(notice.id)
+            warn(f"{side.workload.label} on {side.cluster.name}: {notice.text}")
+    sent = census.sent(result.transactions, sum(run.counts))
+    load = replace(run.load, notifications=sent, delivery=delivery)
+    return replace(load, estimated=census.is_estimate, clients_listen=census.clients_listen)
+
+
+def add_sampled_losses(side: Side, traits: Pace, loads: Sequence[Load]) -> None:
+    """If transactions vary in what they send, add the losses in a sample run to a side's timed loads of one block."""
+    deliveries = [load.delivery for load in loads if load.delivery]
+    if traits.census.constant or not (deliveries and side.listeners.all):
+        return
+    transactions = sum(delivery.transactions or 0 for delivery in deliveries)
+    if lost := sample_losses(side, transactions, traits.tps, traits.clients):
+        deliveries[-1].lost = (deliveries[-1].lost or 0) + lost
+        for load in loads:
+            load.notifications = None  # The number came from the receipts, which are incomplete.
+
+
+def receipts_between(
+    run: CommandRun, log: TransactionLog | None, start: float, end: float, until: float
+) -> list[Receipt] | None:
+    """Return the receipts before `until` of the transactions that began from `start` to `end`, all in seconds."""
+    sent = sending_times(run.receipts, log) if log else None
+    if sent is None:
+        return None
+    in_range = (sent >= start * 1e6) & (sent < end * 1e6) & (run.receipts["microseconds"] < until * 1e6)
+    pids = [listener.pid for listener in run.side.listeners.all]
+    rows = zip(run.receipts[in_range].tolist(), sent[in_range].tolist(), strict=True)
+    return [Receipt(sender, pids[listener], sent_at, arrived) for (arrived, _, listener, sender), sent_at in rows]
+
+
+def _expected_by_listener(run: CommandRun, census: Census) -> list[int]:
+    """Return each listener's expected receipts. If the census cannot tell, that is the most on the same channels."""
+    channel_sets = [listener.channels for listener in run.side.listeners.all]
+    if census.constant and census.by_channel is not None:
+        sent = {channel: count * run.result.transactions for channel, count in census.by_channel.items()}
+        return [sum(count for channel, count in sent.items() if channel in channels) for channels in channel_sets]
+    most: defaultdict[frozenset[Channel], int] = defaultdict(int)
+    for channels, count in zip(channel_sets, run.counts, strict=True):
+        most[channels] = max(most[channels], count)
+    return [most[channels] for channels in channel_sets]
+
+
+def _excess(run: CommandRun, census: Census, group: str | None = None) -> list[int]:
+    """Return received minus expected for a constant load: for each listener if the census tells, or else in total."""
+    members = [group in (None, listener.call.name) for listener in run.side.listeners.all]
+    if census.by_channel is not None:
+        pairs = zip(run.counts, _expected_by_listener(run, census), strict=True)
+        return [received - expected for received, expected in compress(pairs, members)]
+    per_transaction = census.deliveries if group is None or all(members) else census.by_group.get(group)
+    if per_transaction is None:
+        return []
+    return [sum(compress(run.counts, members)) - round(per_transaction * run.result.transactions)]
+
+
+def _lost_and_duplicated(excess: Sequence[int]) -> tuple[int, int]:
+    return -sum(number for number in excess if number < 0), sum(number for number in excess if number > 0)
+
+
+def _measure_latency(
+    run: CommandRun, census: Census, delivery: Delivery, log: TransactionLog | None, elapsed: Elapsed, skip_first: bool
+) -> Times | None:
+    """Return each receipt's latency, and sum it up in `delivery`. With --check-order it runs from the commit."""
+    receipts = run.receipts
+    arrived = receipts["microseconds"].astype(float)
+    checks_order = [listener.call.check_order for listener in run.side.listeners.all]
+    if any(checks_order):
+        is_checked = np.array(checks_order)[receipts["listener"]]
+        checked = receipts[is_checked][["listener", "payload", "microseconds"]].tolist()
+        expected = None
+        if census.constant and census.by_channel is not None:
+            expected = sum(compress(_expected_by_listener(run, census), checks_order)) or None
+        committed = commit_times(run.side.cluster.target, checked)
+        delivery.ordering = check_order(checked, committed, expected, elapsed)
+        times = np.array([committed.get(xid, np.nan) for xid in receipts["payload"].tolist()], float)
+        return elapsed(np.where(is_checked, times, np.nan), arrived)
+    complete = delivery.expected == delivery.received == len(receipts) and not delivery.lost
+    sent = sending_times(receipts, log, skip_first=skip_first) if log and complete else None
+    if sent is None:
+        return None
+    latencies = elapsed(sent, arrived)
+    delivery.latency = timed_histogram(latencies)
+    return latencies
+
+
+def _group_delivery(name: str, run: CommandRun, census: Census, latencies: Times | None) -> GroupDelivery:
+    members = np.array([listener.call.name == name for listener in run.side.listeners.all])
+    received = sum(compress(run.counts, members))
+    excess = _excess(run, census, name) if census.constant else []
+    lost, duplicated = _lost_and_duplicated(excess) if excess else (None, None)
+    return GroupDelivery(
+        name=name,
+        listeners=int(members.sum()),
+        expected=received - sum(excess) if excess else None,
+        received=received,
+        lost=lost,
+        duplicated=duplicated,
+        latency=None if latencies is None else timed_histogram(latencies[members[run.receipts["listener"]]]),
+    )
