@@ -10,8 +10,8 @@ from pgdrill.runs.histogram import histogram
 from pgdrill.runs.schema import Histogram
 from pgdrill.system.process import tail
 
-# Before PostgreSQL 14 there are two tps lines, and the second leaves out the time to connect. With -C that time
-# is the point, and the only line says "including reconnection times".
+# Before PostgreSQL 14 there are two tps lines, and the second leaves out the time to connect. With -C, connecting is
+# what is being measured, and the only line says "including reconnection times".
 _TPS = re.compile(r"^tps = (\d+\.\d+) \((?:without initial|excluding conn|including reconn)", re.M)
 _ABORT = re.compile(r"^.*(?:client \d+ (?:script \d+ )?aborted|Run was aborted).*", re.M)
 _ERROR = re.compile(r"^.*pgbench: (?:error|fatal):.*", re.M)
@@ -22,7 +22,11 @@ _PING_PONG = '{"round_trips_ns"'
 
 
 class NothingDone(PgdrillError):
-    """pgbench's time ran out before any transaction did."""
+    """pgbench's time limit ran out before any transaction had ended."""
+
+
+class SessionTimedOut(PgdrillError):
+    """pgbench aborted because of one of the server's timeouts, such as statement_timeout."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,8 @@ class CommandResult:
     throttled: bool = False
     latency_ms: float | None = None
     round_trips: Histogram | None = None
-    received: int = 0
-    """Notifications that the command waited for itself."""
-    summary: str = ""
-    """Its own words, less anything that could quote a query."""
+    received: int = 0  # Notifications that the command waited for itself.
+    summary: str = ""  # The command's output, without anything that could quote a query.
 
     @property
     def tps(self) -> float:
@@ -46,15 +48,19 @@ class CommandResult:
 
 
 def read_result(name: str, status: int, output: str) -> CommandResult:
-    """The command's result. One that failed or aborted never becomes a number, whatever else it printed."""
+    """Parse a command's output. Raise if the command failed or aborted, whatever else it printed."""
     output = _IGNORED_ERROR.sub("", output)
-    if aborted := _ABORT.search(output) or (status and _ERROR.search(output)):
-        first_words = "\n".join(output[aborted.start() :].splitlines()[:6])
-        raise PgdrillError(f"{name} {'aborted' if 'aborted' in aborted[0] else 'failed'}:\n{tail(first_words)}")
+    failure = _ABORT.search(output) or (_ERROR.search(output) if status else None)
+    if failure:
+        excerpt = tail("\n".join(output[failure.start() :].splitlines()[:6]))
+        if "aborted" not in failure[0]:
+            raise PgdrillError(f"{name} failed:\n{excerpt}")
+        error_type = SessionTimedOut if "timeout" in excerpt else PgdrillError
+        raise error_type(f"{name} aborted:\n{excerpt}")
     if status:
         raise PgdrillError(f"{name} failed with status {status}" + (f":\n{tail(output)}" if output.strip() else ""))
     if (start := output.find(_PING_PONG)) >= 0:
-        return _ping_pong(json.JSONDecoder().raw_decode(output, start)[0]["round_trips_ns"])
+        return _ping_pong_result(json.JSONDecoder().raw_decode(output, start)[0]["round_trips_ns"])
 
     tps = _TPS.findall(output)
     transactions = _number(output, "number of transactions actually processed: ")
@@ -74,9 +80,9 @@ def read_result(name: str, status: int, output: str) -> CommandResult:
     )
 
 
-def _ping_pong(nanoseconds: list[int]) -> CommandResult:
+def _ping_pong_result(nanoseconds: list[int]) -> CommandResult:
     trips, seconds = len(nanoseconds), math.fsum(nanoseconds) / 1e9
-    warm = nanoseconds[1:] or nanoseconds  # the first trip faults in two new backends, and would be every maximum
+    warm = nanoseconds[1:] or nanoseconds  # Page faults in two new backends would make the first trip the maximum.
     return CommandResult(
         transactions=trips,
         seconds=seconds,
