@@ -39,7 +39,7 @@ def tracers(name):
     return [child for child in psutil.Process().children() if child.name() == name]
 
 
-def never():
+def no_load():
     pytest.fail("there was nothing to record")
 
 
@@ -73,46 +73,46 @@ def test_a_uprobe_that_does_not_attach_is_not_a_zero(server, tmp_path):
 
 @pytest.mark.parametrize(("recorder", "name"), [(SignalCounter, "bpftrace"), (CpuProfiler, "perf")])
 def test_a_tracer_that_dies_ends_the_window(recorder, name, server, tmp_path):
-    def observe():
+    def run_load():
         [tracer] = tracers(name)
         tracer.kill()
         time.sleep(60)
         pytest.fail("the window went on")
 
     with pytest.raises(PgdrillError, match=f"{name}.* was killed by signal 9"):
-        record(tmp_path, server.cluster.target, [recorder], observe)
+        record(tmp_path, server.cluster.target, [recorder], run_load)
     assert signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
 
 
 def test_a_tracer_that_dies_on_its_way_out_costs_only_its_reading(server, tmp_path):
-    class Unlucky(SignalCounter):
+    class KilledOnStop(SignalCounter):
         def stop(self):
             [tracer] = tracers("bpftrace")
             tracer.kill()
 
-    result = record(tmp_path, server.cluster.target, [Unlucky, WaitSampler], lambda: server.load(1, 5))
+    result = record(tmp_path, server.cluster.target, [KilledOnStop, WaitSampler], lambda: server.load(1, 5))
     assert [warning.id for warning in result.warnings] == ["tracer-died"]
     assert list(result.not_measured) == ["signals"]
     assert reading(result, WaitEvents).samples
 
 
 def test_a_failed_load_leaves_no_tracer(server, tmp_path):
-    def observe():
+    def run_load():
         assert tracers("bpftrace")
         raise PgdrillError("pgbench failed")
 
     with pytest.raises(PgdrillError, match="pgbench failed"):
-        record(tmp_path, server.cluster.target, [SyscallCounter, Syscount], observe)
+        record(tmp_path, server.cluster.target, [SyscallCounter, Syscount], run_load)
     assert not tracers("bpftrace") + tracers("syscount")
 
 
 def test_bcc_disagrees_when_the_cgroup_holds_another_process(server, tmp_path):
-    def observe():
+    def run_load():
         with spawn(["dd", "if=/dev/zero", "of=/dev/null", "count=20000"], cgroup=server.cluster.target.cgroup) as other:
             other.wait()
         return server.load(1, 5)
 
-    result = record(tmp_path, server.cluster.target, [SyscallCounter, Syscount], observe)
+    result = record(tmp_path, server.cluster.target, [SyscallCounter, Syscount], run_load)
     assert [warning.id for warning in result.warnings] == ["bcc-disagrees"]
 
 
@@ -124,13 +124,13 @@ def test_bcc_agrees_when_one_notify_of_few_falls_just_after_the_window(server, t
                 server.notify_and_wait(session)
                 super().end()
 
-        def observe():
+        def run_load():
             for _ in range(10):
                 server.notify_and_wait(session)
             time.sleep(1)
             return schema.Load(seconds=1, transactions=10, notifications=10), {}
 
-        result = record(tmp_path, server.cluster.target, [SyscallCounter, Late], observe)
+        result = record(tmp_path, server.cluster.target, [SyscallCounter, Late], run_load)
     check = reading(result, SyscallCheck)
     assert check.bcc > 1.05 * check.pgdrill
     assert not result.warnings
@@ -147,7 +147,7 @@ def test_without_a_cgroup_only_bcc_is_missing(server, tmp_path):
 @pytest.mark.parametrize("pass_name", ["profile", "signals", "syscalls"])
 def test_a_server_out_of_reach_is_not_loaded(pass_name, server, tmp_path):
     target = dataclasses.replace(server.cluster.target, postmaster=None, unreachable="it is on another host")
-    result = record(tmp_path, target, windows_of([pass_name])[0].recorders, never)
+    result = record(tmp_path, target, windows_of([pass_name])[0].recorders, no_load)
     assert result.load is None
     assert set(result.not_measured.values()) == {"it is on another host"}
 
@@ -156,15 +156,17 @@ def test_a_missing_tool_names_its_package(server, tmp_path):
     class Missing(Syscount):
         tool = "no-such-tool"
 
-    assert "install libbpf-tools" in record(tmp_path, server.cluster.target, [Missing], never).not_measured["syscount"]
+    assert (
+        "install libbpf-tools" in record(tmp_path, server.cluster.target, [Missing], no_load).not_measured["syscount"]
+    )
 
 
 def test_uretprobes_are_refused_where_seccomp_would_crash_the_server(monkeypatch):
     monkeypatch.setattr("pathlib.Path.read_bytes", lambda _: b"Name:\tpostgres\nSeccomp:\t2\n")
     refuse_unsafe_uretprobes(1, "x86_64", "6.1.0-37-amd64")
     refuse_unsafe_uretprobes(1, "aarch64", "6.12.0")
-    for mended in ("6.12.14", "6.12.107+deb13-amd64", "6.13.3-arch1", "6.14.0", "7.0.1"):
-        refuse_unsafe_uretprobes(1, "x86_64", mended)
+    for fixed in ("6.12.14", "6.12.107+deb13-amd64", "6.13.3-arch1", "6.14.0", "7.0.1"):
+        refuse_unsafe_uretprobes(1, "x86_64", fixed)
     for unsafe in ("6.11.0-9-generic", "6.11.11", "6.12.0", "6.12.13-200.fc41", "6.13.2"):
         with pytest.raises(Unavailable, match="seccomp"):
             refuse_unsafe_uretprobes(1, "x86_64", unsafe)
@@ -183,7 +185,7 @@ def test_every_probe_runs_by_itself_as_its_header_says(server):
         "syscalls.bt": "@calls",
         "wakeups.bt": "@useful",
     }
-    for name, wanted in expected.items():
+    for name, map_name in expected.items():
         [usage] = [line for line in (PROBES / name).read_text().splitlines() if line.startswith("// USAGE: ")]
         command = usage.removeprefix("// USAGE: ").replace("POSTMASTER_PID", str(pid))
         command = command.replace("FUNCTION EMPTY [CALLS_A_SECOND]", "AtCommit_Notify PreCommit_on_commit_actions")
@@ -193,5 +195,5 @@ def test_every_probe_runs_by_itself_as_its_header_says(server):
             server.load(2, 20)
             output = last_output(probe)
             maps = {key for line in output.splitlines() if line.strip() for key in json.loads(line)["data"]}
-        assert wanted in maps, name
+        assert map_name in maps, name
         assert "@ready" not in maps

@@ -37,7 +37,7 @@ def test_recorders_return_their_readings_and_one_that_fails_keeps_only_its_warni
 
         def read(self, window):
             steps.append("read")
-            window.save_raw("mine.txt", "output")
+            window.save_raw("tool.txt", "output")
             return [SyscallCheck(pgdrill=window.load.transactions, bcc=0)]
 
     for step in ("launch", "wait_ready", "begin", "end", "stop", "wait_stopped"):
@@ -48,12 +48,12 @@ def test_recorders_return_their_readings_and_one_that_fails_keeps_only_its_warni
 
         def read(self, window):
             yield Counts(name="incomplete", by_role={})
-            yield Notice("mine", "A doubt.")
+            yield Notice("example", "A doubt.")
             raise Unavailable("not here")
 
     class Last(ProbeRecorder):
         tags = ("last",)
-        probe = tmp_path / "mine.bt"
+        probe = tmp_path / "example.bt"
 
         def interpret(self, maps, window):
             assert window.readings == (SyscallCheck(pgdrill=40, bcc=0),)
@@ -66,8 +66,8 @@ def test_recorders_return_their_readings_and_one_that_fails_keeps_only_its_warni
     assert steps == ["launch", "wait_ready", "begin", "end", "stop", "wait_stopped", "read"]
     assert [type(item) for item in result.readings] == [SyscallCheck, Wakeups]
     assert reading(result, Wakeups).total == 40
-    assert (result.warnings, result.not_measured) == ([Notice("mine", "A doubt.")], {"failing": "not here"})
-    assert (tmp_path / "run" / "raw" / "test.mine.txt").read_text() == "output"
+    assert (result.warnings, result.not_measured) == ([Notice("example", "A doubt.")], {"failing": "not here"})
+    assert (tmp_path / "run" / "raw" / "test.tool.txt").read_text() == "output"
 
 
 def test_each_probe_ends_with_a_block_that_only_clears_maps():

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from support.programs import FIXTURES
 
 from pgdrill.capture.probe_output import Maps, check_maps, read_maps
-from pgdrill.capture.user_stacks import address
-from pgdrill.instruments.cpu.on_cpu import FREQUENCY, buffer_bytes, frequency
+from pgdrill.capture.user_stacks import frame_address
+from pgdrill.instruments.cpu.on_cpu import FREQUENCY, buffer_bytes, sample_frequency
 from pgdrill.instruments.signals.recorder import count_signals
 from pgdrill.instruments.syscalls.names import syscall_names
 from pgdrill.live.attach.windows import PROFILE_MEMORY
@@ -67,13 +67,13 @@ def test_every_kill_has_one_cause_and_keeps_its_sender(sent):
         return ROLES[pid % 3]
 
     kills = Counter(f"{sender},{number},{why}" for sender, _, number, why in sent)
-    received = Counter(f"{to},{number},{why},0" for _, to, number, why in sent)
+    received = Counter(f"{receiver},{number},{why},0" for _, receiver, number, why in sent)
     signals = count_signals(Maps({"@sent": kills, "@received": received}), role)
     by_role = Counter()
     for kill in signals.kills:
         by_role[kill.role] += kill.count
     assert by_role == Counter(role(sender) for sender, *_ in sent)
-    to_listeners = sum((role(to), number, why) == ("listener", 10, 0) for _, to, number, why in sent)
+    to_listeners = sum((role(receiver), number, why) == ("listener", 10, 0) for _, receiver, number, why in sent)
     assert sum(kill.count for kill in signals.kills if kill.cause == "notify") == to_listeners
 
 
@@ -88,7 +88,7 @@ def test_every_kill_has_one_cause_and_keeps_its_sender(sent):
     ],
 )
 def test_a_frame_s_address_in_each_version_s_form(line, expected):
-    assert address(line, [range(0x400000, 0x500000), range(0x7F9C0F400000, 0x7F9C0F600000)]) == expected
+    assert frame_address(line, [range(0x400000, 0x500000), range(0x7F9C0F400000, 0x7F9C0F600000)]) == expected
 
 
 @pytest.mark.parametrize(
@@ -104,8 +104,8 @@ def test_syscall_names(machine, known):
 
 @pytest.mark.parametrize(("seconds", "cpus"), [(60, 2), (600, 2), (30, 64)])
 def test_long_windows_bound_perf_data(seconds, cpus):
-    assert frequency(1, 2, 997) == 997
-    assert 10_000 < frequency(seconds, cpus, 997) * seconds * cpus < 27_000
+    assert sample_frequency(1, 2, 997) == 997
+    assert 10_000 < sample_frequency(seconds, cpus, 997) * seconds * cpus < 27_000
 
 
 @pytest.mark.parametrize("cpus", [1, 2, 12, 16, 96, 384])

@@ -24,14 +24,14 @@ def test_a_missing_tool_and_one_that_only_pretends_are_told_apart(tmp_path):
     env = path_without(tmp_path / "bin", "perf", "bpftrace")
     (tmp_path / "bin/bpftrace").write_text("#!/bin/sh\necho no such tracepoint >&2; exit 1\n")
     (tmp_path / "bin/bpftrace").chmod(0o755)
-    found = problems(pgdrill("doctor", "--format", "json", env=env, status=1).stdout)
-    assert found.keys() == {"perf", "bpftrace"}
-    assert "apt-get install" in found["perf"]
-    assert "cannot attach" in found["bpftrace"]
+    failures = problems(pgdrill("doctor", "--format", "json", env=env, status=1).stdout)
+    assert failures.keys() == {"perf", "bpftrace"}
+    assert "apt-get install" in failures["perf"]
+    assert "cannot attach" in failures["bpftrace"]
 
 
 def test_without_root_the_fix_is_sudo():
     done = pgdrill_process("doctor", "--format", "json", launcher=WITHOUT_ROOT, status=1)
-    found = problems(done.stdout)
-    assert "sudo" in found["bpftrace"]
-    assert "client" not in found
+    failures = problems(done.stdout)
+    assert "sudo" in failures["bpftrace"]
+    assert "client" not in failures

@@ -11,12 +11,12 @@ from support.programs import pgdrill, pgdrill_process
 from pgdrill.capture.prerequisites import bcc_tool
 from pgdrill.capture.probe_output import Maps
 from pgdrill.capture.user_stacks import frame_lines
-from pgdrill.doctor import packages as setup
+from pgdrill.doctor import packages
 from pgdrill.instruments.signals.readings import Signals
 from pgdrill.instruments.signals.recorder import SignalCounter, count_signals
 
 
-def pretend(folder, monkeypatch, name, script):
+def fake_program(folder, monkeypatch, name, script):
     (folder / name).write_text(f"#!/bin/bash\n{script}\n")
     (folder / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
@@ -24,7 +24,7 @@ def pretend(folder, monkeypatch, name, script):
 
 @pytest.mark.parametrize("name", ["syscount-libbpf", "bpf-syscount"])
 def test_bccs_tools_are_found_under_each_systems_name(tmp_path, monkeypatch, name):
-    pretend(tmp_path, monkeypatch, name, "true")
+    fake_program(tmp_path, monkeypatch, name, "true")
     assert bcc_tool("syscount") == str(tmp_path / name)
 
 
@@ -32,8 +32,8 @@ def test_bccs_tools_are_found_under_each_systems_name(tmp_path, monkeypatch, nam
     ("release", "package"), [("24.04", "linux-tools-common"), ("25.10", "linux-perf"), ("26.04", "linux-perf")]
 )
 def test_perfs_package_on_ubuntu(monkeypatch, release, package):
-    monkeypatch.setattr(setup, "os_release", lambda: {"ID": "ubuntu", "VERSION_ID": release})
-    assert setup.tracing_needs()[0].packages.split()[0] == package
+    monkeypatch.setattr(packages, "os_release", lambda: {"ID": "ubuntu", "VERSION_ID": release})
+    assert packages.tracing_needs()[0].packages.split()[0] == package
 
 
 @pytest.mark.parametrize(
@@ -64,9 +64,9 @@ def test_a_bpftrace_that_cannot_run_end_still_counts(tmp_path, monkeypatch):
 ! grep -q ^END "$5" || {{ echo 'ERROR: Could not resolve symbol: /proc/self/exe:END_trigger' >&2; exit 1; }}
 exec {shutil.which("bpftrace")} "$@"
 """
-    pretend(tmp_path, monkeypatch, "bpftrace", script)
-    with rig(1) as made:
-        result = record(tmp_path / "run", made.cluster.target, [SignalCounter], lambda: made.load(1, 1))
+    fake_program(tmp_path, monkeypatch, "bpftrace", script)
+    with rig(1) as server:
+        result = record(tmp_path / "run", server.cluster.target, [SignalCounter], lambda: server.load(1, 1))
     assert [kill.count for kill in reading(result, Signals).kills if kill.cause == "notify"] == [1]
 
 
@@ -77,9 +77,9 @@ echo 'off-cpu.bt:3:1: ERROR: the real cause' >&2
 for line in 1 2 3 4; do printf 'off-cpu.bt:%s:1: WARNING: deprecated\\n    code\\n    ~~~~\\n' $line >&2; done
 exit 1
 """
-    pretend(tmp_path, monkeypatch, "bpftrace", script)
-    said = " ".join(pgdrill("doctor", status=1).stdout.split())
-    assert "bpftrace (off-cpu.bt) cannot attach" in said and "the real cause" in said and "deprecated" not in said
+    fake_program(tmp_path, monkeypatch, "bpftrace", script)
+    output = " ".join(pgdrill("doctor", status=1).stdout.split())
+    assert "bpftrace (off-cpu.bt) cannot attach" in output and "the real cause" in output and "deprecated" not in output
 
 
 @pytest.mark.tracing
@@ -87,6 +87,6 @@ def test_without_root_perfs_refusal_is_one_sentence(tmp_path, monkeypatch):
     words = (
         "Error:\nAccess to performance monitoring is limited.\nConsider adjusting /proc/sys/kernel/perf_event_paranoid"
     )
-    pretend(tmp_path, monkeypatch, "perf", f'[[ $1 == --version ]] || {{ echo "{words}" >&2; exit 255; }}')
-    said = " ".join(pgdrill_process("doctor", launcher=WITHOUT_ROOT, status=1).stdout.split())
-    assert "perf: kernel.perf_event_paranoid keeps perf record from this user; run pgdrill with sudo" in said
+    fake_program(tmp_path, monkeypatch, "perf", f'[[ $1 == --version ]] || {{ echo "{words}" >&2; exit 255; }}')
+    output = " ".join(pgdrill_process("doctor", launcher=WITHOUT_ROOT, status=1).stdout.split())
+    assert "perf: kernel.perf_event_paranoid keeps perf record from this user; run pgdrill with sudo" in output

@@ -10,8 +10,8 @@ LOAD = 'measure pgbench -n -c 16 -j 2 -f "$HERE/load.sql"'
 
 @pytest.fixture
 def bench(tmp_path):
-    with workbench(tmp_path) as made:
-        yield made
+    with workbench(tmp_path) as started:
+        yield started
 
 
 def test_sessions_that_notify_and_listen_are_woken_as_listeners(bench):

@@ -16,8 +16,7 @@ from pgdrill.instruments.registry import windows_of
 from pgdrill.instruments.signals.readings import Signals
 from pgdrill.instruments.signals.recorder import SignalCounter
 from pgdrill.instruments.syscalls.readings import ContextSwitches, SyscallCheck, Syscalls, Wakeups
-from pgdrill.instruments.syscalls.recorder import SyscallCounter
-from pgdrill.instruments.syscalls.wakeups import WakeupCounter
+from pgdrill.instruments.syscalls.recorder import SyscallCounter, WakeupCounter
 from pgdrill.instruments.waits.commit_lock import CommitLockTimer
 from pgdrill.instruments.waits.readings import CommitLock, RunQueue, WaitEvents
 from pgdrill.runs.schema import Load
@@ -39,7 +38,7 @@ def single():
 
 
 def recorders(pass_name):
-    """Those of all its windows, to run together."""
+    """Return the recorders of all of a pass's windows, to run together."""
     return [recorder for window in windows_of([pass_name]) for recorder in window.recorders]
 
 
@@ -55,23 +54,23 @@ def events(histogram):
 
 
 def counted_by_perf(started, event, counts, *load):
-    def observe():
+    def run_load():
         with perf_stat(started.cluster.target.cgroup, event) as count:
             result = started.load(*load)
         counts.extend(count)
         return result
 
-    return observe
+    return run_load
 
 
 def test_kills_equal_perf_stat_and_leave_out_another_server(fan_out, single, tmp_path):
     counts = []
 
-    def observe():
+    def run_load():
         single.load(5, 50)
         return counted_by_perf(fan_out, "syscalls:sys_enter_kill", counts, 1, 200)()
 
-    result = record(tmp_path, fan_out.cluster.target, recorders("signals"), observe)
+    result = record(tmp_path, fan_out.cluster.target, recorders("signals"), run_load)
     signals = reading(result, Signals)
     causes = kills_by_cause(signals)
     assert [causes.total()] == counts
@@ -108,8 +107,8 @@ def test_load_outside_the_window_is_not_counted(single, tmp_path):
 
 def test_syscalls_agree_with_perf_stat(fan_out, tmp_path):
     counts = []
-    observe = counted_by_perf(fan_out, "raw_syscalls:sys_enter", counts, 1, 200)
-    syscalls = reading(record(tmp_path, fan_out.cluster.target, [SyscallCounter], observe), Syscalls)
+    run_load = counted_by_perf(fan_out, "raw_syscalls:sys_enter", counts, 1, 200)
+    syscalls = reading(record(tmp_path, fan_out.cluster.target, [SyscallCounter], run_load), Syscalls)
     total = sum(sum(names.values()) for names in syscalls.calls.values()) + syscalls.connection_calls
     assert total == pytest.approx(counts[0], rel=0.005)
     assert syscalls.calls["notifier"]["kill"] >= 90 * 200
@@ -128,9 +127,10 @@ def test_fan_out_wastes_no_wakeup_and_its_sleeps_agree_with_proc(fan_out, tmp_pa
     """Each NOTIFY waits for the last one's deliveries, so every listener wakes exactly once for it."""
 
     def sleeps():
-        return sum(psutil.Process(one.pid).num_ctx_switches().voluntary for one in fan_out.listeners.all)
+        backends = (psutil.Process(listener.pid) for listener in fan_out.listeners.all)
+        return sum(backend.num_ctx_switches().voluntary for backend in backends)
 
-    def observe():
+    def run_load():
         before = sleeps()
         with fan_out.cluster.target.connect() as session:
             for _ in range(100):
@@ -140,7 +140,7 @@ def test_fan_out_wastes_no_wakeup_and_its_sleeps_agree_with_proc(fan_out, tmp_pa
         return Load(seconds=1, transactions=100, notifications=100), listeners
 
     slept = []
-    result = record(tmp_path, fan_out.cluster.target, [SyscallCounter, WakeupCounter], observe)
+    result = record(tmp_path, fan_out.cluster.target, [SyscallCounter, WakeupCounter], run_load)
     assert reading(result, ContextSwitches).voluntary["listener"] == pytest.approx(slept[0], abs=200)
     assert reading(result, Wakeups) == Wakeups(total=100 * 100, wasted=0)
 
@@ -201,8 +201,8 @@ def test_waits_pass_times_every_commit(single, tmp_path):
     assert events(lock.wait) == events(lock.hold) == 50 * 100
     queue = reading(result, RunQueue)
     for histogram in (lock.wait, lock.hold, queue.delay):
-        least = sum(low * count for low, _, count in histogram.buckets)
-        assert 0 < least <= histogram.total_us <= sum(high * count for _, high, count in histogram.buckets)
+        lower_bound = sum(low * count for low, _, count in histogram.buckets)
+        assert 0 < lower_bound <= histogram.total_us <= sum(high * count for _, high, count in histogram.buckets)
     stacks = folded(tmp_path, reading(result, OffCpuProfile))
     assert weight(stacks, "notifier", "schedule_[k]") > 0
     assert reading(result, WaitEvents).samples
@@ -229,10 +229,10 @@ def test_sleep_is_clipped_to_the_window_even_when_unfinished(single, tmp_path):
                 spans.append(time.monotonic())
                 time.sleep(0.5)
 
-        def observe():
+        def run_load():
             time.sleep(0.3)
             return Load(seconds=0.3, transactions=0, notifications=0), {pid: "listener"}
 
-        result = record(tmp_path, target, [Early], observe)
+        result = record(tmp_path, target, [Early], run_load)
     slept = weight(folded(tmp_path, reading(result, OffCpuProfile)), "listener") / 1e9
     assert 0.29 <= slept <= spans[1] - spans[0]

@@ -60,8 +60,8 @@ def test_nothing_is_written_through_a_linked_folder(run, tmp_path, verb, folder)
 
 
 def test_a_linked_file_is_replaced_and_its_target_kept(run, tmp_path):
-    (tmp_path / "theirs").write_text("kept")
+    (tmp_path / "target").write_text("kept")
     (run / "summary.txt").unlink(missing_ok=True)
-    (run / "summary.txt").symlink_to(tmp_path / "theirs")
+    (run / "summary.txt").symlink_to(tmp_path / "target")
     pgdrill("report", run)
-    assert (tmp_path / "theirs").read_text() == "kept" and not (run / "summary.txt").is_symlink()
+    assert (tmp_path / "target").read_text() == "kept" and not (run / "summary.txt").is_symlink()

@@ -17,7 +17,7 @@ COLLECT = RUNS / f"format-{FORMAT}-collect"
 
 
 def holds(new, old):
-    """Whether `new` has all that `old` had. Wording may change."""
+    """Tell whether `new` has all that `old` had. Wording may change."""
     if isinstance(old, dict):
         return all(key in new and (key in ("text", "not_measured") or holds(new[key], old[key])) for key in old)
     if isinstance(old, list):
@@ -25,7 +25,7 @@ def holds(new, old):
     return new == (pytest.approx(old) if isinstance(old, float) else old)
 
 
-def correct(released, now, kind):
+def correct_known_errors(released, current, kind):
     """Check the figures that format 1 came with wrong, and take them out of `released`."""
     for comparison in released["comparisons"]:
         base, other = (result["tps"]["mean"] for result in released["results"])
@@ -34,7 +34,7 @@ def correct(released, now, kind):
     if kind == "attach":  # all of the server's CPU time was put down to NOTIFY
         [result] = released["results"]
         whole = result["per_notify"].pop("cpu_us")
-        assert whole / 2 < now["results"][0]["per_notify"]["cpu_us"] < whole
+        assert whole / 2 < current["results"][0]["per_notify"]["cpu_us"] < whole
         for part in (result["bill"]["total"], *result["bill"]["roles"].values()):
             del part["costs"]["cpu_us"]
 
@@ -45,9 +45,9 @@ def test_every_released_format_gives_the_results_that_it_gave(tmp_path, number, 
     copy = shutil.copytree(RUNS / f"format-{number}-{kind}", tmp_path / "run")
     released = json.loads((copy / "summary.json").read_text())
     assert open_run(copy).damage == []
-    now = json.loads(pgdrill("summary", copy, "--format", "json").stdout)
-    correct(released, now, kind)
-    assert holds(now, released)
+    current = json.loads(pgdrill("summary", copy, "--format", "json").stdout)
+    correct_known_errors(released, current, kind)
+    assert holds(current, released)
     pgdrill("report", copy)
     assert "PostgresMain" in next((copy / "flamegraphs").glob("*.folded")).read_text()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def path_without(folder, *missing):
-    """Fill `folder` with links to every program on PATH but some, and return an environment that has only it."""
+    """Fill `folder` with links to every program on PATH but `missing`, and return an environment that has only it."""
     folder.mkdir()
     for source in os.environ["PATH"].split(os.pathsep):
         for program in Path(source).glob("*"):
@@ -16,7 +16,7 @@ def path_without(folder, *missing):
 
 
 def fake_apt(folder, *, unknown="nothing"):
-    """An apt-get that logs its calls, and installs a program named after each package. Returns the log."""
+    """Write an apt-get that logs its calls, and installs a program named after each package. Return the log."""
     log = folder / "apt.log"
     log.touch()
     (folder / "apt-get").unlink(missing_ok=True)

@@ -21,7 +21,7 @@ def made_up_manifest(builds=("stock", "nolock"), kind="collect", command=("pgdri
 
 
 def made_up_run(path, **manifest):
-    """A context manager that gives the run's writer."""
+    """Return a context manager that gives the run's writer."""
     return write_run(path, made_up_manifest(**manifest))
 
 

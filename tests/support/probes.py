@@ -43,11 +43,8 @@ class Rig:
         argv = [system_prefix() / "bin" / "pgbench", "-n", "-c", str(clients), "-t", str(each), "-f", "-"]
         run(argv, feed=script.encode(), env=self.cluster.env, timeout=120)
         channels = [f"channel_{client if script == OWN_CHANNEL else 0}" for client in range(clients)]
-        due = (
-            each
-            * sum(channels.count(name) for one in self.listeners.all for _, name in one.channels)
-            * ("NOTIFY" in script)
-        )
+        listened = [name for listener in self.listeners.all for _, name in listener.channels]
+        due = each * sum(map(channels.count, listened)) if "NOTIFY" in script else 0
         assert wait_until(lambda: self.listeners.tally().received >= received + due, 60)
         new = re.findall(r"^(\d+) .*connection authorized.*pgbench", self.cluster.log_since(offset), re.MULTILINE)
         notifiers = list(map(int, new))
@@ -76,7 +73,7 @@ def rig(listeners=0, *, own_channels=False, prefix=None):
 
 @contextlib.contextmanager
 def stuck_commit(cluster, holder):
-    """A standby that never answers keeps a commit waiting, with the commit lock held. Yields how to queue behind it."""
+    """Keep a commit waiting for an absent standby, with the commit lock held. Yield a function that queues others."""
     with cluster.target.connect() as admin, ThreadPoolExecutor() as threads:
 
         def standby(name):
@@ -84,7 +81,7 @@ def stuck_commit(cluster, holder):
             admin.execute("SELECT pg_reload_conf()")
 
         def is_stuck():
-            """The setting takes a moment to count, and commits get through until it does."""
+            """The setting takes a moment to apply, and commits get through until it does."""
             if not commits or commits[-1].done():
                 commit = "INSERT INTO stuck DEFAULT VALUES; NOTIFY secret_channel, 'secret payload'"
                 commits.append(threads.submit(holder.execute, commit))
@@ -125,29 +122,16 @@ def record(folder, target, recorders, run_load, **options):
 
 
 def reading(result, kind):
-    found = [item for item in result.readings if isinstance(item, kind)]
-    assert len(found) == 1, result.not_measured
-    return found[0]
+    readings = result.readings_of(kind)
+    assert len(readings) == 1, result.not_measured
+    return readings[0]
 
 
 @contextlib.contextmanager
 def perf_stat(cgroup, event):
     """Count a tracepoint in a cgroup, with no part of pgdrill's probes. The count is in the list afterwards."""
-    argv = [
-        "perf",
-        "stat",
-        "-x",
-        ",",
-        "-a",
-        "-e",
-        event,
-        "-G",
-        cgroup.relative_to(cgroup_mount()),
-        "--",
-        "sh",
-        "-c",
-        "echo; cat",
-    ]
+    argv = ["perf", "stat", "-x,", "-a", "-e", event, "-G", cgroup.relative_to(cgroup_mount())]
+    argv += ["--", "sh", "-c", "echo; cat"]
     pipe, counts = subprocess.PIPE, []
     with spawn(with_tracefs(argv), stdin=pipe, stdout=pipe, stderr=pipe) as perf:
         assert perf.stdout.readline(), perf.stderr.read()

@@ -16,66 +16,56 @@ from pgdrill.errors import Unavailable
 from pgdrill.system.paths import PROBES
 from pgdrill.system.process import run
 
-_PASSING_BACKENDS = 4096  # that may come and go within a window
-_KEY_LIMITS = ("BPFTRACE_MAP_KEYS_MAX", "BPFTRACE_MAX_MAP_KEYS")  # 0.20 renamed it
+_MAX_NEW_BACKENDS = 4096  # that may come and go within a window
+_MAX_KEYS_VARIABLES = ("BPFTRACE_MAP_KEYS_MAX", "BPFTRACE_MAX_MAP_KEYS")  # before and from bpftrace 0.20
 _ATTACH_POINT = re.compile(r"^(?:BEGIN|END|(?:tracepoint|uprobe|uretprobe|interval|profile):)", re.MULTILINE)
 _FUNCTION = re.compile(r"^u(?:ret)?probe:[^:]+:(\w+)", re.MULTILINE)
 
 
 class ProbeRecorder(Recorder):
-    """The probe's parameters are the postmaster's pid, its binary, and the pid that works the gate.
+    """The probe's parameters are the postmaster's pid, its binary, and pgdrill's pid, which opens and closes the gate.
 
-    It has one attach point a line, and prints a line from an interval probe once it is ready: bpftrace's own
-    message comes before the probes are attached. Its END block comes last, and only clears maps.
+    The probe has one attach point a line. It prints a line from an interval probe once it is ready, because bpftrace's
+    own message comes before the probes are attached. Its END block comes last, and only clears maps.
     """
 
-    probe: str | Path
-    """A file in probes/, or a whole path."""
-    totals: ClassVar[dict[str, str]] = {}
-    """For a map, the scalar that its values must add up to."""
+    probe: str | Path  # a file in probes/, or a whole path
+    totals: ClassVar[dict[str, str]] = {}  # for a map, the scalar that its values must add up to
     max_keys: ClassVar[int] = 65536
-    keys_per_process: ClassVar[int] = 32
-    """In its largest map. The kernel allocates every key beforehand and for each CPU, so spare ones are dear."""
+    keys_per_process: ClassVar[int] = 32  # in its largest map; the kernel allocates every key up front, for each CPU
     environment: ClassVar[dict[str, str]] = {}
-    gated: ClassVar[bool] = True
-    """Otherwise it counts from ready to stop."""
 
     def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
         """Return the readings, and any warnings."""
         raise NotImplementedError
 
     def more_parameters(self) -> list[str]:
-        """From the fourth on."""
+        """Return the probe's parameters from $4 on."""
         return []
 
-    def _adapted(self, text: str) -> str:
+    def _adapt_source(self, source: str) -> str:
         """Before 0.16 a stripped bpftrace, such as Ubuntu 22.04's, cannot run an END block, so leave that out."""
-        if _version(find_tool("bpftrace", "bpftrace")) < (0, 16):
-            return text.partition("\nEND\n")[0]
-        return text
+        return source.partition("\nEND\n")[0] if _version(find_tool("bpftrace", "bpftrace")) < (0, 16) else source
 
     def launch(self) -> None:
         postmaster = postmaster_of(self.target)
         require_bpf("bpftrace")
-        self._path = PROBES / self.probe
-        written = self._path.read_text(encoding="utf-8")
-        self._source = self._adapted(written)
+        program = self._path = PROBES / self.probe
+        original = self._path.read_text(encoding="utf-8")
+        self._source = self._adapt_source(original)
         if "\nuretprobe:" in self._source:
             refuse_unsafe_uretprobes(postmaster, platform.machine(), platform.release())
-        # /proc/PID/exe is the file that is running, even in a container or after an upgrade has replaced it.
-        parameters = [str(postmaster), f"/proc/{postmaster}/exe"]
-        if "$3" in self._source:
-            parameters.append(str(os.getpid() if self.gated else 0))
         self._tracer = Tracer(f"bpftrace ({self._path.name})", self.resources)
-        program = self._path
-        if self._source != written:
+        if self._source != original:
             program = self._tracer.output.with_name(program.name)
             program.write_text(self._source, encoding="utf-8")
-        argv = [find_tool("bpftrace", "bpftrace"), "-f", "json", "-B", "line", str(program), *parameters]
-        argv += self.more_parameters()
-        self._keys = min(self.max_keys, self.keys_per_process * (len(self.target.pids()) + _PASSING_BACKENDS))
-        limits = dict.fromkeys(_KEY_LIMITS, str(self._keys))
-        self._tracer.start(with_tracefs(argv), {**limits, **self.environment})
+        argv = [find_tool("bpftrace", "bpftrace"), "-f", "json", "-B", "line", str(program), str(postmaster)]
+        argv.append(f"/proc/{postmaster}/exe")  # the running file, even in a container or after an upgrade replaced it
+        if "$3" in self._source:
+            argv.append(str(os.getpid()))
+        self._keys = min(self.max_keys, self.keys_per_process * (len(self.target.pids()) + _MAX_NEW_BACKENDS))
+        environment = dict.fromkeys(_MAX_KEYS_VARIABLES, str(self._keys)) | self.environment
+        self._tracer.start(with_tracefs([*argv, *self.more_parameters()]), environment)
 
     def wait_ready(self) -> None:
         try:
@@ -100,7 +90,7 @@ class ProbeRecorder(Recorder):
         maps = read_maps(output)
         if maps.unreadable_lines:
             raise Died(f"{self._tracer.name} wrote results that are cut short; is the disk full?")
-        if self.gated and maps.scalar("@gate") != 2:
+        if maps.scalar("@gate") != 2:
             raise Unavailable(f"{self._tracer.name} did not see the window open and close, so it counted nothing sure")
         if problems := check_maps(maps, self._path.name, self._keys, self.totals):
             yield from problems
@@ -111,12 +101,12 @@ class ProbeRecorder(Recorder):
         return self._tracer.output.read_text(encoding="utf-8", errors="replace")
 
     def _check_attached(self, attached: int | None) -> None:
-        """bpftrace drops a uprobe on a missing function in silence, and its counts would read as zero."""
-        wanted = len(_ATTACH_POINT.findall(self._source))
-        if attached is not None and attached < wanted:
+        """bpftrace silently drops a uprobe on a missing function, and its counts would read as zero."""
+        expected = len(_ATTACH_POINT.findall(self._source))
+        if attached is not None and attached < expected:
             functions = ", ".join(dict.fromkeys(_FUNCTION.findall(self._source)))
             raise Unavailable(
-                f"{self._tracer.name} attached {attached} of {wanted} probes; use a server that exports {functions}"
+                f"{self._tracer.name} attached {attached} of {expected} probes; use a server that exports {functions}"
             )
 
 
@@ -130,10 +120,10 @@ def refuse_unsafe_uretprobes(pid: int, machine: str, release: str) -> None:
     version = version_in(release)
     if machine == "x86_64" and ((6, 11) <= version < (6, 12, 14) or (6, 13) <= version < (6, 13, 3)):
         try:
-            filtered = b"Seccomp:\t2" in Path(f"/proc/{pid}/status").read_bytes()
+            has_seccomp = b"Seccomp:\t2" in Path(f"/proc/{pid}/status").read_bytes()
         except OSError:
             raise Unavailable("the server has stopped") from None
-        if filtered:
+        if has_seccomp:
             raise Unavailable(
                 f"on Linux {release} a uretprobe can crash a server that runs under seccomp, as this one does; "
                 "use Linux 6.12.14, 6.13.3 or later"

@@ -4,10 +4,10 @@ import contextlib
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
-from pgdrill.capture import gate
 from pgdrill.capture.group import RecorderGroup
-from pgdrill.capture.recorder import ClosedWindow, Receipt, Setup
+from pgdrill.capture.recorder import ClosedWindow, Receipt, Recorder, Setup
 from pgdrill.capture.window import Window
 from pgdrill.postgres.servers.target import Roles
 from pgdrill.runs.bounds import drop_impossible
@@ -16,7 +16,7 @@ from pgdrill.runs.schema import Capture, Cell, Load
 
 
 class Recording:
-    """One window of one server. `attached` and `counting` drive it, and `read` ends it."""
+    """One window of one server. Pass it to `attached` and to `counting`, and then call `read`."""
 
     def __init__(self, window: Window, setup: Setup, cell: Cell, run: Run, name: str) -> None:
         self.name = name
@@ -28,27 +28,21 @@ class Recording:
         self.group.close()
 
     def include(self, group: RecorderGroup, load: Load | None) -> None:
-        """Add what other recorders saw of this window. They stay attached from one window to the next."""
-        self._add(group, ClosedWindow(self._run, self.name, load))
+        """Add this window's readings from recorders that stay attached from one window to the next."""
+        group.read_into(self.capture, ClosedWindow(self._run, self.name, load))
 
     def read(self, load: Load | None, roles: Roles, receipts: Sequence[Receipt] | None = None) -> Capture:
         """Return the finished capture. `load` is what the server did while the window was open."""
         self.capture.load = load
-        self._add(self.group, ClosedWindow(self._run, self.name, load, roles, receipts))
+        self.group.read_into(self.capture, ClosedWindow(self._run, self.name, load, roles, receipts))
         self.capture.warnings += self.group.failures
         self.close()
         drop_impossible(self.capture, self._run.manifest)
         return self.capture
 
-    def _add(self, group: RecorderGroup, window: ClosedWindow) -> None:
-        readings, warnings = group.read(window)
-        self.capture.readings += readings
-        self.capture.warnings += warnings
-        self.capture.not_measured |= group.not_measured
-
 
 class AttachSequence:
-    """Attaches the tools of one set of recordings after another.
+    """Attach the tools of one set of recordings after those of another.
 
     The kernel takes up to a second to detach a probe, and uses no CPU for it, so the next set is started meanwhile.
     """
@@ -59,20 +53,17 @@ class AttachSequence:
     @contextlib.contextmanager
     def attached(self, recordings: Sequence[Recording]) -> Iterator[None]:
         """Within the block these tools are attached, and no others. Call it from the main thread."""
-        for recording in recordings:
-            recording.group.launch()
+        _run_step(recordings, lambda recorder: recorder.launch())
         self.wait_detached()
-        for recording in recordings:
-            recording.group.wait_ready()
-        with _watched(recordings):
+        _run_step(recordings, lambda recorder: recorder.wait_ready())
+        with _watch_tracers(recordings):
             yield
         for recording in recordings:
             recording.group.stop()
         self._detaching = recordings
 
     def wait_detached(self) -> None:
-        for recording in self._detaching:
-            recording.group.wait_stopped()
+        _run_step(self._detaching, lambda recorder: recorder.wait_stopped())
         self._detaching = ()
 
 
@@ -88,15 +79,14 @@ def attached(recordings: Sequence[Recording]) -> Iterator[None]:
 @contextlib.contextmanager
 def counting(recordings: Sequence[Recording]) -> Iterator[None]:
     """Open the window. All probes share one gate, so all recordings with an attached probe must open together."""
-    for recording in recordings:
-        recording.group.begin()
+    _run_step(recordings, lambda recorder: recorder.begin())
     start = time.time()
-    gate.toggle()
+    _toggle_gate()
     yield
-    gate.toggle()
+    _toggle_gate()
     end = time.time()
+    _run_step(recordings, lambda recorder: recorder.end())
     for recording in recordings:
-        recording.group.end()
         recording.capture.start, recording.capture.end = recording.capture.start or start, end
 
 
@@ -112,29 +102,40 @@ def record(recording: Recording, run_load: Callable[[], tuple[Load, Roles]]) -> 
         return recording.read(load, roles)
 
 
+def _run_step(recordings: Sequence[Recording], step: Callable[[Recorder], None]) -> None:
+    for recording in recordings:
+        recording.group.run_step(step)
+
+
+def _toggle_gate() -> None:
+    """Start or stop the counting in every probe at the same instant. Call this from the main thread.
+
+    A probe counts between the first and the second time that pgdrill renames itself, here to the name that it has.
+    Renaming has a tracepoint of its own, so the gate adds only the test of a flag to any hot path.
+    """
+    comm = Path("/proc/self/comm")
+    comm.write_bytes(comm.read_bytes().rstrip(b"\n"))
+
+
 @contextlib.contextmanager
-def _watched(recordings: Sequence[Recording]) -> Iterator[None]:
+def _watch_tracers(recordings: Sequence[Recording]) -> Iterator[None]:
     """Raise as soon as a tracer dies, rather than at the end of a window that may last minutes."""
-
-    def check() -> None:
-        for recording in recordings:
-            recording.group.check()
-
     checking = False
 
-    def check_unless_checking(*_: object) -> None:
-        """After a failure the flag stays set, so that the next signal cannot interrupt the clean-up."""
+    def check(*_: object) -> None:
         nonlocal checking
         if not checking:
-            checking = True
-            check()
+            checking = True  # After a failure this stays set, so that the next signal cannot interrupt the clean-up.
+            for recording in recordings:
+                recording.group.check()
             checking = False
 
     previous = signal.getsignal(signal.SIGCHLD)
     try:
-        signal.signal(signal.SIGCHLD, check_unless_checking)
-        check_unless_checking()
+        signal.signal(signal.SIGCHLD, check)
+        check()
         yield
+        checking = False  # The block may have caught an earlier failure.
         check()
     finally:
         signal.signal(signal.SIGCHLD, previous)

@@ -1,4 +1,4 @@
-"""What a tracer needs of the host and of the server. Each raises Unavailable with the fix."""
+"""What a tracer needs of the host and of the server. A failed check raises Unavailable, which names the fix."""
 
 import os
 import platform
@@ -22,13 +22,13 @@ def postmaster_of(target: Target) -> int:
 
 
 def find_tool(name: str, package: str) -> str:
-    if found := _which(name):
-        return found
+    if path := _which(name):
+        return path
     raise Unavailable(f"{name} is not installed; install {package}")
 
 
 def bcc_tool(name: str) -> str | None:
-    """The CO-RE build, as Debian 13, RPM systems and Debian 12 call it."""
+    """Find the CO-RE build of one of bcc's tools, under the name that Debian 13, RPM systems or Debian 12 give it."""
     return _which(f"{name}-libbpf") or _which(f"bpf-{name}") or _which(name)
 
 
@@ -37,13 +37,13 @@ def _which(name: str) -> str | None:
 
 
 def version_in(text: str) -> tuple[int, ...]:
-    """Such as (6, 12, 14). Empty if there is none."""
-    found = re.search(r"\d+(\.\d+)+", text)
-    return tuple(map(int, found[0].split("."))) if found else ()
+    """Return the first version number in the text, such as (6, 12, 14), or () if there is none."""
+    match = re.search(r"\d+(\.\d+)+", text)
+    return tuple(map(int, match[0].split("."))) if match else ()
 
 
 def uretprobes_spoil_stacks() -> bool:
-    """While a function has one, its caller's place in a stack holds the kernel's trampoline. Linux 6.11 mends that."""
+    """Before Linux 6.11, a stack shows the kernel's trampoline in place of the caller of a uretprobed function."""
     return version_in(platform.release()) < (6, 11)
 
 

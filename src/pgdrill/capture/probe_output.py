@@ -24,11 +24,11 @@ class Maps:
         return dict(self.values.get(name) or {})
 
     def counts(self, name: str) -> dict[tuple[int, ...], int]:
-        """A map whose keys are numbers."""
+        """Return a map whose keys are numbers."""
         return {tuple(map(int, key.split(","))): count for key, count in self.entries(name).items()}
 
     def durations(self, name: str) -> Histogram:
-        """From the pair @NAME_us, a hist(), and @NAME_total_ns, a sum()."""
+        """Build a histogram from @NAME_us, a hist(), and @NAME_total_ns, a sum()."""
         used = (bucket for bucket in self.values.get(f"@{name}_us") or [] if bucket["count"] and "min" in bucket)
         buckets = [(bucket["min"], bucket.get("max", 2 * bucket["min"] - 1) + 1, bucket["count"]) for bucket in used]
         return Histogram(buckets, self.scalar(f"@{name}_total_ns") / 1000)
@@ -37,7 +37,7 @@ class Maps:
 def restore_bytes(output: bytes) -> bytes:
     r"""bpftrace 0.17 writes each byte of a string that is not ASCII as a negative number, such as \uffffffc3."""
     escapes = re.compile(rb"\\\\|\\uffffff([89a-f][0-9a-f])")
-    return escapes.sub(lambda found: bytes([int(found[1], 16)]) if found[1] else found[0], output)
+    return escapes.sub(lambda escape: bytes([int(escape[1], 16)]) if escape[1] else escape[0], output)
 
 
 def read_maps(text: str) -> Maps:
@@ -48,7 +48,7 @@ def read_maps(text: str) -> Maps:
         try:
             message = json.loads(line)
             if message["type"] in ("map", "hist"):
-                maps.values.update(_with_integers(message["data"]))
+                maps.values.update(_parse_big_integers(message["data"]))
             elif message["type"] == "attached_probes":
                 maps.attached = int(message["data"]["probes"])
             elif message["type"] == "lost_events":
@@ -58,17 +58,17 @@ def read_maps(text: str) -> Maps:
     return maps
 
 
-def _with_integers(value: Any) -> Any:
+def _parse_big_integers(value: Any) -> Any:
     """From 0.24, an integer beyond 2**53 is written as a string. A clock gets there after 104 days of uptime."""
     if isinstance(value, dict):
-        return {key: _with_integers(item) for key, item in value.items()}
+        return {key: _parse_big_integers(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_with_integers, value))
+        return list(map(_parse_big_integers, value))
     return int(value) if isinstance(value, str) and re.fullmatch(r"-?[1-9][0-9]{15,19}", value) else value
 
 
 def check_maps(maps: Maps, probe: str, max_keys: int, totals: dict[str, str]) -> list[Notice]:
-    """A full map drops new keys in silence. `totals` names, for a map, the scalar that counted the same events."""
+    """Warn of events that were silently dropped. `totals` names, for a map, the scalar that counted the same events."""
     warnings = []
     for name, entries in maps.values.items():
         if not isinstance(entries, dict):

@@ -1,16 +1,18 @@
 """The interface between the engine and an instrument's recorders."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 from pgdrill.postgres.servers.target import Roles, Target
+from pgdrill.profiles.profile import Stack
+from pgdrill.profiles.readers.folded import write_folded
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Load, Notice, Reading, Role
 
-Recorded = Iterable[Reading | Notice]
-"""The readings and warnings of one recorder."""
+Recorded = Iterable[Reading | Notice]  # the readings and warnings of one recorder
 
 
 class Receipt(NamedTuple):
@@ -49,6 +51,15 @@ class ClosedWindow:
         """Keep a tool's own output in the run folder."""
         self.run.write(f"raw/{self.name}.{suffix}", content)
 
+    def save_stacks(self, kind: str, stacks: Iterable[tuple[int, Stack, int]]) -> str:
+        """Save (pid, stack, nanoseconds) as folded stacks by role. Return the file's path within the run folder."""
+        by_role: Counter[Stack] = Counter()
+        for pid, stack, nanoseconds in stacks:
+            by_role[(self.role(pid), *stack)] += nanoseconds
+        path = f"stacks/{self.name}.{kind}.folded"
+        self.run.write(path, write_folded(+by_role))
+        return path
+
 
 class Recorder:
     """Records one thing of a running server. The engine takes each step for all recorders before the next step.
@@ -56,10 +67,8 @@ class Recorder:
     A step that raises Unavailable takes this recorder out, and the others go on.
     """
 
-    tags: tuple[str, ...]
-    """The tags of its readings. If it fails, the reason is stored under these in `Capture.not_measured`."""
-    pausable: ClassVar[bool] = False
-    """Whether `begin` and `end` may come many times. In between, the recorder must cost the server nothing."""
+    tags: tuple[str, ...]  # of its readings; if it fails, `Capture.not_measured` has the reason under each
+    pausable: ClassVar[bool] = False  # whether `begin` and `end` may repeat; a pause must cost the server nothing
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup

@@ -13,8 +13,8 @@ from pgdrill.profiles.profile import Stack
 from pgdrill.profiles.symbols.symbolizer import Symbolizer
 from pgdrill.system.paths import root_of
 
+# These spare bpftrace the work of naming addresses, in each version's way.
 UNNAMED = {"BPFTRACE_NO_USER_SYMBOLS": "1", "BPFTRACE_CACHE_USER_SYMBOLS": "1", "BPFTRACE_SHOW_DEBUG_INFO": "0"}
-"""Spares bpftrace the work, in each version's way."""
 
 
 class UserStacks:
@@ -28,18 +28,20 @@ class UserStacks:
         self._code = [range(int(start, 16), int(end, 16)) for start, end in spans]
 
     def named(self, texts: Iterable[str], *, on_return: bool = False) -> dict[str, Stack]:
-        """Root first. A stack that was taken `on_return` from a function starts just after the call."""
-        chains = {text: [address(line, self._code) for line in frame_lines(text)] for text in set(texts)}
-        calls = ([at - (on_return and not level) for level, at in enumerate(chain)] for chain in chains.values())
-        return dict(zip(chains, self._symbolizer.stacks(calls), strict=True))
+        """Return each text's stack, root first. One taken `on_return` from a function starts just after the call."""
+        chains = {text: [frame_address(line, self._code) for line in frame_lines(text)] for text in set(texts)}
+        for chain in chains.values():
+            if on_return and chain:
+                chain[0] -= 1  # into the call instruction
+        return dict(zip(chains, self._symbolizer.stacks(chains.values()), strict=True))
 
 
-def address(line: str, code: list[range]) -> int:
-    """A frame's address, or 0 if it is not in code. Some versions run it together with the name: `7f9c0f51epoll`."""
+def frame_address(line: str, code: list[range]) -> int:
+    """Return the address, or 0 if it is not in code. Some versions run it together with the name: `7f9c0f51epoll`."""
     digits = re.match("(?:0x)?([0-9a-f]*)", line)
     assert digits
-    readings = (int(digits[1][:length], 16) for length in range(len(digits[1]), 0, -1))
-    return next((value for value in readings if any(value in span for span in code)), 0)
+    prefixes = (int(digits[1][:length], 16) for length in range(len(digits[1]), 0, -1))
+    return next((value for value in prefixes if any(value in span for span in code)), 0)
 
 
 def frame_lines(text: str) -> list[str]:

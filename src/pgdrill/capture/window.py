@@ -8,19 +8,13 @@ from pgdrill.capture.recorder import Recorder, Setup
 
 @dataclass(frozen=True)
 class Window:
-    name: str
-    """Tells it from every other window, in file names."""
-    recorders: tuple[Callable[[Setup], Recorder], ...] = ()
-    """They are started and read in this order, so put perf and bcc's tools last."""
-    pass_name: str = ""
-    """The registry fills this in for the windows of a `Pass`."""
-    brief: bool = False
-    """Whether it checks a tool and not a build. A little load is then enough, once in a run."""
-    counts_only: bool = False
-    """Whether it times nothing, so that the load may be paused during part of it."""
+    name: str  # unique, since file names hold it
+    recorders: tuple[Callable[[Setup], Recorder], ...] = ()  # started and read in order: put perf and bcc's tools last
+    pass_name: str = ""  # The registry fills this in for the windows of a `Pass`.
+    brief: bool = False  # whether it checks a tool and not a build, so that a little load is enough, once in a run
+    counts_only: bool = False  # whether it times nothing, so that the load may be paused during part of it
     needs_receipts: bool = False
-    alone: bool = False
-    """Whether all other probes must be detached meanwhile, because their cost would be part of its times."""
+    alone: bool = False  # whether all other probes must be detached, because their cost would be part of its times
 
     @property
     def tags(self) -> list[str]:

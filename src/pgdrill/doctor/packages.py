@@ -25,18 +25,14 @@ _UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
 @dataclass(frozen=True)
 class Need:
     what: str
-    packages: str
-    """Debian's names, separated by spaces. None may be or depend on a PostgreSQL server, which would be started."""
+    packages: str  # Debian's names, with spaces between. None may pull in a PostgreSQL server, which would be started.
     present: Callable[[], object]
-    essential: bool = False
-    """Whether a run stops without it. Otherwise it goes on, and says what it could not measure."""
+    essential: bool = False  # Without anything else a run goes on, and says what it could not measure.
 
 
 def client_needs() -> list[Need]:
-    return [
-        Need("a C compiler", "gcc libc6-dev", _has_compiler, essential=True),
-        Need("libpq's headers", "libpq-dev", _has_libpq, essential=True),
-    ]
+    compiler = Need("a C compiler", "gcc libc6-dev", _has_compiler, essential=True)
+    return [compiler, Need("libpq's headers", "libpq-dev", _has_libpq, essential=True)]
 
 
 def build_needs() -> list[Need]:
@@ -45,8 +41,8 @@ def build_needs() -> list[Need]:
 
 
 def tracing_needs() -> list[Need]:
-    by_kernel = "ubuntu" in _family() and version_in(os_release().get("VERSION_ID", "")) < (25, 10)
-    perf = f"linux-tools-common linux-tools-{platform.release()}" if by_kernel else "linux-perf"
+    perf_is_per_kernel = "ubuntu" in _distribution_ids() and version_in(os_release().get("VERSION_ID", "")) < (25, 10)
+    perf = f"linux-tools-common linux-tools-{platform.release()}" if perf_is_per_kernel else "linux-perf"
     return [
         Need("perf", f"{perf} libc6-dbg", _has_perf),
         Need("addr2line", "binutils", partial(shutil.which, "addr2line")),
@@ -57,26 +53,25 @@ def tracing_needs() -> list[Need]:
 
 
 def ensure_packages(*, compiling: bool, tools: Container[str], yes: bool) -> None:
-    """Install what `collect` lacks. Raises when something essential stays missing, and warns of the rest."""
+    """Install what `collect` lacks. Raise if something essential stays missing, and warn of the rest."""
     tracing = [need for need in tracing_needs() if need.what in tools]
     provide([*client_needs(), *(build_needs() if compiling else []), *tracing], yes=yes)
 
 
 def every_need(*, tracing_only: bool) -> list[Need]:
-    return [*([] if tracing_only else client_needs() + build_needs()), *tracing_needs()]
+    return tracing_needs() if tracing_only else client_needs() + build_needs() + tracing_needs()
 
 
 def provide(needs: Sequence[Need], *, yes: bool) -> list[Need]:
-    """Offer to install what is missing. Returns what is still missing, none of it essential."""
-    missing = _missing(needs)
-    if not missing:
+    """Offer to install what is missing. Return what is still missing, none of it essential."""
+    if not (missing := missing_needs(needs)):
         return []
     say(f"Missing: {_names(missing)}.")
     obstacle = _obstacle(missing, yes)
     if obstacle is None:
         _install(missing)
-        missing = _missing(missing)
-        obstacle = f"`apt-get install {' '.join(_packages(missing))}` did not provide it"
+        missing = missing_needs(missing)
+        obstacle = f"`apt-get install {_packages(missing)}` did not provide it"
     if essential := [need for need in missing if need.essential]:
         raise PgdrillError(f"cannot go on without {_names(essential)}: {obstacle}")
     if missing:
@@ -85,14 +80,13 @@ def provide(needs: Sequence[Need], *, yes: bool) -> list[Need]:
 
 
 def how_to_install(needs: Sequence[Need]) -> str:
-    packages = " ".join(_packages(needs))
     if _can_install():
-        return f"run `sudo apt-get install --no-install-recommends {packages}`"
-    return f"install this distribution's packages for {_names(needs)} (on Debian: {packages})"
+        return f"run `sudo apt-get install --no-install-recommends {_packages(needs)}`"
+    return f"install this distribution's packages for {_names(needs)} (on Debian: {_packages(needs)})"
 
 
 def _obstacle(missing: Sequence[Need], yes: bool) -> str | None:
-    """Why the packages may not be installed now, and what the user can do instead."""
+    """Return why the packages may not be installed and what the user can do instead, or None to go ahead."""
     by_hand = how_to_install(missing)
     if not _can_install():
         return f"pgdrill installs only on Debian and its relatives; {by_hand}"
@@ -102,24 +96,24 @@ def _obstacle(missing: Sequence[Need], yes: bool) -> str | None:
         return None
     if not sys.stdin.isatty():
         return f"there is no terminal to ask on; add --yes, or {by_hand}"
-    print(f"Install {' '.join(_packages(missing))}? [y/N] ", end="", file=sys.stderr, flush=True)
+    print(f"Install {_packages(missing)}? [y/N] ", end="", file=sys.stderr, flush=True)
     return None if sys.stdin.readline().strip().lower() in ("y", "yes") else f"nothing was installed; {by_hand}"
 
 
 def _install(missing: Sequence[Need]) -> None:
-    say(f"Installing {' '.join(_packages(missing))}")
+    say(f"Installing {_packages(missing)}")
     _apt(["apt-get", "update"])  # one dead source fails this, though the others may have all that is wanted
-    if not _apt([*_INSTALL, *_packages(missing)]):
+    if not _apt([*_INSTALL, *_packages(missing).split()]):
         for need in missing:  # a tracer that this release lacks must not keep the rest out
-            _apt([*_INSTALL, *_packages([need])])
+            _apt([*_INSTALL, *need.packages.split()])
 
 
 def _apt(argv: Sequence[str]) -> bool:
-    """Not through `spawn`, which kills its child when pgdrill stops: a killed dpkg leaves the host half-configured."""
+    """Run apt-get. `spawn` would kill it when pgdrill stops, and a killed dpkg leaves the host half-configured."""
     return subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=2, env=os.environ | _UNATTENDED).wait() == 0
 
 
-def _missing(needs: Sequence[Need]) -> list[Need]:
+def missing_needs(needs: Sequence[Need]) -> list[Need]:
     return [need for need in needs if not need.present()]
 
 
@@ -127,17 +121,17 @@ def _names(needs: Sequence[Need]) -> str:
     return ", ".join(need.what for need in needs)
 
 
-def _packages(needs: Sequence[Need]) -> list[str]:
-    return [package for need in needs for package in need.packages.split()]
+def _packages(needs: Sequence[Need]) -> str:
+    return " ".join(need.packages for need in needs)
 
 
-def _family() -> list[str]:
+def _distribution_ids() -> list[str]:
     release = os_release()
     return [release.get("ID", ""), *release.get("ID_LIKE", "").split()]
 
 
 def _can_install() -> bool:
-    return bool({"debian", "ubuntu"}.intersection(_family()) and shutil.which("apt-get"))
+    return bool({"debian", "ubuntu"}.intersection(_distribution_ids()) and shutil.which("apt-get"))
 
 
 def _has_compiler() -> bool:
@@ -146,8 +140,7 @@ def _has_compiler() -> bool:
 
 def _has_libpq() -> bool:
     """pg_config alone proves nothing: Debian's is a wrapper that can be there without the headers."""
-    folders = ["/usr/include/postgresql", "/usr/include"]
-    if any(Path(folder, "libpq-fe.h").exists() for folder in folders):
+    if any(Path(folder, "libpq-fe.h").exists() for folder in ("/usr/include/postgresql", "/usr/include")):
         return True
     folder = run(["pg_config", "--includedir"], check=False).stdout.strip() if shutil.which("pg_config") else ""
     return bool(folder) and Path(folder, "libpq-fe.h").exists()

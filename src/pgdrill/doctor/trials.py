@@ -14,15 +14,15 @@ from pgdrill.system.process import run, spawn
 from pgdrill.system.scratch import scratch_cgroup, scratch_folder
 from pgdrill.system.users import server_user
 
-_REFERRAL = "; `pgdrill doctor` names the fix"
+_REFERRAL = "; `pgdrill doctor` names the fix"  # in the message of a tracer that could not attach
+_CAP_SYS_ADMIN = 1 << 21
 
 
 @dataclass(frozen=True)
 class Capability:
     name: str
     needed_for: str
-    problem: str | None
-    """The cause and the fix. None when it works."""
+    problem: str | None  # the cause and the fix, or None if it works
 
 
 def examine() -> Iterator[Capability]:
@@ -33,26 +33,24 @@ def examine() -> Iterator[Capability]:
     yield _try("cgroup v2", "full profile coverage, bcc's tools", [], _join_cgroup)
     yield _try("perf", "the profile pass", tracing["perf"], tracers.try_perf)
     yield _try("addr2line", "inlined functions", tracing["addr2line"], lambda: run(["addr2line", "--version"]))
-    yield _try("flamegraph.pl", "flame graph SVGs", tracing["flamegraph.pl"], _draw)
+    yield _try("flamegraph.pl", "flame graph SVGs", tracing["flamegraph.pl"], _draw_flame_graph)
     yield _try("bpftrace", "signals, syscalls, waits; attach's counts", tracing["bpftrace"], tracers.try_bpftrace)
     yield _try("bcc", "the cross-check of syscalls", tracing["bcc's tools"], tracers.try_bcc)
 
 
 def _try(capability: str, needed_for: str, needs: Sequence[packages.Need], trial: Callable[[], object]) -> Capability:
-    problem = None
-    if missing := [need for need in needs if not need.present()]:
-        problem = f"not installed; {packages.how_to_install(missing)}"
-    else:
-        try:
-            trial()
-        except (PgdrillError, OSError) as error:
-            cause, refused, words = " ".join(str(error).split()).partition(_REFERRAL)
-            problem = f"{cause}; {_why_refused(words)}" if refused else cause
-    return Capability(capability, needed_for, problem)
+    if missing := packages.missing_needs(needs):
+        return Capability(capability, needed_for, f"not installed; {packages.how_to_install(missing)}")
+    try:
+        trial()
+    except (PgdrillError, OSError) as error:
+        cause, refused, tool_output = " ".join(str(error).split()).partition(_REFERRAL)
+        return Capability(capability, needed_for, f"{cause}; {_fix_for_refusal(tool_output)}" if refused else cause)
+    return Capability(capability, needed_for, None)
 
 
-def _why_refused(words: str) -> str:
-    """The fix for a tracer that is installed, and that the kernel turned away."""
+def _fix_for_refusal(tool_output: str) -> str:
+    """Return the fix for a tracer that is installed, but that the kernel refused."""
     if os.geteuid() != 0:
         return "run pgdrill with sudo"
     lockdown = Path("/sys/kernel/security/lockdown")
@@ -60,11 +58,10 @@ def _why_refused(words: str) -> str:
         return "the kernel is locked down, so boot with lockdown=integrity or none"
     status = Path("/proc/self/status").read_text(errors="replace")
     [capabilities] = re.findall(r"CapEff:\s*(\w+)", status)
-    sys_admin = 21
-    if not int(capabilities, 16) >> sys_admin & 1 or re.search(r"Seccomp:\s*2", status):
+    if not int(capabilities, 16) & _CAP_SYS_ADMIN or re.search(r"Seccomp:\s*2", status):
         return "root is confined here, as in a container, so run on the host or start the container with --privileged"
     options = "CONFIG_PERF_EVENTS, CONFIG_BPF_EVENTS, CONFIG_UPROBE_EVENTS and CONFIG_FTRACE_SYSCALLS"
-    return f"check that the kernel has {options}{words and f'. The tool said{words}'}"
+    return f"check that the kernel has {options}" + (f". The tool said{tool_output}" if tool_output else "")
 
 
 def _compile_client() -> None:
@@ -78,7 +75,7 @@ def _run_build_tools() -> None:
 
 
 def _write_scratch() -> None:
-    """As the user whom servers run as."""
+    """Write a file as the user whom servers run as."""
     try:
         with scratch_folder() as folder:
             if user := server_user():
@@ -94,6 +91,6 @@ def _join_cgroup() -> None:
             raise Unavailable(f"a process did not stay in {cgroup}; stop whatever manages cgroups from moving it")
 
 
-def _draw() -> None:
+def _draw_flame_graph() -> None:
     if "trial_frame" not in run(["perl", find_flamegraph() or ""], feed=b"main;trial_frame 1\n").stdout:
         raise Unavailable("flamegraph.pl drew nothing; point FLAMEGRAPH_DIR at a copy of FlameGraph")

@@ -9,16 +9,16 @@ from pgdrill.runs.schema import Block, Extent, Histogram, Limit, Load, Manifest,
 
 MARGIN, _MARGIN_SECONDS = 1.1, 0.5  # A window's edges are not timed by the tool that measures within it.
 HEAD_START_SECONDS = 120  # A wait that ends in a window may have begun at any time since the probe was attached.
-_EVENTS_A_SECOND = 2e7  # for each CPU. No system call takes under 50 ns.
+_MAX_EVENT_RATE = 2e7  # a second, on each CPU. No system call takes under 50 ns.
 _SPARE_PROCESSES = 300  # The server's own, and a scenario's other sessions.
 
 
 def drop_impossible(measurement: Measurement, manifest: Manifest) -> None:
-    """Takes out what breaks its limits, and records why it is missing."""
+    """Remove the readings and CPU times that break their limits, and record why they are missing."""
     if isinstance(measurement, Block):
         for side in measurement.sides:
-            for timed in side.slices:
-                side.warnings += _drop_cpu_time(timed, _extent(timed.seconds, timed, manifest))
+            for turn in side.slices:
+                side.warnings += _drop_cpu_time(turn, _extent(turn.seconds, turn, manifest))
         return
     if not (load := measurement.load):
         return
@@ -26,8 +26,8 @@ def drop_impossible(measurement: Measurement, manifest: Manifest) -> None:
     extent = _extent(max(span, load.seconds), load, manifest)
     measurement.warnings += _drop_cpu_time(load, extent)
     for reading in list(measurement.readings):
-        count_limit = ("its count", reading.event_count(), extent.seconds * extent.cpus * _EVENTS_A_SECOND)
-        if reason := _broken([*reading.limits(extent), count_limit]) or reading.contradiction(measurement):
+        count_limit = ("its count", reading.event_count(), extent.seconds * extent.cpus * _MAX_EVENT_RATE)
+        if reason := _broken_limit([*reading.limits(extent), count_limit]) or reading.contradiction(measurement):
             tag = reading.tag()
             measurement.readings.remove(reading)
             measurement.not_measured[tag] = f"the reading was impossible: {reason}"
@@ -54,15 +54,15 @@ def _extent(seconds: float, load: Load, manifest: Manifest) -> Extent:
 
 def _drop_cpu_time(load: Load, extent: Extent) -> list[Notice]:
     """A restarted slice's CPU time includes connecting and draining, which its `seconds` do not."""
-    most = (extent.seconds + HEAD_START_SECONDS) * extent.cpus
-    if reason := _broken([("its seconds of CPU time", load.cpu_seconds or 0, most)]):
+    max_seconds = (extent.seconds + HEAD_START_SECONDS) * extent.cpus
+    if reason := _broken_limit([("its seconds of CPU time", load.cpu_seconds or 0, max_seconds)]):
         load.cpu_seconds = None
         return [Notice("impossible-reading", f"The server's CPU time is left out: {reason}.")]
     return []
 
 
-def _broken(limits: Iterable[Limit]) -> str | None:
-    for name, value, most in limits:
-        if value > most:
-            return f"{name} came to {value:.3g}, and can be {most:.3g} at most"
+def _broken_limit(limits: Iterable[Limit]) -> str | None:
+    for name, value, maximum in limits:
+        if value > maximum:
+            return f"{name} came to {value:.3g}, and can be {maximum:.3g} at most"
     return None

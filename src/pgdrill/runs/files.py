@@ -6,7 +6,6 @@ import io
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -15,19 +14,19 @@ from pgdrill.system.users import sudo_caller
 
 
 def write_file(path: Path, content: bytes | str | IO[bytes], inside: Path | None = None) -> None:
-    """No link is followed below the folder `inside`, which may have come from anyone."""
+    """Write a file atomically. No link is followed below the folder `inside`, which may have come from anyone."""
     data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     partial = f".partial-{secrets.token_hex(6)}"
     try:
-        with _entered(inside or path.parent, path.parent) as folder:
+        with contextlib.ExitStack() as stack:
+            folder = _open_folder(path.parent, inside or path.parent, stack)
+            descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
             try:
-                with os.fdopen(
-                    os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb"
-                ) as file:
+                with os.fdopen(descriptor, "wb") as file:
                     shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, file)
-                    os.fchmod(file.fileno(), 0o644)
+                    os.fchmod(descriptor, 0o644)
                     if caller := sudo_caller():
-                        os.fchown(file.fileno(), *caller)
+                        os.fchown(descriptor, *caller)
                 os.replace(partial, path.name, src_dir_fd=folder, dst_dir_fd=folder)
             finally:
                 with contextlib.suppress(FileNotFoundError):
@@ -38,22 +37,20 @@ def write_file(path: Path, content: bytes | str | IO[bytes], inside: Path | None
         raise PgdrillError(f"cannot write {path}: {cause}") from error
 
 
-@contextlib.contextmanager
-def _entered(root: Path, folder: Path) -> Iterator[int]:
-    """A descriptor of the folder, which is made if need be."""
+def _open_folder(folder: Path, root: Path, stack: contextlib.ExitStack) -> int:
+    """Make the folder if need be, following no link below `root`. Return a descriptor, which `stack` closes."""
     if not folder.is_relative_to(root) or ".." in folder.relative_to(root).parts:
         raise OSError(errno.EXDEV, "")
     make_folder(root)
-    with contextlib.ExitStack() as stack:
-        stack.callback(os.close, descriptor := os.open(root, os.O_PATH | os.O_DIRECTORY))
-        for name in folder.relative_to(root).parts:
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(name, dir_fd=descriptor)
-                if caller := sudo_caller():
-                    os.chown(name, *caller, dir_fd=descriptor, follow_symlinks=False)
-            descriptor = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
-            stack.callback(os.close, descriptor)
-        yield descriptor
+    descriptor = os.open(root, os.O_PATH | os.O_DIRECTORY)
+    stack.callback(os.close, descriptor)
+    for name in folder.relative_to(root).parts:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(name, dir_fd=descriptor)
+            give_to_sudo_caller(Path(name), dir_fd=descriptor)
+        descriptor = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
+        stack.callback(os.close, descriptor)
+    return descriptor
 
 
 def make_folder(path: Path) -> None:
@@ -63,7 +60,6 @@ def make_folder(path: Path) -> None:
         give_to_sudo_caller(path)
 
 
-def give_to_sudo_caller(path: Path) -> None:
-    """Give something that pgdrill made to the user who called sudo."""
+def give_to_sudo_caller(path: Path, dir_fd: int | None = None) -> None:
     if caller := sudo_caller():
-        os.chown(path, *caller, follow_symlinks=False)
+        os.chown(path, *caller, dir_fd=dir_fd, follow_symlinks=False)

@@ -9,7 +9,7 @@ from pgdrill.runs.schema import Histogram
 
 
 def histogram(microseconds: Sequence[float] | npt.NDArray[np.float64]) -> Histogram:
-    """Buckets of three significant digits, and no finer than a microsecond."""
+    """Count the durations in buckets of three significant digits, and no finer than a microsecond."""
     whole = np.maximum(0, microseconds).astype(np.int64)
     widths = 10 ** np.searchsorted(10 ** np.arange(3, 18), whole, side="right")
     lows, first, counts = np.unique(whole // widths * widths, return_index=True, return_counts=True)

@@ -8,13 +8,12 @@ from pgdrill.runs.schema import Load
 
 
 def combined(loads: Sequence[Load]) -> Load:
-    """Time, counts and CPU time are summed, and the rest is the first one's."""
-    first, *rest = loads
-    if not rest:
-        return first
+    """Sum the loads' time, counts and CPU time. The other fields are those of the first load."""
+    if len(loads) == 1:
+        return loads[0]
     transactions = _total(load.transactions for load in loads)
     return replace(
-        first,
+        loads[0],
         seconds=sum(load.seconds for load in loads),
         transactions=None if transactions is None else round(transactions),
         failed_transactions=sum(load.failed_transactions for load in loads),

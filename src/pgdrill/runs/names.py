@@ -7,17 +7,16 @@ from pgdrill.runs.schema import Cell
 
 
 def workload_label(scenario: str, params: dict[str, str]) -> str:
-    """Such as `1x100` or `connections clients=8`."""
+    """Return a label such as `1x100` or `connections clients=8`."""
     return " ".join([scenario, *(f"{key}={value}" for key, value in params.items())])
 
 
 def cell_label(cell: Cell) -> str:
-    """Such as `1x100 on stock`."""
     return f"{workload_label(cell.scenario, cell.params)} on {cell.build}"
 
 
 def file_stem(*parts: str) -> str:
-    """Join parts with dots. Where characters had to go, a digest keeps different names apart."""
+    """Join parts with dots. If characters are replaced or cut off, add a digest to keep different names apart."""
     name = ".".join(parts)
     safe = re.sub(r"[^A-Za-z0-9_.=+-]|^[.-]", "_", name)[:150]
     if safe != name:
@@ -30,5 +29,5 @@ def workload_stem(scenario: str, params: dict[str, str], *rest: str) -> str:
 
 
 def cell_stem(cell: Cell) -> str:
-    """Such as `1x100.stock` or `connections.clients=8.nolock`."""
+    """Return a stem such as `1x100.stock` or `connections.clients=8.nolock`."""
     return workload_stem(cell.scenario, cell.params, cell.build)

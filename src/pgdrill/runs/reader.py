@@ -11,22 +11,10 @@ from pathlib import Path
 import msgspec
 
 from pgdrill.errors import PgdrillError
+from pgdrill.runs import schema
 from pgdrill.runs.bounds import drop_impossible
 from pgdrill.runs.files import write_file
-from pgdrill.runs.schema import (
-    FORMAT,
-    HOST,
-    Block,
-    BuildInfo,
-    Capture,
-    Cell,
-    Manifest,
-    Measurement,
-    Notice,
-    Part,
-    Reading,
-    Slices,
-)
+from pgdrill.runs.schema import Block, BuildInfo, Capture, Cell, Manifest, Measurement, Notice, Part, Reading, Slices
 
 MANIFEST = "manifest.json"
 MEASUREMENTS = "measurements"
@@ -44,8 +32,7 @@ class Run:
     path: Path
     manifest: Manifest
     measurements: dict[str, Measurement]
-    damage: list[Notice]
-    """Measurements that the manifest lists, but that are missing or unreadable."""
+    damage: list[Notice]  # about measurements that the manifest lists, but that are missing or unreadable
 
     @property
     def warnings(self) -> list[Notice]:
@@ -57,7 +44,7 @@ class Run:
         return warnings
 
     def cells(self) -> list[Cell]:
-        """Everything measured: workloads in the order that they ran, and builds in the manifest's."""
+        """Return every measured cell: workloads in the order that they ran, and builds in the manifest's."""
         workloads: dict[tuple[object, ...], dict[str, Cell]] = {}
         for item in self.measurements.values():
             for cell in [side.cell for side in item.sides] if isinstance(item, Block) else [item.cell]:
@@ -66,15 +53,15 @@ class Run:
         return [cells[build] for cells in workloads.values() for build in builds if build in cells]
 
     def part(self, cell: Cell) -> Part | None:
-        """Of a run on many hosts, the one that measured this."""
-        found = (one for one in self.manifest.parts if cell.scenario in one.scenarios and one.builds)
-        return next((one for one in found if one.name == cell.params.get(HOST)), None)
+        """In a run on many hosts, return the part that measured this cell."""
+        parts = (part for part in self.manifest.parts if cell.scenario in part.scenarios and part.builds)
+        return next((part for part in parts if part.name == cell.params.get(schema.HOST)), None)
 
     def build(self, cell: Cell) -> BuildInfo:
         return next(build for build in (self.part(cell) or self.manifest).builds if build.name == cell.build)
 
     def blocks(self, cell: Cell) -> dict[int, Slices]:
-        """A cell's untraced slices, by block number."""
+        """Return a cell's untraced slices, by block number."""
         blocks = (item for item in self.measurements.values() if isinstance(item, Block))
         return {block.number: side for block in blocks for side in block.sides if side.cell == cell}
 
@@ -82,7 +69,7 @@ class Run:
         return [item for item in self.measurements.values() if isinstance(item, Capture) and item.cell == cell]
 
     def file(self, relative: str) -> Path:
-        """A file that a measurement names. A run folder may come from anyone, so it may not point outside."""
+        """Locate a file that a measurement names. A run may come from anyone, so no name may point outside it."""
         path = Path(os.path.realpath(self.path / relative.replace("\0", "")))  # `resolve` fails on a loop of links
         if not path.is_relative_to(self.path.resolve()):
             raise PgdrillError(f"{self.path} names a file outside itself: {relative}")
@@ -95,14 +82,14 @@ class Run:
 def read_run(path: Path, reading_types: tuple[type[Reading], ...]) -> Run:
     """Read a run folder that may hold these kinds of reading. `open_run` supplies those of every instrument."""
     if not (path / MANIFEST).is_file():
-        raise PgdrillError(
-            f"{path} is not a run folder: " + (f"it has no {MANIFEST}" if path.exists() else "it does not exist")
-        )
+        cause = f"it has no {MANIFEST}" if path.exists() else "it does not exist"
+        raise PgdrillError(f"{path} is not a run folder: {cause}")
     try:
-        text = _text(path / MANIFEST)
-        found = msgspec.json.decode(text, type=_Versioned).format
-        if found > FORMAT:
-            raise PgdrillError(f"{path} has format {found}, and this pgdrill reads up to {FORMAT}: upgrade pgdrill")
+        text = (path / MANIFEST).read_text(encoding="utf-8-sig")
+        version = msgspec.json.decode(text, type=_Versioned).format
+        if version > schema.FORMAT:
+            limit = f"this pgdrill reads up to {schema.FORMAT}"
+            raise PgdrillError(f"{path} has format {version}, and {limit}: upgrade pgdrill")
         manifest = msgspec.json.decode(text, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise PgdrillError(f"{path / MANIFEST} is damaged or cut short: {error}") from error
@@ -112,12 +99,9 @@ def read_run(path: Path, reading_types: tuple[type[Reading], ...]) -> Run:
         try:
             run.measurements[name] = _read_measurement(run, name, _decoder(reading_types))
         except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
-            cause = f"{Path(error.filename).name}: {error.strerror}" if isinstance(error, OSError) else error
-            run.damage.append(
-                Notice(
-                    "damaged-run", f"Measurement {name} is missing, damaged or cut short ({cause}), so it is left out."
-                )
-            )
+            cause = f"{Path(error.filename).name}: {error.strerror}" if isinstance(error, OSError) else str(error)
+            warning = f"Measurement {name} is missing, damaged or cut short ({cause}), so it is left out."
+            run.damage.append(Notice("damaged-run", warning))
     return run
 
 
@@ -130,7 +114,7 @@ def _decoder(reading_types: tuple[type[Reading], ...]) -> msgspec.json.Decoder[M
 
 
 def _read_measurement(run: Run, name: str, decoder: msgspec.json.Decoder[Measurement]) -> Measurement:
-    text = _text(run.file(f"{MEASUREMENTS}/{name}.json"))
+    text = run.file(f"{MEASUREMENTS}/{name}.json").read_text(encoding="utf-8-sig")
     item = decoder.decode(text)
     if "-" in text and _NEGATIVE.search(_STRING.sub("", text)):
         raise msgspec.ValidationError("it has a negative count")
@@ -139,7 +123,3 @@ def _read_measurement(run: Run, name: str, decoder: msgspec.json.Decoder[Measure
             reading.check_files(run.file)
     drop_impossible(item, run.manifest)
     return item
-
-
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig")

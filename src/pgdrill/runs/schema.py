@@ -15,9 +15,7 @@ FORMAT = 1
 
 Role = Literal["notifier", "listener", "other"]
 ROLES: tuple[Role, ...] = ("notifier", "listener", "other")
-
-
-HOST = "host"
+HOST = "host"  # the parameter that names a cell's machine, in a run on many hosts
 
 
 class Notice(Struct, frozen=True):
@@ -47,7 +45,7 @@ class HostUsage(Struct, kw_only=True):
     """CPU seconds of the host over a span of time, on the CPUs that pgdrill may use."""
 
     seconds: float  # the span's length
-    capacity: float  # that, times the number of CPUs
+    capacity: float  # `seconds` times the number of CPUs
     busy: float  # used by anything on the host
     other_programs: float  # the part of `busy` that pgdrill did not start
     steal: float  # for which the hypervisor ran something else
@@ -104,7 +102,7 @@ class Part(Struct, kw_only=True):
     name: str
     scenarios: list[str]
     folder: str  # from the run folder: a run folder of its own
-    host: Host | None = None  # until it has answered
+    host: Host | None = None  # None until the host has answered
     tools: dict[str, str] = {}
     builds: list[BuildInfo] = []
     warnings: list[Notice] = []
@@ -119,15 +117,15 @@ class Manifest(Struct, kw_only=True):
     pgdrill: str
     started: str  # ISO 8601, UTC
     command: list[str]  # repeats the run; it holds no password
-    options: list[str] = []  # of a collect, less its scenarios, builds, source, seed and folder
-    folder: str = ""  # in which a collect was started
+    options: list[str] = []  # of `collect`, without its scenarios, builds, source, seed and folder
+    folder: str = ""  # the working directory in which `collect` was started
     host: Host
     tools: dict[str, str] = {}  # versions, by name
     builds: list[BuildInfo] = []  # the first is the baseline
     scenarios: list[ScenarioInfo] = []
     passes: list[str] = []
     settings: dict[str, str] = {}  # of the server
-    plain_settings: list[str] = []  # of those and the builds' own, the ones that are numbers, booleans or enums
+    plain_settings: list[str] = []  # the names of the server's and builds' settings that are numbers, booleans or enums
     seed: int | None = None
     own_clients: bool = False  # whether each build was loaded by its own pgbench and libpq
     allow_busy: bool = False  # whether verdicts may rest on blocks in which the host was busy
@@ -139,14 +137,14 @@ class Manifest(Struct, kw_only=True):
     failure: str | None = None
     wall_seconds: float = 0
     load_seconds: float = 0
-    parts: list[Part] = []  # with `--hosts`. `host` is then the machine that led them, and `builds` are the first's
+    parts: list[Part] = []  # With `--hosts`, `host` is the controlling machine, and `builds` are the first part's.
 
 
 # The load
 
 
 class Cell(Struct, kw_only=True):
-    """What a measurement is of."""
+    """What was measured: one scenario, with its parameters, on one build."""
 
     scenario: str
     build: str
@@ -183,10 +181,10 @@ class GroupDelivery(Struct, kw_only=True):
 class Delivery(Struct, kw_only=True):
     expected: int | None  # None when transactions differ in what they send
     received: int
-    received_at_end: int  # when the load ended
+    received_at_end: int  # by the time that the load ended
     drain_seconds: float
     transactions: int | None = None  # of the command that sent these, in its turns and between them
-    lost: int | None = None  # without `expected`, those that are certain
+    lost: int | None = None  # If `expected` is None, only the certain losses are counted.
     duplicated: int | None = None
     ordering: Ordering | None = None
     latency: Histogram | None = None  # from the start of the sender's transaction to receipt
@@ -227,7 +225,7 @@ class Conditions(Struct, kw_only=True, frozen=True):
 
 
 class Overhead(Struct, kw_only=True):
-    """Turns of one server with a window's tracers, and its turns without them in the same block."""
+    """One server's load with a window's tracers attached, and without them in the same block."""
 
     traced: Load
     untraced: Load
@@ -246,8 +244,7 @@ class SessionId(Struct, kw_only=True, frozen=True):
 # Readings
 
 
-Limit = tuple[str, float, float]
-"""A quantity's name, its value, and the most that it can be."""
+Limit = tuple[str, float, float]  # a quantity's name, its value, and the most that it can be
 
 
 @dataclass(frozen=True)
@@ -262,8 +259,7 @@ class Extent:
 class Reading(Struct, tag_field="reading"):
     """What a recorder found in one window. Each instrument defines its subclasses, with a `tag` that names them."""
 
-    is_cross_check: ClassVar[bool] = False
-    """Whether its window only checks a tool. Such a window is too brief and too disturbed to give any other figure."""
+    is_cross_check: ClassVar[bool] = False  # If so, its window is too brief and disturbed to give any other figure.
 
     @classmethod
     def tag(cls) -> str:
@@ -326,7 +322,7 @@ class Capture(Struct, kw_only=True, tag_field="measurement", tag="capture"):
     not_measured: dict[str, str] = {}  # a reading's tag, to the reason and the fix
     start: float | None = None  # Unix time
     end: float | None = None
-    block: int | None = None  # whose servers it was taken of
+    block: int | None = None  # the number of the block whose servers were traced
     conditions: Conditions | None = None  # of a scenario's load
     overhead: Overhead | None = None
 

@@ -23,7 +23,7 @@ from pgdrill.system.process import commands
 class RunWriter:
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._counted = time.monotonic()
+        self._saved_at = time.monotonic()
 
     def add(self, name: str, measurement: Measurement) -> None:
         self.run.write(f"{MEASUREMENTS}/{name}.json", msgspec.json.encode(measurement) + b"\n")
@@ -31,21 +31,20 @@ class RunWriter:
         self.save_manifest()
 
     def save(self, relative: str, content: bytes | str) -> str:
-        """Keep a file, such as a tool's raw output. Returns `relative`, for a reading to name."""
+        """Keep a file, such as a tool's raw output. Return `relative`, for a reading to name."""
         self.run.write(relative, content)
         return relative
 
     def save_manifest(self) -> None:
-        manifest = self.run.manifest
-        now = time.monotonic()
-        manifest.wall_seconds += now - self._counted
-        self._counted = now
+        manifest, now = self.run.manifest, time.monotonic()
+        manifest.wall_seconds += now - self._saved_at
+        self._saved_at = now
         manifest.measurements = list(self.run.measurements)
         self.run.write(MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
 
 
 def default_folder(kind: str) -> Path:
-    """A name under results/ that no other run has."""
+    """Return a name under results/ that no other run has."""
     return Path("results") / f"{kind}-{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}"
 
 
@@ -61,7 +60,7 @@ def write_run(path: Path, manifest: Manifest) -> Iterator[RunWriter]:
     refuse_existing(path)
     make_folder(path)
     with locked(path):
-        refuse_existing(path)
+        refuse_existing(path)  # Another pgdrill may have come first.
         with _writing(Run(path, manifest, {}, [])) as writer:
             yield writer
 
@@ -87,7 +86,7 @@ def _writing(run: Run) -> Iterator[RunWriter]:
         with _command_log(run.path / "commands.log"):
             yield writer
     except BaseException as error:
-        run.manifest.failure = _describe(error)
+        run.manifest.failure = _describe_failure(error)
         with contextlib.suppress(PgdrillError):  # The disk may be what failed.
             writer.save_manifest()
         raise
@@ -95,8 +94,8 @@ def _writing(run: Run) -> Iterator[RunWriter]:
     writer.save_manifest()
 
 
-def _describe(error: BaseException) -> str:
-    """The first line only: a tool's own words, which follow it, may quote a query."""
+def _describe_failure(error: BaseException) -> str:
+    """Keep only the first line, because a tool's own words follow it and may quote a query."""
     if isinstance(error, Interrupted):
         return f"interrupted by {signal.Signals(error.signum).name}"
     return str(error).partition("\n")[0].rstrip(":") or type(error).__name__
@@ -106,10 +105,10 @@ def _describe(error: BaseException) -> str:
 def locked(path: Path) -> Iterator[None]:
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise PgdrillError(f"another pgdrill is writing to {path}") from None
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise PgdrillError(f"another pgdrill is writing to {path}") from None
+    else:
         yield
     finally:
         os.close(descriptor)

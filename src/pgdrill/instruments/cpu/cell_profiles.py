@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
@@ -20,36 +20,30 @@ from pgdrill.profiles.views.view import Selection, View, make_view
 from pgdrill.runs.names import cell_label
 from pgdrill.runs.schema import Cell, Notice
 
-_LISTED_PERCENT = 0.2
+_MIN_LISTED_PERCENT = 0.2  # of a profile, for a function to have its source listed
 
 
 @dataclass(frozen=True)
 class Views:
     whole: View
-    rooted: View
-    """From PostgresMain."""
-    short: View
-    """Without the trunk."""
-    faults: list[Notice]
-    """Of the stacks."""
-    doubts: list[Notice]
-    """Of the collectors."""
+    rooted: View  # from PostgresMain
+    short: View  # without the trunk
+    faults: list[Notice]  # warnings about the stacks
+    doubts: list[Notice]  # warnings from the recorders
 
 
 @dataclass(frozen=True)
 class Diffs:
     whole: Diff
-    rooted: Diff
-    """From PostgresMain, with the kernel closed."""
-    short: Diff
+    rooted: Diff  # from PostgresMain, with the kernel's frames collapsed
+    short: Diff  # without the trunk
 
 
 @dataclass
 class CellProfile:
     evidence: Evidence
     kind: Kind
-    base: "CellProfile | None" = None
-    """The baseline's, of the same workload."""
+    base: "CellProfile | None" = None  # the baseline's profile of the same workload
 
     @property
     def cell(self) -> Cell:
@@ -57,49 +51,41 @@ class CellProfile:
 
     @property
     def gap_keys(self) -> tuple[str, str]:
-        """Under which `Result.not_measured` may say why there is none."""
+        """The keys under which `Result.not_measured` may say why there is no profile."""
         return TAGS[self.kind], f"{PASS_NAMES[self.kind]} pass"
 
     @property
     def unreadable(self) -> str | None:
-        return str(self._read) if isinstance(self._read, PgdrillError) else None
+        return str(self._profile_or_error) if isinstance(self._profile_or_error, PgdrillError) else None
 
     @cached_property
     def views(self) -> Views | None:
-        if not isinstance(profile := self._read, Profile):
+        if not isinstance(profile := self._profile_or_error, Profile):
             return None
-        return Views(
-            make_view(profile),
-            make_view(profile, Selection(root=default_root(profile))),
-            make_view(without_trunk(profile)),
-            stack_warnings(profile),
-            capture_warnings(self.evidence, self.kind),
-        )
+        whole, short = make_view(profile), make_view(without_trunk(profile))
+        rooted = make_view(profile, Selection(root=default_root(profile)))
+        return Views(whole, rooted, short, stack_warnings(profile), capture_warnings(self.evidence, self.kind))
 
     @cached_property
     def diffs(self) -> Diffs | None:
         if not (self.base and self.base.views and self.views):
             return None
         before, after = self.base.views.whole.profile, self.views.whole.profile
-        return Diffs(
-            diff_profiles(before, after, is_idle=is_idle),
-            diff_profiles(
-                before, after, Selection(kernel=False), tree_root=default_root(before, after), is_idle=is_idle
-            ),
-            diff_profiles(self.base.views.short.profile, self.views.short.profile, is_idle=is_idle),
-        )
+        diff = partial(diff_profiles, is_idle=is_idle)
+        rooted = diff(before, after, Selection(kernel=False), tree_root=default_root(before, after))
+        return Diffs(diff(before, after), rooted, diff(self.base.views.short.profile, self.views.short.profile))
 
     @cached_property
     def listings(self) -> tuple[View, dict[str, list[LineCost]]] | None:
-        """The source of its larger functions, where the run has any."""
+        """The source lines of the profile's larger functions, if the run recorded lines."""
         with contextlib.suppress(PgdrillError, OSError):
             if self.kind == "cpu" and (profile := cell_profile(self.evidence, "cpu", lines=True)):
                 view = make_view(profile)
-                return view, listings(view, _LISTED_PERCENT)
+                return view, listings(view, _MIN_LISTED_PERCENT)
         return None
 
     @cached_property
-    def _read(self) -> Profile | PgdrillError | None:
+    def _profile_or_error(self) -> Profile | PgdrillError | None:
         try:
             return cell_profile(self.evidence, self.kind)
         except PgdrillError as error:

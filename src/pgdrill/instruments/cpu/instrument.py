@@ -8,10 +8,5 @@ from pgdrill.instruments.cpu.summary import PROFILE, damaged_profiles, profile_w
 
 # The off-CPU profile is taken in the waits pass.
 _PASS = Pass("profile", (Window("profile", (CpuProfiler,)),), tools=("perf", "addr2line", "flamegraph.pl"))
-INSTRUMENT = Instrument(
-    readings=(CpuProfile, OffCpuProfile),
-    passes=(_PASS,),
-    parts=(PROFILE,),
-    warnings=profile_warnings,
-    gaps=damaged_profiles,
-)
+_READINGS = (CpuProfile, OffCpuProfile)
+INSTRUMENT = Instrument(_READINGS, passes=(_PASS,), parts=(PROFILE,), warnings=profile_warnings, gaps=damaged_profiles)

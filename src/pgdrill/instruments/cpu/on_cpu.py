@@ -11,7 +11,6 @@ from pgdrill.capture.prerequisites import find_tool, postmaster_of, require_bpf
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder, Setup
 from pgdrill.capture.tracer import Died, Tracer
 from pgdrill.errors import PgdrillError, Unavailable
-from pgdrill.instruments.cpu.folding import save_folded
 from pgdrill.instruments.cpu.perf_mappings import describe_processes
 from pgdrill.instruments.cpu.readings import CpuProfile
 from pgdrill.instruments.cpu.sample_filter import keep_only_family
@@ -24,27 +23,26 @@ from pgdrill.system.paths import root_of
 
 _STACK_BYTES = 16384  # async.c keeps a whole 8 kB page on the stack, so perf's default would stop short of main
 _MAX_SAMPLES = 24_000  # 400 MB of perf.data, were every CPU busy throughout
-FREQUENCY = 397  # on a VM each tick is dear, whatever is copied: 997 a second cost 6% of the throughput
+FREQUENCY = 397  # On a VM each timer interrupt is expensive, whatever is copied: 997 Hz cost 6% of the throughput.
 _MAX_MEMORY = 256 << 20  # bytes of perf's buffers, for all CPUs together
 _ANSWER_SECONDS = 60
 _PERF_EVENT_IOC = {"enable": 0x2400, "disable": 0x2401}
 _EVERY_CPU = ["--all-cpus", "--event=dummy", "--event=cpu-clock", "--synth=no", "--delay=-1"]
 
 
-def frequency(seconds: float, cpus: int, highest: int) -> int:
-    """Samples a second: fewer for long windows and big hosts. Odd, to keep out of step with timers."""
-    return min(highest, int(_MAX_SAMPLES / (max(seconds, 0.1) * cpus)) | 1)
+def sample_frequency(seconds: float, cpus: int, max_frequency: int) -> int:
+    """Return samples a second: fewer for long windows and big hosts, and odd, to keep out of step with timers."""
+    return min(max_frequency, int(_MAX_SAMPLES / (max(seconds, 0.1) * cpus)) | 1)
 
 
 def buffer_bytes(samples_a_second: int, seconds: float, cpus: int, max_memory: int) -> int:
-    """The size of each CPU's buffer, which the kernel pins in memory and which must be a power of two.
+    """Return the size of each CPU's buffer, which the kernel pins in memory and which must be a power of two.
 
     It holds up to four seconds of samples, because among hundreds of runnable backends perf waits long for its turn.
     """
     held_seconds = min(4, max(1, round(2 * seconds)))
-    wanted = 1 << max(samples_a_second * _STACK_BYTES * held_seconds, 16 * _STACK_BYTES).bit_length()
-    allowed = 1 << ((max_memory // cpus).bit_length() - 1)
-    return min(wanted, allowed)
+    needed = 1 << max(samples_a_second * _STACK_BYTES * held_seconds, 16 * _STACK_BYTES).bit_length()
+    return min(needed, 1 << ((max_memory // cpus).bit_length() - 1))
 
 
 class CpuProfiler(Recorder):
@@ -53,7 +51,7 @@ class CpuProfiler(Recorder):
 
     def __init__(self, setup: Setup, max_frequency: int = FREQUENCY, max_memory: int = _MAX_MEMORY) -> None:
         super().__init__(setup)
-        self._frequency = frequency(setup.seconds, os.cpu_count() or 1, max_frequency)
+        self._frequency = sample_frequency(setup.seconds, os.cpu_count() or 1, max_frequency)
         self._buffer_bytes = buffer_bytes(self._frequency, setup.seconds, os.cpu_count() or 1, max_memory)
         self._events: list[int] = []
         self._cpu_seconds: float | None = 0
@@ -61,27 +59,28 @@ class CpuProfiler(Recorder):
     def launch(self) -> None:
         self._root = root_of(postmaster_of(self.target))
         self._program = find_tool("perf", "linux-perf (Debian), linux-tools-generic (Ubuntu) or perf")
-        self._filtered = False
+        self._can_filter = False
         if not self.setup.keep_perf_data:  # perf.data would name the other programs that start meanwhile
             with contextlib.suppress(Unavailable):
                 require_bpf("filtering samples")
                 self._spawn(_EVERY_CPU)
-                self._filtered = True
+                self._can_filter = True
 
     def wait_ready(self) -> None:
-        scopes = [self._filter] * self._filtered + [self._start_on_cgroup]
-        if not any(map(self._follow_cpus, scopes)):
-            self._follow_pids()
+        if self._can_filter and self._try_all_cpus(self._filter_samples):
+            return
+        if not self._try_all_cpus(self._start_on_cgroup):
+            self._start_on_pids()
 
     def begin(self) -> None:
         self._cpu_before = self.target.cpu_seconds()  # slow on a large server, so not while perf samples
-        self._switch("enable")
+        self._send("enable")
 
     def check(self) -> None:
         self._perf.raise_if_failed()
 
     def end(self) -> None:
-        self._switch("disable")
+        self._send("disable")
         before, after, so_far = self._cpu_before, self.target.cpu_seconds(), self._cpu_seconds
         self._cpu_seconds = None if before is None or after is None or so_far is None else so_far + after - before
 
@@ -89,20 +88,20 @@ class CpuProfiler(Recorder):
         self._perf.interrupt()
 
     def wait_stopped(self) -> None:
-        self._perf.wait(good=(0, -signal.SIGINT))
+        self._perf.wait(ok_statuses=(0, -signal.SIGINT))
 
     def read(self, window: ClosedWindow) -> Recorded:
         window.save_raw("perf.txt", self._perf.messages())
         data = read_by_pid(self._perf.output, self._root)
         stacks = [(pid, stack, weight) for pid, counts in data.stacks.items() for stack, weight in counts.items()]
-        lines = [(pid, *item) for pid, counts in data.with_lines.items() for item in counts.items()]
+        lines = [(pid, stack, weight) for pid, counts in data.with_lines.items() for stack, weight in counts.items()]
         yield CpuProfile(
-            path=save_folded(window, "cpu", stacks),
+            path=window.save_stacks("cpu", stacks),
             samples=data.samples,
             lost_samples=data.lost_samples,
             sampled_seconds=sum(weight for _, _, weight in stacks) / 1e9,
             cpu_seconds=self._cpu_seconds,
-            lines=save_folded(window, "lines", lines) if data.with_lines != data.stacks else None,
+            lines=window.save_stacks("lines", lines) if data.with_lines != data.stacks else None,
         )
         if data.lost_samples:
             yield Notice(
@@ -111,10 +110,10 @@ class CpuProfiler(Recorder):
                 "may be skewed. Point TMPDIR at a faster disk, or record on a quieter host.",
             )
         if self.setup.keep_perf_data:
-            self._keep(window)
+            self._keep_perf_data(window)
 
-    def _follow_cpus(self, start: Callable[[], None]) -> bool:
-        """One clock for each CPU, off until the window opens. Forks and short turns cost it nothing."""
+    def _try_all_cpus(self, start: Callable[[], None]) -> bool:
+        """Try for a clock on each CPU, which is off until the window opens and misses no fork or short time slice."""
         try:
             start()
         except Unavailable:
@@ -125,7 +124,7 @@ class CpuProfiler(Recorder):
         return True
 
     def _start_on_cgroup(self) -> None:
-        """The kernel then sets the clock at each switch between the server and a client, which is dear on a VM.
+        """The kernel then sets the clock at each switch between the server and a client, which is slow on a VM.
 
         This fails with perf before 5.16, and where its controller is bound to cgroup v1.
         """
@@ -134,15 +133,14 @@ class CpuProfiler(Recorder):
         name = self.target.cgroup.relative_to(mount)
         self._start([*_EVERY_CPU, f"--cgroup={name},{name}"])
 
-    def _filter(self) -> None:
+    def _filter_samples(self) -> None:
         self._perf.wait_ready(self._answered)
         self._events = keep_only_family(self._perf.pid, postmaster_of(self.target), self.resources)
 
-    def _follow_pids(self) -> None:
-        """One clock for each process. It misses part of every short turn on a CPU, which coverage then shows."""
+    def _start_on_pids(self) -> None:
+        """Sample with a clock for each process. That misses part of every short time slice, as coverage then shows."""
         for retries in (2, 1, 0):
-            pids = self.target.pids()
-            if not pids:
+            if not (pids := self.target.pids()):
                 raise Unavailable("the server has stopped")
             try:
                 self._start(["--event=cpu-clock", f"--pid={','.join(map(str, pids))}"])
@@ -150,7 +148,7 @@ class CpuProfiler(Recorder):
             except Unavailable:
                 if not retries or set(pids) <= set(self.target.pids()):  # perf fails if one has exited meanwhile
                     raise
-        self._switch("disable")
+        self._send("disable")
 
     def _start(self, scope: list[str]) -> None:
         self._spawn(scope)
@@ -171,20 +169,20 @@ class CpuProfiler(Recorder):
     def _answered(self) -> bool:
         return process.readable(self._answers, 0.01) and bool(os.read(self._answers, 64))
 
-    def _switch(self, word: str) -> None:
-        """Directly where that can be done, since on a busy host perf is slow to get a CPU and obey."""
-        for event in self._events:
-            fcntl.ioctl(event, _PERF_EVENT_IOC[word])
+    def _send(self, command: str) -> None:
+        """Enable or disable the events, directly if possible, since on a busy host perf is slow to get a CPU."""
         if self._events:
+            for event in self._events:
+                fcntl.ioctl(event, _PERF_EVENT_IOC[command])
             return
-        os.write(self._commands, f"{word}\n".encode())
+        os.write(self._commands, f"{command}\n".encode())
         answered = process.wait_until(lambda: self._answered() or not self._perf.running, _ANSWER_SECONDS, 0)
         self._perf.raise_if_failed()
         if not answered:
             raise Died(f"perf record did not answer within {_ANSWER_SECONDS} s")
 
-    def _keep(self, window: ClosedWindow) -> None:
-        """It holds stack memory, so only its owner may read it."""
+    def _keep_perf_data(self, window: ClosedWindow) -> None:
+        """The file holds stack memory, so only its owner may read it."""
         kept = window.run.path / "raw" / f"{window.name}.perf.data"
         try:
             make_folder(kept.parent)

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -17,58 +17,58 @@ from pgdrill.profiles.readers.text_input import whole_lines
 from pgdrill.runs.loads import total_transactions
 from pgdrill.runs.names import cell_label
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import Capture, Cell, Load, Notice, Role
+from pgdrill.runs.schema import Capture, Cell, Notice, Role
 
 Kind = Literal["cpu", "off-cpu"]
 KINDS: tuple[Kind, ...] = ("cpu", "off-cpu")
-TAGS = {"cpu": "cpu-profile", "off-cpu": "off-cpu-profile"}
 PASS_NAMES = {"cpu": "profile", "off-cpu": "waits"}
 _READINGS: dict[Kind, type[Stacks]] = {"cpu": CpuProfile, "off-cpu": OffCpuProfile}
-_OFF_CPU_NOTE = "These waits were timed under tracing, which lengthens them."
+TAGS = {kind: reading.tag() for kind, reading in _READINGS.items()}
 
 
 class DamagedProfile(PgdrillError):
-    pass
+    """A file of stacks is unreadable, or does not hold what was recorded."""
 
 
 def cell_profile(evidence: Evidence, kind: Kind, role: Role | None = None, *, lines: bool = False) -> Profile | None:
-    """A cell's captures as one profile, with names as they were recorded. None when nothing was recorded.
+    """Merge a cell's captures into one profile, with names as they were recorded. Return None if there is nothing.
 
     The divisors of a CPU profile are scaled, so that its total is the untraced CPU time that the bill gives.
     """
     run, cell = evidence.run, evidence.cell
-    readings = [(c, r) for c in evidence.captures for r in c.readings if isinstance(r, _READINGS[kind])]
-    if lines and not any(isinstance(r, CpuProfile) and r.lines for _, r in readings):
+    readings = [(capture, reading) for capture in evidence.captures for reading in capture.readings_of(_READINGS[kind])]
+    if lines and not any(isinstance(reading, CpuProfile) and reading.lines for _, reading in readings):
         return None
-    found = [(c, r, _read(run, r, lines)) for c, r in readings]
+    parts = [(capture, reading, _read_stacks(run, reading, lines)) for capture, reading in readings]
     stacks: dict[Stack, float] = defaultdict(int)
-    for _, _, part in found:
+    for _, _, part in parts:
         for stack, weight in part.stacks.items():
             stacks[stack] += weight
     if not any(stacks.values()):
         return None
-    loads = [capture.load for capture, _, _ in found if capture.load]
-    complete = len(loads) == len(found)
+    loads = [capture.load for capture, _ in readings if capture.load]
     profile = Profile(
         dict(stacks),
         NANOSECONDS,
-        samples=sum(reading.samples for _, reading, _ in found if isinstance(reading, CpuProfile)) or None,
+        samples=sum(reading.samples for _, reading in readings if isinstance(reading, CpuProfile)) or None,
         labelled=True,
         name=cell_label(cell),
         single_program=True,
         off_cpu=kind == "off-cpu",
-        per=_divisor(evidence, loads) if complete else None,
-        transactions=total_transactions(loads) if complete else None,
         source=_excerpts(run, cell) if lines else {},
     )
+    if len(loads) == len(readings):
+        seconds = sum(load.seconds for load in loads)
+        profile.per = evidence.work_done(loads) or (Divisor(seconds, "second") if seconds else None)
+        profile.transactions = total_transactions(loads)
     if kind == "off-cpu":
-        profile.notes = [_OFF_CPU_NOTE]
-    elif profile.per and profile.per.label != "second" and (swelling := over_untraced(evidence)):
-        profile.per = profile.per._replace(amount=profile.per.amount * swelling)
-        profile.transactions = profile.transactions and profile.transactions * swelling
+        profile.notes = ["These waits were timed under tracing, which lengthens them."]
+    elif profile.per and profile.per.label != "second" and (scale := over_untraced(evidence)):
+        profile.per = profile.per._replace(amount=profile.per.amount * scale)
+        profile.transactions = profile.transactions * scale if profile.transactions else None
         profile.run = str(run.path.resolve())
-        profile.blocks = _blocks(found, profile.transactions)
-    return only_role(profile, role) if role else profile
+        profile.blocks = _scaled_blocks(parts, profile.transactions) if profile.transactions else {}
+    return _only_role(profile, role) if role else profile
 
 
 @functools.lru_cache(maxsize=1)  # Several steps of a cell's summary ask for them, and reading is slow.
@@ -90,35 +90,34 @@ def over_untraced(evidence: Evidence) -> float | None:
     return sampled / untraced if sampled and untraced else None
 
 
-def _blocks(found: Sequence[tuple[Capture, Stacks, Profile]], transactions: float | None) -> dict[int, Part]:
-    """Each is scaled to the untraced turns of its own block."""
+def _scaled_blocks(parts: Sequence[tuple[Capture, Stacks, Profile]], transactions: float) -> dict[int, Part]:
+    """Return each block's stacks, scaled to the untraced turns of that block."""
     blocks = {}
-    for capture, reading, part in found:
-        untraced = capture.overhead.untraced if capture.overhead else None
-        each = untraced and quotient([(untraced.cpu_seconds, untraced.transactions)])
-        sampled = reading.sampled_seconds if isinstance(reading, CpuProfile) else 0
-        if capture.block is not None and transactions and each and sampled:
-            blocks[capture.block] = Part(part.stacks, transactions * each / sampled)
+    for capture, reading, part in parts:
+        if capture.block is not None and capture.overhead and isinstance(reading, CpuProfile):
+            seconds_each = quotient([(capture.overhead.untraced.cpu_seconds, capture.overhead.untraced.transactions)])
+            if seconds_each and reading.sampled_seconds:
+                blocks[capture.block] = Part(part.stacks, transactions * seconds_each / reading.sampled_seconds)
     return blocks
 
 
 def capture_warnings(evidence: Evidence, kind: Kind) -> list[Notice]:
-    """What the collectors doubted while they recorded a profile, such as lost samples."""
-    captures = (one for one in evidence.captures if any(isinstance(r, _READINGS[kind]) for r in one.readings))
+    """Return the recorders' warnings from the windows of a profile, such as that samples were lost."""
+    captures = (capture for capture in evidence.captures if capture.readings_of(_READINGS[kind]))
     return [notice for capture in captures for notice in capture.warnings]
 
 
-def only_role(profile: Profile, role: Role) -> Profile | None:
-    """One role's part, still divided by the whole load. None when that role has no samples."""
-    stacks = {stack: weight for stack, weight in profile.stacks.items() if stack[0] == role}
-    share = sum(stacks.values()) / profile.total
-    if not share:
+def _only_role(profile: Profile, role: Role) -> Profile | None:
+    """Return one role's part, still divided by the whole load, or None if that role has no samples."""
+
+    def keep_role(stacks: Mapping[Stack, float]) -> dict[Stack, float]:
+        return {stack: weight for stack, weight in stacks.items() if stack[0] == role}
+
+    stacks = keep_role(profile.stacks)
+    if not (share := sum(stacks.values()) / profile.total):
         return None
     samples = max(round(profile.samples * share), 1) if profile.samples else None
-    blocks = {
-        number: part._replace(stacks={stack: weight for stack, weight in part.stacks.items() if stack[0] == role})
-        for number, part in profile.blocks.items()
-    }
+    blocks = {number: part._replace(stacks=keep_role(part.stacks)) for number, part in profile.blocks.items()}
     return replace(profile, stacks=stacks, samples=samples, blocks=blocks, name=f"{profile.name}, role {role}")
 
 
@@ -130,8 +129,8 @@ def _excerpts(run: Run, cell: Cell) -> dict[str, dict[int, str]]:
         raise PgdrillError(f"{path} is missing or damaged: {error}") from None
 
 
-def _read(run: Run, reading: Stacks, lines: bool) -> Profile:
-    """A part of a profile is not a smaller profile: its lines are in the order of their names."""
+def _read_stacks(run: Run, reading: Stacks, lines: bool) -> Profile:
+    """Refuse a file that is cut short. It is sorted by name, so what is left would be no fair sample of the whole."""
     path = reading.lines if lines and isinstance(reading, CpuProfile) and reading.lines else reading.path
     try:
         data = run.file(path).read_bytes()
@@ -141,13 +140,7 @@ def _read(run: Run, reading: Stacks, lines: bool) -> Profile:
     recorded = reading.sampled_seconds if isinstance(reading, CpuProfile) else getattr(reading, "asleep_seconds", None)
     if profile.problems:
         raise DamagedProfile(f"{path} is damaged: {profile.problems[0]}")
-    if (data and not data.endswith(b"\n")) or (
-        recorded is not None and abs(profile.total / 1e9 - recorded) > recorded / 100
-    ):
+    cut_in_a_line = bool(data) and not data.endswith(b"\n")
+    if cut_in_a_line or (recorded is not None and abs(profile.total / 1e9 - recorded) > recorded / 100):
         raise DamagedProfile(f"{path} is cut short or damaged: it does not hold the time that was recorded")
     return profile
-
-
-def _divisor(evidence: Evidence, loads: list[Load]) -> Divisor | None:
-    seconds = sum(load.seconds for load in loads)
-    return evidence.work_done(loads) or (Divisor(seconds, "second") if seconds else None)

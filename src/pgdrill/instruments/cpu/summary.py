@@ -13,12 +13,12 @@ from pgdrill.postgres.stacks.faults import find_faults
 from pgdrill.profiles.profile import Profile
 from pgdrill.runs.schema import Notice
 
-_LOW_COVERAGE = 0.9
+_MIN_COVERAGE = 0.9
 _MIN_CPU_SECONDS = 0.2  # With less, there may be no sample at all.
 _MAX_CPU_GAP = 0.1  # between the profile and the untraced CPU time
 
 
-class ProfileResult(Struct, kw_only=True):
+class ProfileResult(Struct):
     coverage: float | None = None
     samples: int | None = None
     lost_samples: int | None = None
@@ -30,12 +30,8 @@ def _profile_result(evidence: Evidence) -> ProfileResult:
     readings = _readings(evidence)
     if "cpu" in damage or not readings:
         return ProfileResult()
-    return ProfileResult(
-        coverage=_coverage(readings),
-        samples=sum(reading.samples for reading in readings),
-        lost_samples=sum(reading.lost_samples for reading in readings),
-        over_untraced=over_untraced(evidence),
-    )
+    samples, lost = sum(reading.samples for reading in readings), sum(reading.lost_samples for reading in readings)
+    return ProfileResult(_coverage(readings), samples, lost, over_untraced(evidence))
 
 
 PROFILE = ResultPart("profile", _profile_result)
@@ -46,7 +42,7 @@ def has_low_coverage(evidence: Evidence) -> bool:
     readings = _readings(evidence)
     coverage = _coverage(readings)
     chance = 2 / math.sqrt(sum(reading.samples for reading in readings) or 1)  # two standard deviations of a count
-    return coverage is not None and coverage * (1 + chance) < _LOW_COVERAGE and _has_enough_cpu_time(readings)
+    return coverage is not None and coverage * (1 + chance) < _MIN_COVERAGE and _has_enough_cpu_time(readings)
 
 
 def profile_warnings(result: Result, evidence: Evidence) -> Iterator[Notice]:

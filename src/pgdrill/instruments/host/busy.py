@@ -5,26 +5,24 @@ from collections.abc import Sequence
 
 from pgdrill.runs.schema import HostUsage
 
-MOST_TAKEN = 0.1
-"""The share of the CPUs' time that may be taken. On a quiet VM, interrupts and an emulated disk take up to 0.04."""
-
-_MOST_WANTED = 0.4  # A hundred backends leave a busy program little time, but with it no CPU is ever idle.
-_SCARCE = 0.5  # While half of the CPUs are idle, each running process can have a whole core, even with SMT.
+MOST_TAKEN = 0.1  # of the CPUs' time. On a quiet VM, interrupts and an emulated disk take up to 0.04.
+_MAX_DEMAND_SHARE = 0.4  # A hundred backends leave a busy program little time, but with it no CPU is ever idle.
+_MIN_BUSY_SHARE = 0.5  # While half of the CPUs are idle, each running process can have a whole core, even with SMT.
 
 
 def is_busy(usage: HostUsage | None) -> bool:
     if not (usage and usage.capacity):
         return False
-    wanted = usage.busy + usage.steal
+    in_use = usage.busy + usage.steal
     taken, demand = usage.other_programs / usage.capacity, (usage.other_programs + usage.kept_waiting) / usage.capacity
-    crowded_out = (taken > MOST_TAKEN or demand > _MOST_WANTED) and wanted > _SCARCE * usage.capacity
+    crowded_out = (taken > MOST_TAKEN or demand > _MAX_DEMAND_SHARE) and in_use > _MIN_BUSY_SHARE * usage.capacity
     # A load that mostly sleeps wants little CPU time, and a few ticks of steal mean nothing to it.
-    stolen = usage.steal > MOST_TAKEN * max(wanted, usage.seconds)
+    stolen = usage.steal > MOST_TAKEN * max(in_use, usage.seconds)
     return crowded_out or stolen
 
 
 def total_usage(usages: Sequence[HostUsage]) -> HostUsage:
-    """Adds them up. The programs that were named most often come first."""
+    """Add up the usages. The programs that were named most often come first."""
     names = Counter(name for usage in usages for name in usage.programs)
     return HostUsage(
         seconds=sum(usage.seconds for usage in usages),
@@ -38,7 +36,7 @@ def total_usage(usages: Sequence[HostUsage]) -> HostUsage:
 
 
 def describe_usage(usage: HostUsage) -> str:
-    """Such as: other programs (gzip, cc1) took 48% of the CPUs' time."""
+    """Return words such as: other programs (gzip, cc1) took 48% of the CPUs' time."""
     if usage.steal > MOST_TAKEN * usage.seconds and usage.steal > usage.other_programs:
         return f"the hypervisor gave {usage.steal / usage.capacity:.0%} of the CPUs' time to other machines (steal)"
     names = ", ".join(usage.programs) or "none that pgdrill can see"

@@ -15,7 +15,9 @@ from pgdrill.system.process import run
 
 
 def describe_host() -> Host:
-    """The same answer each time on one machine, since `--resume` compares it."""
+    """Return the same answer each time on one machine, since `--resume` compares it."""
+    no_turbo = _flag("intel_pstate/no_turbo")  # This driver has a switch of its own, with the opposite meaning.
+    governors = {_cpu_setting(f"cpu{cpu}/cpufreq/scaling_governor") for cpu in os.sched_getaffinity(0)}
     return Host(
         id=_machine_hash(),
         os=os_release().get("PRETTY_NAME", "Linux"),
@@ -25,18 +27,18 @@ def describe_host() -> Host:
         cpus=len(os.sched_getaffinity(0)),
         memory_bytes=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         smt=_flag("smt/active"),
-        boost=_boost(),
-        governor=_governor(),
+        boost=_flag("cpufreq/boost") if no_turbo is None else not no_turbo,
+        governor=", ".join(sorted(filter(None, governors))) or None,
     )
 
 
 def tool_versions() -> dict[str, str]:
-    """Versions of Python and the tracers. One that is missing or does not start is left out."""
+    """Return the versions of Python and the tracers. A tracer that is missing or does not start is left out."""
     versions = {"python": platform.python_version()}
     for tool in filter(shutil.which, ("perf", "bpftrace")):
         with contextlib.suppress(PgdrillError):
-            if found := re.search(r"\d+\.\d\S*", run([tool, "--version"], timeout=10).stdout):
-                versions[tool] = found[0]
+            if match := re.search(r"\d+\.\d\S*", run([tool, "--version"], timeout=10).stdout):
+                versions[tool] = match[0]
     return versions
 
 
@@ -61,17 +63,6 @@ def _cpu_model() -> str:
     if "CPU part" in fields:
         return f"implementer {fields.get('CPU implementer')}, part {fields['CPU part']}"
     return fields.get("model name") or fields.get("cpu") or "unknown"
-
-
-def _boost() -> bool | None:
-    """The intel_pstate driver has a switch of its own, with the opposite meaning."""
-    no_turbo = _flag("intel_pstate/no_turbo")
-    return _flag("cpufreq/boost") if no_turbo is None else not no_turbo
-
-
-def _governor() -> str | None:
-    governors = {_cpu_setting(f"cpu{cpu}/cpufreq/scaling_governor") for cpu in os.sched_getaffinity(0)}
-    return ", ".join(sorted(filter(None, governors))) or None
 
 
 def _flag(name: str) -> bool | None:

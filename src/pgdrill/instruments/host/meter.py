@@ -9,7 +9,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pgdrill.postgres.servers.target import own_cpu_seconds
@@ -18,9 +18,9 @@ from pgdrill.system.text import printable
 
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 _KERNEL_THREAD = 0x200000  # PF_KTHREAD, among a process's flags
-_MOST_NAMES = 3
-_LEAST_NAMED_SHARE = 0.1  # of other programs' time
-_LEAST_NAMED_CORES = 0.05
+_MAX_NAMES = 3
+_MIN_NAMED_SHARE = 0.1  # of other programs' time
+_MIN_NAMED_CORES = 0.05
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,8 @@ class _Process:
     in_kernel: bool
     in_own_cgroup: bool
     seconds: float
-    children_seconds: float
-    """The CPU time of the children that it has waited for."""
-    queued_seconds: float
-    """The time for which its threads have waited for a CPU."""
+    children_seconds: float  # the CPU time of the children that it has waited for
+    queued_seconds: float  # for which its threads have waited for a CPU
 
 
 class UsageMeter:
@@ -47,55 +45,48 @@ class UsageMeter:
         self._started, self._ticks = time.monotonic(), _cpu_ticks(self._cpus)
 
     def read(self) -> HostUsage | None:
-        """Returns None where /proc/stat does not account for the CPUs' time, as in some sandboxes."""
+        """Return None where /proc/stat does not account for the CPUs' time, as in some sandboxes."""
         seconds, ticks = time.monotonic() - self._started, _cpu_ticks(self._cpus)
         capacity = seconds * len(self._cpus)
-        spent = {state: (ticks[state] - self._ticks[state]) / _TICKS_A_SECOND for state in ticks}
-        if spent["all"] < capacity / 2:
+        idle, steal, accounted = ((now - then) / _TICKS_A_SECOND for now, then in zip(ticks, self._ticks, strict=True))
+        if accounted < capacity / 2:
             return None
-        own, kept_waiting, by_name = _split(self._processes, _list_processes(self._own_cgroups))
-        busy = max(0, capacity - spent["idle"] - spent["steal"])
+        own, kept_waiting, by_name = _split_cpu_time(self._processes, _list_processes(self._own_cgroups))
+        busy = max(0, capacity - idle - steal)
         others = max(0, busy - own)
-        least = max(_LEAST_NAMED_SHARE * others, _LEAST_NAMED_CORES * seconds)
-        named = [name for name in sorted(by_name, key=lambda name: -by_name[name]) if by_name[name] > least]
+        min_seconds = max(_MIN_NAMED_SHARE * others, _MIN_NAMED_CORES * seconds)
+        busiest = sorted(by_name, key=lambda name: -by_name[name])[:_MAX_NAMES]
         return HostUsage(
             seconds=seconds,
             capacity=capacity,
             busy=busy,
             other_programs=others,
-            steal=spent["steal"],
+            steal=steal,
             kept_waiting=kept_waiting,
-            programs=named[:_MOST_NAMES],
+            programs=[name for name in busiest if by_name[name] > min_seconds],
         )
 
 
-def _split(before: dict[int, _Process], after: dict[int, _Process]) -> tuple[float, float, dict[str, float]]:
-    """Returns the CPU time of pgdrill's processes, the others' wait for a CPU, and their CPU time by name.
-
-    Kernel threads count as pgdrill's, because they do its servers' disk writes.
-    """
-    ours_before, ours = _family(before), _family(after)
-    own = _total(after, ours) - _total(before, ours_before)
+def _split_cpu_time(before: dict[int, _Process], after: dict[int, _Process]) -> tuple[float, float, dict[str, float]]:
+    """Return the CPU time of pgdrill's processes, the others' wait for a CPU, and the others' CPU time by name."""
+    family = _family(after)
+    own = sum(after[pid].seconds + after[pid].children_seconds for pid in family)
+    own -= sum(before[pid].seconds + before[pid].children_seconds for pid in _family(before))
     kept_waiting = 0.0
     by_name: defaultdict[str, float] = defaultdict(float)
     for pid, process in after.items():
-        earlier = before.get(pid)
-        seconds = process.seconds - (earlier.seconds if earlier else 0)
-        if process.in_kernel:
+        earlier = before.get(pid) or replace(process, seconds=0, children_seconds=0, queued_seconds=0)
+        seconds = process.seconds - earlier.seconds
+        if process.in_kernel:  # Kernel threads count as pgdrill's, because they do its servers' disk writes.
             own += seconds
-        elif pid not in ours:
-            children = process.children_seconds - (earlier.children_seconds if earlier else 0)
-            by_name[process.name] += seconds + children
-            kept_waiting += max(0, process.queued_seconds - (earlier.queued_seconds if earlier else 0))
+        elif pid not in family:
+            by_name[process.name] += seconds + process.children_seconds - earlier.children_seconds
+            kept_waiting += max(0, process.queued_seconds - earlier.queued_seconds)
     return own, kept_waiting, by_name
 
 
-def _total(processes: dict[int, _Process], pids: set[int]) -> float:
-    return sum(processes[pid].seconds + processes[pid].children_seconds for pid in pids)
-
-
 def _family(processes: dict[int, _Process]) -> set[int]:
-    """Returns this process, those in its own cgroups, and their descendants."""
+    """Return this process, those in its own cgroups, and their descendants."""
     family: set[int] = set()
     generation = {os.getpid(), *(pid for pid, process in processes.items() if process.in_own_cgroup)}
     while generation:
@@ -125,7 +116,7 @@ def _list_processes(own_cgroups: Sequence[Path]) -> dict[int, _Process]:
 
 
 def _queued_seconds(pid: int) -> float:
-    """It is 0 where the kernel keeps no such count."""
+    """Return 0 where the kernel keeps no such count."""
     nanoseconds = 0
     for thread in Path(f"/proc/{pid}/task").iterdir():
         with contextlib.suppress(OSError):
@@ -133,13 +124,9 @@ def _queued_seconds(pid: int) -> float:
     return nanoseconds / 1e9
 
 
-def _cpu_ticks(cpus: set[int]) -> dict[str, int]:
-    """Idle time and steal are measured exactly by the kernel, whereas the other states are only sampled."""
+def _cpu_ticks(cpus: set[int]) -> tuple[int, int, int]:
+    """Return idle, steal and all ticks. The kernel measures the first two exactly, and only samples other states."""
     labels = {f"cpu{cpu}" for cpu in cpus}
     lines = (line.split() for line in Path("/proc/stat").read_text().splitlines())
     rows = [[int(field) for field in fields[1:9]] for fields in lines if fields[0] in labels]
-    return {
-        "idle": sum(row[3] + row[4] for row in rows),
-        "steal": sum(row[7] for row in rows),
-        "all": sum(map(sum, rows)),
-    }
+    return sum(row[3] + row[4] for row in rows), sum(row[7] for row in rows), sum(map(sum, rows))

@@ -1,4 +1,4 @@
-"""How busy the host was while a result was timed."""
+"""How busy the host was while a result was timed, in shares of the CPUs' time."""
 
 from msgspec import Struct
 
@@ -8,8 +8,6 @@ from pgdrill.instruments.result import ResultPart
 
 
 class HostShares(Struct, kw_only=True):
-    """Shares of the CPUs' time while a result was timed."""
-
     cpu_busy: float | None = None
     other_programs: float | None = None
     steal: float | None = None
@@ -19,11 +17,8 @@ def _host_shares(evidence: Evidence) -> HostShares:
     usage = total_usage(evidence.host_usages)
     if not usage.capacity:
         return HostShares()
-    return HostShares(
-        cpu_busy=usage.busy / usage.capacity,
-        other_programs=usage.other_programs / usage.capacity,
-        steal=usage.steal / usage.capacity,
-    )
+    busy, others, steal = (seconds / usage.capacity for seconds in (usage.busy, usage.other_programs, usage.steal))
+    return HostShares(cpu_busy=busy, other_programs=others, steal=steal)
 
 
 HOST_SHARES = ResultPart("host", _host_shares)

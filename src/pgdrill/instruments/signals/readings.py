@@ -9,7 +9,7 @@ from pgdrill.runs.schema import Capture, Reading, Role
 
 Cause = Literal["notify", "lock_handoff", "self", "other"]
 CAUSES: tuple[Cause, ...] = ("notify", "lock_handoff", "self", "other")
-_SURELY_SIGNALLED = 20  # notifications that reached another session
+_MIN_NOTIFICATIONS = 20  # This many cannot reach another session without a signal.
 
 
 class SignalCount(Struct, kw_only=True):
@@ -23,7 +23,7 @@ class Signals(Reading, kw_only=True, tag="signals"):
     kills: list[SignalCount]  # by the sender's role
     delivered: list[SignalCount]  # by the receiver's role
     coalesced: list[SignalCount]  # the same signal was already pending; by the receiver's role
-    handoffs_seen: bool = True  # otherwise those to hand a lock over are among the `other` kills
+    handoffs_seen: bool = True  # If not, the kills that hand a lock over are among the `other` ones.
     commit_lock_handoffs: int | None = None  # those of the `lock_handoff` kills that were for the commit lock
 
     def event_count(self) -> int:
@@ -31,7 +31,7 @@ class Signals(Reading, kw_only=True, tag="signals"):
 
     def contradiction(self, capture: Capture) -> str | None:
         """A notification reaches another session only by a signal."""
-        if not self.kills and _notifications_to_others(capture) >= _SURELY_SIGNALLED:
+        if not self.kills and _notifications_to_others(capture) >= _MIN_NOTIFICATIONS:
             return "notifications were delivered, yet no signal was counted"
         return None
 

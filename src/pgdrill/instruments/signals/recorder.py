@@ -1,4 +1,4 @@
-"""kill() by signal, role and cause, and what became of each signal."""
+"""Count kill() calls by signal, role and cause, and what became of each signal."""
 
 import signal
 from collections import Counter
@@ -11,9 +11,9 @@ from pgdrill.instruments.signals.readings import Cause, SignalCount, Signals
 from pgdrill.runs.schema import ROLES, Role
 
 _TO_PEER, _COMMIT_LOCK, _OTHER_LOCK = 0, 1, 3  # why, as signals.bt numbers it
-_HANDING_OVER = (_COMMIT_LOCK, _OTHER_LOCK)
+_HANDOFFS = (_COMMIT_LOCK, _OTHER_LOCK)
 _DELIVERED, _COALESCED = 0, 2  # the kernel's TRACE_SIGNAL_*
-_FEW = 5
+_TOLERATED_SIGNALS = 5  # between notifiers, with no known cause
 _NAMES = {int(number): number.name for number in signal.Signals}
 
 
@@ -30,6 +30,7 @@ class SignalCounter(ProbeRecorder):
 
 
 def count_signals(maps: Maps, role_of: Callable[[int], Role], *, notifiers_listen: bool = False) -> Signals:
+    sent, received = maps.counts("@sent"), maps.counts("@received")
     listening = ("listener", "notifier") if notifiers_listen else ("listener",)
     kills: Counter[tuple[Role, int, Cause]] = Counter()
     to_peers: Counter[Role] = Counter()
@@ -38,11 +39,11 @@ def count_signals(maps: Maps, role_of: Callable[[int], Role], *, notifiers_liste
     for (pid, number, result), count in maps.counts("@own").items():
         kills[role_of(pid), number, "self"] += count
         outcomes[result, role_of(pid), number] += count
-    for (pid, number, why), count in maps.counts("@sent").items():
-        kills[role_of(pid), number, "lock_handoff" if why in _HANDING_OVER else "other"] += count
+    for (pid, number, why), count in sent.items():
+        kills[role_of(pid), number, "lock_handoff" if why in _HANDOFFS else "other"] += count
         if (number, why) == (signal.SIGUSR1, _TO_PEER):
             to_peers[role_of(pid)] += count
-    for (pid, number, why, result), count in maps.counts("@received").items():
+    for (pid, number, why, result), count in received.items():
         outcomes[result, role_of(pid), number] += count
         if (number, why) == (signal.SIGUSR1, _TO_PEER) and role_of(pid) in listening:
             wakeups += count
@@ -55,23 +56,16 @@ def count_signals(maps: Maps, role_of: Callable[[int], Role], *, notifiers_liste
         kills[role, signal.SIGUSR1, "notify"] += share
         kills[role, signal.SIGUSR1, "other"] -= share
 
-    def ending(wanted: int) -> list[SignalCount]:
-        return [
-            SignalCount(role=role, signal=_name(number), count=count)
-            for (result, role, number), count in outcomes.most_common()
-            if result == wanted
-        ]
-
-    return Signals(
-        kills=[
-            SignalCount(role=role, signal=_name(number), cause=cause, count=count)
-            for (role, number, cause), count in (+kills).most_common()
-        ],
-        delivered=ending(_DELIVERED),
-        coalesced=ending(_COALESCED),
-        handoffs_seen=_handoffs_seen(maps, role_of, notifiers_listen),
-        commit_lock_handoffs=sum(count for (_, _, why), count in maps.counts("@sent").items() if why == _COMMIT_LOCK),
-    )
+    signals = Signals(kills=[], delivered=[], coalesced=[])
+    signals.handoffs_seen = _handoffs_seen(maps, role_of, notifiers_listen)
+    signals.commit_lock_handoffs = sum(count for (_, _, why), count in sent.items() if why == _COMMIT_LOCK)
+    for (role, number, cause), count in (+kills).most_common():
+        signals.kills.append(SignalCount(role=role, signal=_name(number), cause=cause, count=count))
+    for (result, role, number), count in outcomes.most_common():
+        if result in (_DELIVERED, _COALESCED):
+            counts = signals.delivered if result == _DELIVERED else signals.coalesced
+            counts.append(SignalCount(role=role, signal=_name(number), count=count))
+    return signals
 
 
 def _handoffs_seen(maps: Maps, role_of: Callable[[int], Role], notifiers_listen: bool) -> bool:
@@ -80,18 +74,15 @@ def _handoffs_seen(maps: Maps, role_of: Callable[[int], Role], notifiers_listen:
     That shows as notifiers waking each other, for which they have hardly any other reason.
     """
     latches = {signal.SIGURG} if notifiers_listen else {signal.SIGURG, signal.SIGUSR1}
-    sent, received = maps.counts("@sent"), maps.counts("@received")
-    handoffs = sum(count for (_, _, why), count in sent.items() if why in _HANDING_OVER)
-    unexplained = sum(
-        count * (role_of(pid) == "notifier")
-        for (pid, number, why, _), count in received.items()
-        if why == _TO_PEER and number in latches
-    ) - sum(
-        count * (role_of(pid) != "notifier")
-        for (pid, number, why), count in sent.items()
-        if why == _TO_PEER and number in latches
-    )
-    return unexplained <= max(10 * handoffs, _FEW, sum(sent.values()) / 200)
+
+    def latch_signals(map_name: str, roles: tuple[Role, ...]) -> int:
+        entries = ((key, count) for key, count in maps.counts(map_name).items() if role_of(key[0]) in roles)
+        return sum(count for (_, number, why, *_), count in entries if why == _TO_PEER and number in latches)
+
+    sent = maps.counts("@sent")
+    handoffs = sum(count for (_, _, why), count in sent.items() if why in _HANDOFFS)
+    unexplained = latch_signals("@received", ("notifier",)) - latch_signals("@sent", ("listener", "other"))
+    return unexplained <= max(10 * handoffs, _TOLERATED_SIGNALS, sum(sent.values()) / 200)
 
 
 def _name(number: int) -> str:

@@ -31,10 +31,10 @@ class ContextSwitches(Reading, kw_only=True, tag="context-switches"):
 
 
 class Wakeups(Reading, kw_only=True, tag="wakeups"):
-    """Times that a signalled listener looked at the queue."""
+    """How often a signalled listener read the queue."""
 
     total: int
-    wasted: int  # it had nothing to deliver
+    wasted: int  # those in which it had nothing to deliver
 
     def limits(self, extent: Extent) -> Iterator[Limit]:
         yield "its wasted wake-ups", self.wasted, self.total

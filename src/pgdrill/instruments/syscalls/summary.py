@@ -1,4 +1,4 @@
-"""Hold the counts of system calls against other counts of the same events. The counts themselves are in the bill."""
+"""Check the counts of system calls against other counts of the same events. The counts themselves are in the bill."""
 
 from collections.abc import Iterator
 

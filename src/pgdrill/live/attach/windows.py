@@ -8,7 +8,7 @@ from functools import partial
 from pgdrill.capture.window import Window
 from pgdrill.instruments.cpu.on_cpu import FREQUENCY, CpuProfiler
 from pgdrill.instruments.registry import windows_of
-from pgdrill.instruments.syscalls.wakeups import WAKEUPS_WINDOW, WakeupCounter
+from pgdrill.instruments.syscalls.recorder import WAKEUPS_WINDOW, WakeupCounter
 from pgdrill.instruments.waits.wait_events import WaitSampler
 from pgdrill.live.attach.schedule import Schedule
 from pgdrill.live.attach.server import LiveServer
