@@ -1,10 +1,12 @@
-"""Add up the loads of several turns."""
+"""Aggregate what pgdrill measures itself: the loads of several turns, and histograms of durations."""
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+import numpy.typing as npt
 from msgspec.structs import replace
 
-from pgdrill.runs.schema import Load
+from pgdrill.runs.schema import Histogram, Load
 
 
 def combined(loads: Sequence[Load]) -> Load:
@@ -30,3 +32,12 @@ def _total(numbers: Iterable[float | None]) -> float | None:
 def total_transactions(loads: Iterable[Load]) -> int | None:
     """Return None if there were none, or if any load's number is unknown."""
     return round(_total(load.transactions for load in loads) or 0) or None
+
+
+def histogram(microseconds: Sequence[float] | npt.NDArray[np.float64]) -> Histogram:
+    """Count the durations in buckets of three significant digits, and no finer than a microsecond."""
+    whole = np.maximum(0, microseconds).astype(np.int64)
+    widths = 10 ** np.searchsorted(10 ** np.arange(3, 18), whole, side="right")
+    lows, first, counts = np.unique(whole // widths * widths, return_index=True, return_counts=True)
+    buckets = zip(lows.tolist(), (lows + widths[first]).tolist(), counts.tolist(), strict=True)
+    return Histogram(list(buckets), float(np.sum(microseconds)))

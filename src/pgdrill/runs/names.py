@@ -1,7 +1,8 @@
-"""Names for cells, in tables and in file names."""
+"""How cells and times are written in tables and file names. Times are in UTC, so a run reads the same anywhere."""
 
 import hashlib
 import re
+from datetime import UTC, datetime
 
 from pgdrill.runs.schema import Cell
 
@@ -31,3 +32,11 @@ def workload_stem(scenario: str, params: dict[str, str], *rest: str) -> str:
 def cell_stem(cell: Cell) -> str:
     """Return a stem such as `1x100.stock` or `connections.clients=8.nolock`."""
     return workload_stem(cell.scenario, cell.params, cell.build)
+
+
+def iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def clock(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%H:%M:%S}"
