@@ -6,7 +6,7 @@ from pgdrill.instruments.bill.summary import bill
 from pgdrill.instruments.evidence import Evidence, quotient
 from pgdrill.instruments.registry import INSTRUMENTS
 from pgdrill.instruments.result import Result, WindowTime
-from pgdrill.runs.clock import iso
+from pgdrill.runs.names import iso
 from pgdrill.runs.schema import Notice, Role, Slices
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pgdrill.instruments.result import Finding
 from pgdrill.live.activity.sessions import SessionHistory, by_party
-from pgdrill.runs.clock import iso
+from pgdrill.runs.names import iso
 from pgdrill.runs.schema import SessionId
 
 _NAMED = 3

@@ -47,7 +47,7 @@ def test_a_busy_program_counts_although_the_load_leaves_it_little_time():
 
 def test_a_program_that_is_no_descendant_is_counted_and_named(monkeypatch):
     """Other tests' programs may be busier, so there is no limit on how many are named."""
-    for limit, value in {"_MOST_NAMES": 10_000, "_LEAST_NAMED_SHARE": 0, "_LEAST_NAMED_CORES": 0}.items():
+    for limit, value in {"_MAX_NAMES": 10_000, "_MIN_NAMED_SHARE": 0, "_MIN_NAMED_CORES": 0}.items():
         monkeypatch.setattr(f"pgdrill.instruments.host.meter.{limit}", value)
     meter = UsageMeter()
     pid = int(subprocess.check_output(["sh", "-c", "timeout 300 b2sum /dev/zero >/dev/null 2>&1 & echo $!"]))

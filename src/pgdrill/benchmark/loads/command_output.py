@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from pgdrill.errors import PgdrillError
-from pgdrill.runs.histogram import histogram
+from pgdrill.runs.loads import histogram
 from pgdrill.runs.schema import Histogram
 from pgdrill.system.process import tail
 

@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from pgdrill.benchmark.loads.client.listeners import Receipts
 from pgdrill.benchmark.loads.transaction_log import TransactionLog
-from pgdrill.runs.histogram import histogram
+from pgdrill.runs.loads import histogram
 from pgdrill.runs.schema import Histogram
 
 Times = npt.NDArray[np.float64]

@@ -16,7 +16,7 @@ from pgdrill.capture.probe_output import Maps
 from pgdrill.capture.recorder import ClosedWindow, Receipt, Recorded
 from pgdrill.errors import Unavailable
 from pgdrill.instruments.journey.readings import STAGES, Journeys, Trip
-from pgdrill.runs.histogram import histogram
+from pgdrill.runs.loads import histogram
 
 _CLOCK_SLACK = 5  # microseconds
 _STRETCH_TRIPS, _STRETCH_COMMITS = 2000, 300

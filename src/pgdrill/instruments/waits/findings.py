@@ -9,7 +9,7 @@ from pgdrill.instruments.result import Finding, Result
 from pgdrill.instruments.waits.readings import WaitSample
 from pgdrill.instruments.waits.summary import WAITS
 from pgdrill.postgres.versions import is_wal_flush
-from pgdrill.runs.clock import clock
+from pgdrill.runs.names import clock
 
 COMMIT_LOCK_PROBLEM = "Commits that notify take turns on one lock"
 BATCH_ADVICE = (

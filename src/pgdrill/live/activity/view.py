@@ -13,7 +13,7 @@ from pgdrill.live.activity.pileups import Pileup, find_pileups
 from pgdrill.live.activity.rates import Rates, rates, xid_rate
 from pgdrill.live.activity.sessions import SessionHistory
 from pgdrill.live.activity.traffic import Application, applications
-from pgdrill.runs.clock import iso
+from pgdrill.runs.names import iso
 from pgdrill.runs.schema import Capture
 
 _PERIODS = 10

@@ -8,7 +8,7 @@ from pgdrill.live.causes.unheard import unheard_channels
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, main_channels, on_channels, parties
-from pgdrill.runs.clock import clock
+from pgdrill.runs.names import clock
 
 RANK = 30
 _CRITICAL_WAITERS, _CRITICAL_SECONDS = 10, 5
