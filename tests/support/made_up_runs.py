@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pgdrill.instruments.cpu.readings import CpuProfile, OffCpuProfile
-from pgdrill.runs.histogram import histogram
+from pgdrill.runs.loads import histogram
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Block, BuildInfo, Capture, Cell, Host, Load, Manifest, Slices
 from pgdrill.runs.writer import write_run
@@ -21,7 +21,7 @@ def made_up_manifest(builds=("stock", "nolock"), kind="collect", command=("pgdri
 
 
 def made_up_run(path, **manifest):
-    """A context manager that gives the run's writer."""
+    """Return a context manager that gives the run's writer."""
     return write_run(path, made_up_manifest(**manifest))
 
 
