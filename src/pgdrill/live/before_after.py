@@ -24,8 +24,8 @@ class BeforeAfter(Struct):
 
 
 def before_after(before: LiveSummary, after: LiveSummary) -> BeforeAfter:
-    old, new = before.figures.labelled(), after.figures.labelled()
-    was, now = ({one.id: one.severity for one in side.result.findings} for side in (before, after))
+    old, new = before.figures.labelled, after.figures.labelled
+    was, now = ({finding.id: finding.severity for finding in side.result.findings} for side in (before, after))
     return BeforeAfter(
         [Quantity(name, old[name], new[name]) for name in old if (old[name], new[name]) != (None, None)],
         [FindingChange(name, was.get(name), now.get(name)) for name in was | now],

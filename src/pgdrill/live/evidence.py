@@ -1,4 +1,4 @@
-"""Everything that a run holds about a live server. Its findings go by this."""
+"""Everything that a run holds about a live server. Its findings are derived from this."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ from typing import Self
 from pgdrill.instruments.evidence import Evidence
 from pgdrill.instruments.waits.readings import WaitSample
 from pgdrill.instruments.waits.summary import wait_samples
-from pgdrill.live.activity.sessions import SessionHistory, follow_sessions
-from pgdrill.live.activity.view import Live, server_view, stuck_at_end
+from pgdrill.live.activity.sessions import Histories, SessionHistory, follow_sessions
+from pgdrill.live.activity.view import ServerActivity, server_activity
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Capture, Cell, HostUsage, Load
 
@@ -27,16 +27,19 @@ class LiveEvidence(Evidence):
         return wait_samples(self)
 
     @cached_property
-    def sessions(self) -> dict[int, SessionHistory]:
-        return follow_sessions(self.captures, stuck_at_end(self.captures, self.samples))
+    def sessions(self) -> Histories:
+        return follow_sessions(self.captures, self.samples)
 
     @cached_property
-    def view(self) -> Live:
-        return server_view(self.captures, self.samples, self.sessions, stuck_at_end(self.captures, self.samples))
+    def listeners(self) -> list[SessionHistory]:
+        return [session for session in self.sessions.values() if session.listening]
+
+    @cached_property
+    def view(self) -> ServerActivity:
+        return server_activity(self.captures, self.samples, self.sessions)
 
     @property
     def span(self) -> tuple[float | None, float | None]:
-        """The Unix times of the first sample and the last."""
         return self.view.start, self.view.end
 
     @property

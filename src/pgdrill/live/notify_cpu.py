@@ -12,33 +12,33 @@ from pgdrill.live.activity.rates import xid_rate
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.profiles.function_names import tidy_name
 from pgdrill.profiles.profile import Profile
-from pgdrill.runs.schema import ROLES, Capture, Role
+from pgdrill.runs.schema import ROLES, Capture, Load, Role
 
 _SENDING = {"Async_Notify", "PreCommit_Notify", "AtCommit_Notify", "ProcessCompletedNotifies"}
 _SENDING |= {"PreCommitRecord_Notify", "AtCommitRecord_Notify"}  # of notify-through-wal
-_HANDING_ON = {"ProcLockWakeup", "LockSharedObject"}  # the first is for any lock
+_LOCK_HANDOFF = {"ProcLockWakeup", "LockSharedObject"}  # the first is for any lock
 _READING = "ProcessNotifyInterrupt"
 _WAITING = {"secure_read", "procsignal_sigusr1_handler", "__restore_rt"}
-_FEWEST_SAMPLES = 20
-_CHANGE = 2  # in CPU time for each NOTIFY, between the profile and the untraced windows
+_MIN_SAMPLES = 20
+_MAX_RATIO = 2  # of the CPU time per NOTIFY, between the profile and the untraced windows
 
 
 def notify_cpu_us(evidence: LiveEvidence) -> dict[Role, float]:
-    """For each NOTIFY: the untraced CPU time, times NOTIFY's share of the profile. Or raises Unavailable."""
+    """Return the untraced CPU time per NOTIFY, times NOTIFY's share of the profile, or raise Unavailable."""
     profile, _ = stored_profiles(evidence)
     if has_low_coverage(evidence):
         raise Unavailable("the profile covers too little of the server's CPU time to tell NOTIFY's share of it")
     if not (profile and profile.samples):
         raise Unavailable("it takes a profile to tell NOTIFY's CPU time from the server's other work")
-    shares = _shares(profile, _SENDING | _HANDING_ON if evidence.view.pileups else _SENDING)
-    if sum(shares.values()) * profile.samples < _FEWEST_SAMPLES:
+    shares = _shares(profile, _SENDING | _LOCK_HANDOFF if evidence.view.pileups else _SENDING)
+    if sum(shares.values()) * profile.samples < _MIN_SAMPLES:
         raise Unavailable("NOTIFY used too little CPU time to measure")
-    timing = [capture for capture in evidence.captures if capture.pass_name == "timing"]
-    untraced = quotient((one.load.cpu_seconds, _notifications(one, evidence)) for one in timing if one.load)
-    traced = quotient((one.sampled_seconds, load.notifications) for one, load in evidence.readings(CpuProfile))
+    timing = [(c, c.load) for c in evidence.captures if c.pass_name == "timing" and c.load]
+    untraced = quotient((load.cpu_seconds, _notifications(capture, load, evidence)) for capture, load in timing)
+    traced = quotient((reading.sampled_seconds, load.notifications) for reading, load in evidence.readings(CpuProfile))
     if not (untraced and traced):
         raise Unavailable("NOTIFY was not counted both in the profile and in an untraced window")
-    if not 1 / _CHANGE <= traced / untraced <= _CHANGE:
+    if not 1 / _MAX_RATIO <= traced / untraced <= _MAX_RATIO:
         raise Unavailable(
             f"a NOTIFY took {traced / untraced:.1f} times its untraced CPU time in the profile: the load changed, "
             "or sampling is costly on this host"
@@ -47,7 +47,7 @@ def notify_cpu_us(evidence: LiveEvidence) -> dict[Role, float]:
 
 
 def _shares(profile: Profile, sending: set[str]) -> dict[Role, float]:
-    """A listener's waking up and going back to sleep is shared out like the rest of its time."""
+    """Return each role's NOTIFY work as a share of the whole profile."""
     weights: defaultdict[tuple[str, str], float] = defaultdict(float)
     for stack, weight in profile.stacks.items():
         names = set(map(tidy_name, stack))
@@ -55,21 +55,24 @@ def _shares(profile: Profile, sending: set[str]) -> dict[Role, float]:
             weights[stack[0], "notify"] += weight
         else:
             weights[stack[0], "waiting" if names & _WAITING or "PostgresMain" not in names else "work"] += weight
-    own = {role: weights[role, "notify"] for role in ROLES}
-    own["listener"] *= 1 + weights["listener", "waiting"] / (own["listener"] + weights["listener", "work"] or 1)
-    return {role: weight / profile.total for role, weight in own.items()}
+    notify = {role: weights[role, "notify"] for role in ROLES}
+    # The time that a listener takes to wake and go back to sleep is divided like the rest of its time.
+    notify["listener"] *= 1 + weights["listener", "waiting"] / (notify["listener"] + weights["listener", "work"] or 1)
+    return {role: weight / profile.total for role, weight in notify.items()}
 
 
-def _notifications(capture: Capture, evidence: LiveEvidence) -> float | None:
-    """Where counting them was too dear to go on with, they are as many for each transaction as when they were."""
-    assert capture.load
-    if capture.load.notifications is not None:
-        return capture.load.notifications
-    each = quotient((one.load.notifications, _xids(one)) for one in evidence.captures if one.load)
-    return each and (xids := _xids(capture)) and each * xids
+def _notifications(capture: Capture, load: Load, evidence: LiveEvidence) -> float | None:
+    """Return a window's count. If counting cost too much to go on, estimate it from the window's transactions."""
+    if load.notifications is not None:
+        return load.notifications
+    per_xid = quotient((other.load.notifications, _xids(other)) for other in evidence.captures if other.load)
+    if not per_xid:
+        return per_xid
+    xids = _xids(capture)
+    return None if xids is None else per_xid * xids
 
 
 def _xids(capture: Capture) -> float | None:
-    samples = [sample for one in capture.readings if isinstance(one, WaitEvents) for sample in one.samples]
-    rate = xid_rate([one for one in samples if (capture.start or 0) <= one.at <= (capture.end or 0)])
+    samples = [sample for reading in capture.readings_of(WaitEvents) for sample in reading.samples]
+    rate = xid_rate([sample for sample in samples if (capture.start or 0) <= sample.at <= (capture.end or 0)])
     return rate * capture.load.seconds if rate is not None and capture.load else None

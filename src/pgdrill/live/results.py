@@ -1,21 +1,14 @@
-"""The results that only a live server has. Their fields are the keys of the JSON."""
+"""The results that only a live server has."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
-from msgspec import Struct, field
+from msgspec import field
 
-from pgdrill.instruments.result import Result, Severity
+from pgdrill.instruments.result import Result
+from pgdrill.instruments.waits.summary import WAITS
 from pgdrill.live.activity.traffic import Channel, Listener
-
-
-class Answer(Struct, kw_only=True):
-    """Whether NOTIFY is a live server's problem."""
-
-    severity: Severity  # of its worst finding
-    text: str
-    checked: list[str]  # where nothing is wrong
-    instead: list[str]  # what sessions wait for then
-    blind: str | None = None  # why it cannot vouch for the server, whatever it found
+from pgdrill.live.activity.view import ServerActivity
 
 
 class LiveResult(Result, kw_only=True):
@@ -27,3 +20,31 @@ class LiveResult(Result, kw_only=True):
     def harmful_findings(self) -> list[str]:
         """The ids of the findings that are warnings or worse, with the worst first."""
         return [finding.id for finding in self.findings if finding.severity != "info"]
+
+    def notify_rate(self, channels: Sequence[str]) -> float:
+        return sum(channel.notifies_per_second or 0 for channel in self.channels if channel.name in channels)
+
+
+class KeyFigures:
+    """A live server in a dozen numbers. Tables show `labelled`, and the metrics of a watch read the others."""
+
+    def __init__(self, result: LiveResult, view: ServerActivity) -> None:
+        delays = [listener.late_seconds for listener in result.listeners if listener.late_seconds is not None]
+        self.max_late_seconds = max(delays, default=None)
+        self.commits_per_second = view.rates.commits_per_second
+        self.peak_lock_waiters = max((period.peak_waiters for period in view.periods), default=None)
+        self.listeners = len(result.listeners)
+        self.labelled: dict[str, float | None] = {
+            "commits a second": self.commits_per_second,
+            "NOTIFY a second": result.notifications_per_second,
+            "NOTIFY a notifying commit": view.rates.notifies_per_commit,
+            "deliveries a second": view.rates.deliveries_per_second,
+            "LISTEN a second": view.rates.listens_per_second,
+            "commit-lock waiters, mean": result.part(WAITS).lock_waiters,
+            "commit-lock waiters, peak": self.peak_lock_waiters,
+            "listeners": self.listeners,
+            "latest listener, seconds": self.max_late_seconds,
+            "queue at its fullest, %": 100 * view.queue.peak if view.queue else None,
+            "cores of the whole server": view.rates.cores,
+            "CPU us per NOTIFY": result.per_notify.cpu_us,
+        }

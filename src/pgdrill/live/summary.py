@@ -17,12 +17,11 @@ from pgdrill.instruments.summary import (
 )
 from pgdrill.live import findings
 from pgdrill.live.activity import traffic
-from pgdrill.live.activity.view import Live
-from pgdrill.live.answer import answer
+from pgdrill.live.activity.view import ServerActivity
+from pgdrill.live.answer import Answer, answer
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.key_figures import KeyFigures, key_figures
 from pgdrill.live.notify_cpu import notify_cpu_us
-from pgdrill.live.results import Answer, LiveResult
+from pgdrill.live.results import KeyFigures, LiveResult
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Notice
 
@@ -30,7 +29,7 @@ from pgdrill.runs.schema import Notice
 @dataclass(frozen=True)
 class LiveSummary:
     result: LiveResult
-    view: Live
+    view: ServerActivity
     answer: Answer
     figures: KeyFigures
     warnings: list[Notice]  # about the run as a whole
@@ -46,14 +45,8 @@ def summarize_live(run: Run) -> LiveSummary:
         raise PgdrillError(f"{run.path} holds no finished measurement")
     live = LiveEvidence.of(run, run.cells()[0])
     result = _result(live)
-    return LiveSummary(
-        result=result,
-        view=live.view,
-        answer=answer(result, live, run.warnings),
-        figures=key_figures(result, live.view),
-        warnings=run.warnings,
-        profiles=cell_profiles([live]),
-    )
+    figures = KeyFigures(result, live.view)
+    return LiveSummary(result, live.view, answer(result, figures, live), figures, run.warnings, cell_profiles([live]))
 
 
 def _result(live: LiveEvidence) -> LiveResult:

@@ -1,4 +1,4 @@
-"""What the findings share: how they are made, and how they name sessions and channels."""
+"""What the findings share: how they name sessions and channels."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,78 +6,80 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from pgdrill.instruments.result import Finding
-from pgdrill.live.activity.sessions import SessionHistory, by_party
+from pgdrill.live.activity.sessions import SessionHistory, by_application
 from pgdrill.runs.clock import iso
 from pgdrill.runs.schema import SessionId
 
-_NAMED = 3
-_MOST_SESSIONS = 100
-_CHANNEL_SHARE = 0.1
+_MAX_NAMED = 3  # in a sentence
+_MAX_LISTED = 100  # sessions or channels, in the JSON
+_MIN_CHANNEL_SHARE = 0.1
+
+Span = tuple[float | None, float | None]  # Unix times
 
 
-def attribute(
-    finding: Finding,
-    when: tuple[float | None, float | None],
-    sessions: Iterable[SessionHistory],
-    channels: Iterable[str] = (),
-    detail: str = "",
+def attribute(finding: Finding, span: Span, sessions: Iterable[SessionHistory], channels: Sequence[str]) -> Finding:
+    """Add to a finding when it happened, and the sessions and channels behind it."""
+    start, end = (iso(time) if time else None for time in span)
+    ids = [session.who for session in sessions]
+    return replace(finding, start=start, end=end, sessions=ids[:_MAX_LISTED], channels=list(channels[:_MAX_LISTED]))
+
+
+def attribute_to_most(
+    finding: Finding, span: Span, listeners: Iterable[SessionHistory], channels: Sequence[str]
 ) -> Finding:
-    """Add when it happened, and the sessions and channels behind it. `detail` is a sentence for before the fix."""
-    start, end = (iso(time) if time else None for time in when)
-    return replace(
-        finding,
-        text=f"{finding.problem} {detail} {finding.fix}" if detail else finding.text,
-        start=start,
-        end=end,
-        sessions=[session.who for session in sessions][:_MOST_SESSIONS],
-        channels=list(dict.fromkeys(channels))[:_MOST_SESSIONS],
-    )
+    """Attribute a finding to the application that has most of the listeners, and name it before the fix."""
+    if group := max(by_application(listeners), key=len, default=[]):
+        finding = replace(finding, text=f"{finding.problem} Most of them are {name_sessions(group)}. {finding.fix}")
+    return attribute(finding, span, group, channels)
 
 
-def application(who: SessionId) -> str:
-    """Such as `"shop" (user app, database shop, from 10.0.0.7)`."""
-    details = [f"user {who.user}"] * bool(who.user) + [f"database {who.database}"] * bool(who.database)
-    details += [f"from {who.client}"] * (who.client not in ("", "local"))
-    name = f'"{who.application}"' if who.application else "an application with no name"
-    return f"{name} ({', '.join(details)})" if details else name * bool(who.application)
-
-
-def most_of_them(sessions: Sequence[SessionHistory]) -> str:
-    return f"Most of them are {parties(sessions)}." if sessions else ""
-
-
-def parties(sessions: Sequence[SessionHistory]) -> str:
-    def party(who: SessionId, group: list[SessionHistory]) -> str:
+def name_sessions(sessions: Sequence[SessionHistory]) -> str:
+    """Return a phrase such as `pid 7 of "cron" and 20 sessions of "shop"`."""
+    phrases = []
+    for group in by_application(sessions):
         count = f"pid {group[0].who.pid}" if len(group) == 1 else f"{len(group):,} sessions"
-        return f"{count} of {application(who)}" if application(who) else count
+        application = name_application(group[0].who)
+        phrases.append(f"{count} of {application}" if application else count)
+    return join_names(phrases)
 
-    return some([party(who, group) for who, group in by_party(sessions).items()])
+
+def name_application(who: SessionId) -> str:
+    """Return a phrase such as `"shop" (user app, database shop, from 10.0.0.7)`, or "" if nothing is known."""
+    facts = {"user": who.user, "database": who.database, "from": "" if who.client == "local" else who.client}
+    name = f'"{who.application}"' if who.application else ""
+    if details := ", ".join(f"{word} {value}" for word, value in facts.items() if value):
+        return f"{name or 'an application with no name'} ({details})"
+    return name
 
 
-def some(items: Sequence[str], separator: str = ", ") -> str:
-    more = [f"{len(items) - _NAMED:,} more"] if len(items) > _NAMED else []
-    *first, last = [*items[:_NAMED], *more] or [""]
-    return f"{separator.join(first)}{separator.strip(', ')} and {last}" if first else last
+def join_names(names: Sequence[str], separator: str = ", ", last_separator: str = " and ") -> str:
+    """Return a phrase such as `a, b, c and 2 more`."""
+    if len(names) > _MAX_NAMED:
+        names = [*names[:_MAX_NAMED], f"{len(names) - _MAX_NAMED:,} more"]
+    return separator.join(names[:-1]) + last_separator + names[-1] if len(names) > 1 else "".join(names)
+
+
+def join_quoted(names: Iterable[str]) -> str:
+    return join_names([f'"{name}"' for name in names])
 
 
 def on_channels(channels: Sequence[str]) -> str:
-    quoted = [f'"{channel}"' for channel in channels]
-    return f" on channel{'s' * (len(quoted) > 1)} {some(quoted)}" if quoted else ""
+    return f" on {'channels' if len(channels) > 1 else 'channel'} {join_quoted(channels)}" if channels else ""
 
 
 def main_channels(senders: Iterable[SessionHistory]) -> list[str]:
+    """Return the channels that have a large share of what the sessions send, the busiest first."""
     sent: Counter[str] = Counter()
-    for one in senders:
-        sent.update(one.notifies or {})
-    least = min(_CHANNEL_SHARE * sent.total(), max(sent.values(), default=0))
-    return [channel for channel, count in sent.most_common() if count >= least]
+    for session in senders:
+        sent.update(session.notifies)
+    threshold = min(_MIN_CHANNEL_SHARE * sent.total(), max(sent.values(), default=0))
+    return [channel for channel, count in sent.most_common() if count >= threshold]
 
 
-def heard_channels(listeners: Iterable[SessionHistory]) -> list[str]:
-    return list(dict.fromkeys(channel for one in listeners for channel in one.listens_to))
+def listened_channels(listeners: Iterable[SessionHistory]) -> list[str]:
+    return list(dict.fromkeys(channel for session in listeners for channel in session.listens_to))
 
 
-def backlog(one: SessionHistory) -> str:
-    if not one.behind_bytes:
-        return ""
-    return f", {one.behind_bytes / 1000:,.0f} kB behind" if one.behind_bytes >= 1000 else ""
+def backlog(session: SessionHistory) -> str:
+    kilobytes = (session.behind_bytes or 0) / 1000
+    return f", {kilobytes:,.0f} kB behind" if kilobytes >= 1 else ""

@@ -7,160 +7,170 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from pgdrill.instruments.sessions.readings import SessionRecord, Sessions, StuckSession
+from pgdrill.instruments.sessions.readings import SessionRecord, Sessions, StuckSession, StuckSessions
 from pgdrill.instruments.traffic.readings import Deliveries, Traffic
-from pgdrill.instruments.waits.readings import BLOCKED
+from pgdrill.instruments.waits.readings import BLOCKED, WaitSample
 from pgdrill.runs.schema import Capture, SessionId
+
+STORM_NOTIFIES = 1000  # in one transaction
+_MIN_STUCK_SECONDS = 5
 
 
 @dataclass
 class SessionHistory:
+    """The sum of a session's SessionRecords and probe counts. Its times are the Unix times of the edges of windows."""
+
     who: SessionId
-    first: float = 0
-    last: float = 0
-    """Unix times of the windows in which it showed."""
-    listening: bool | None = None
-    """At any time."""
-    among_most_listeners: bool = False
-    """Whether it listened at the time when most sessions did. A client that reconnects then counts once."""
-    applications: list[str] = field(default_factory=list)
+    first_seen: float = 0
+    last_seen: float = 0
+    listening: bool | None = None  # at any time
+    listening_at_peak: bool = False  # when the most sessions did, so that a client that reconnects counts once
+    applications: list[str] = field(default_factory=list)  # the names that it had while it listened
     listens_to: list[str] = field(default_factory=list)
-    notifies: Counter[str] | None = None
-    """By channel: calls, or 0 for a channel that only SQL showed. None if it was not seen to notify."""
+    is_notifier: bool = False
+    notifies: Counter[str] = field(default_factory=Counter)  # by channel; 0 for a channel that only SQL showed
     events: Counter[str] = field(default_factory=Counter)
-    tallies: Counter[str] = field(default_factory=Counter)
-    """Sums of the counts of its SessionRecords, by their names."""
+    lock_waits: int = 0
+    lock_holds: int = 0
+    statements: int = 0
+    listens: int = 0  # that samples caught, like `unlistens`
+    unlistens: int = 0
+    transactions_ended: int = 0  # long ones
+    was_renamed: bool = False
+    stopped_listening: bool = False  # it left the server's list of listeners, or ran UNLISTEN *
     pooler: str = ""
-    longest_transaction: float = 0
+    longest_transaction: float = 0  # seconds
     busy_from: float | None = None
+    blocked_from: float | None = None
+    advanced_at: float | None = None  # its last progress after it was blocked on its client
     late_seconds: float | None = None
     behind_bytes: int | None = None
-    blocked_from: float | None = None
-    advanced: float | None = None
-    """When it last showed progress, having been blocked on its client."""
-    commits: int = 0
-    largest: int = 0
-    storm_times: list[float] = field(default_factory=list)
-    """The edges of the windows in which it made its largest transactions."""
-    listen_calls: int = 0
-    unlistened_all: bool = False
+    max_notifies: int = 0  # in one transaction
+    storm_times: list[float] = field(default_factory=list)  # of the windows in which that reached STORM_NOTIFIES
+    listen_calls: int = 0  # that probes counted
     deliveries: int | None = None
-    stuck: StuckSession | None = None
-    """At the end."""
+    stuck: StuckSession | None = None  # at the end of the run
 
     @property
-    def party(self) -> SessionId:
-        """What it has in common with the other sessions of its application."""
-        return replace(self.who, pid=0)
+    def stuck_seconds(self) -> float:
+        return self.stuck.seconds if self.stuck else 0
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.stuck is not None and self.stuck.event == BLOCKED
+
+    def add(self, record: SessionRecord, start: float, end: float) -> None:
+        self.who, self.last_seen, self.behind_bytes = record.who, end, record.behind_bytes
+        self.pooler = record.pooler or self.pooler
+        self.listening = self.listening or record.listening
+        if record.listening and record.who.application not in self.applications:
+            self.applications.append(record.who.application)
+        self.listens_to += [channel for channel in record.listens_to if channel not in self.listens_to]
+        if record.late_seconds is not None:
+            self.late_seconds = max(self.late_seconds or 0, record.late_seconds)
+        if record.notifies is not None:
+            self.is_notifier = True
+            self.notifies.update(dict.fromkeys(record.notifies, 0))
+        if not (record.events or record.statements or record.lock_waits or record.lock_holds or record.stopped):
+            return
+        self.events.update(record.events)
+        self.lock_waits += record.lock_waits
+        self.lock_holds += record.lock_holds
+        self.statements += record.statements
+        self.listens += record.listens
+        self.unlistens += record.unlistens
+        self.transactions_ended += record.transactions_ended
+        self.was_renamed |= record.renames > 0
+        self.stopped_listening |= record.stopped > 0
+        self.longest_transaction = max(self.longest_transaction, record.longest_transaction)
+        if record.longest_transaction >= 1:
+            self.busy_from = self.busy_from or start
+        if BLOCKED in record.events:
+            self.blocked_from = self.blocked_from or start
+        if record.advances:
+            self.advanced_at = end
 
 
-_TALLIES = (
-    "lock_waits",
-    "lock_holds",
-    "statements",
-    "listens",
-    "unlistens",
-    "stopped",
-    "renames",
-    "transactions_ended",
-)
-STORM = 1000
-"""Calls of NOTIFY in one transaction."""
+Histories = dict[int, SessionHistory]  # by pid
 
 
-def follow_sessions(captures: Sequence[Capture], stuck: Iterable[StuckSession]) -> dict[int, SessionHistory]:
-    seen: dict[int, SessionHistory] = {}
-    blocked: set[int] = set()
-    times = [time for capture in captures for time in (capture.start, capture.end) if time] or [0]
-    end = times[0]
+def follow_sessions(captures: Sequence[Capture], samples: Sequence[WaitSample]) -> Histories:
+    sessions: Histories = {}
+    blocked_pids: set[int] = set()
+    end = next((time for capture in captures for time in (capture.start, capture.end) if time), 0)
     for capture in captures:
         start, end = capture.start or end, capture.end or end
-        records = [record for one in capture.readings if isinstance(one, Sessions) for record in one.sessions]
+        records = [record for reading in capture.readings_of(Sessions) for record in reading.sessions]
         for record in records:
-            _add(
-                seen.get(record.who.pid) or seen.setdefault(record.who.pid, SessionHistory(record.who, start)),
-                record,
-                start,
-                end,
-            )
-        for reading in capture.readings:
-            if isinstance(reading, Traffic):
-                _add_traffic(seen, reading, start, end)
-            elif isinstance(reading, Deliveries):
-                _add_deliveries(seen, reading, blocked, end)
-        blocked = {record.who.pid for record in records if BLOCKED in record.events} if records else blocked
-    for pid in _most_listeners(captures, seen):
-        seen[pid].among_most_listeners = True
-    for session in stuck:
-        one = seen.setdefault(session.pid, SessionHistory(SessionId(pid=session.pid)))
-        one.stuck, one.listening = session, session.listening or one.listening
-        one.among_most_listeners |= bool(session.listening)
-    return seen
+            if record.who.pid not in sessions:
+                sessions[record.who.pid] = SessionHistory(record.who, first_seen=start)
+            sessions[record.who.pid].add(record, start, end)
+        for traffic in capture.readings_of(Traffic):
+            _add_traffic(sessions, traffic, start, end)
+        for deliveries in capture.readings_of(Deliveries):
+            _add_deliveries(sessions, deliveries, blocked_pids, end)
+        if records:
+            blocked_pids = {record.who.pid for record in records if BLOCKED in record.events}
+    for pid in _peak_listeners(captures) & sessions.keys():
+        sessions[pid].listening_at_peak = True
+    for stuck in stuck_at_end(captures, samples):
+        session = sessions.setdefault(stuck.pid, SessionHistory(SessionId(pid=stuck.pid)))
+        session.stuck = stuck
+        if stuck.listening:
+            session.listening = session.listening_at_peak = True
+    return sessions
 
 
-def _most_listeners(captures: Sequence[Capture], seen: dict[int, SessionHistory]) -> set[int]:
-    """Where a run did not record that, it is the most that listened in two windows in a row."""
-    session_readings = [
-        reading for capture in captures for reading in capture.readings if isinstance(reading, Sessions)
-    ]
-    if any(tracker.most_listeners is None for tracker in session_readings):
-        windows = [{record.who.pid for record in tracker.sessions if record.listening} for tracker in session_readings]
-        moments = [earlier & later for earlier, later in itertools.pairwise(windows)] or windows
-    else:
-        moments = [set(tracker.most_listeners or ()) for tracker in session_readings]
-    return max(reversed(moments), key=len, default=set()) & seen.keys()
-
-
-def _add(one: SessionHistory, record: SessionRecord, start: float, end: float) -> None:
-    one.who, one.last, one.pooler = record.who, end, record.pooler or one.pooler
-    one.listening, one.behind_bytes = one.listening or record.listening, record.behind_bytes
-    if record.listening and record.who.application not in one.applications:
-        one.applications.append(record.who.application)
-    one.listens_to += [channel for channel in record.listens_to if channel not in one.listens_to]
-    if record.late_seconds is not None:
-        one.late_seconds = max(one.late_seconds or 0, record.late_seconds)
-    if record.notifies is not None:
-        one.notifies = one.notifies if one.notifies is not None else Counter()
-        one.notifies.update(dict.fromkeys(record.notifies, 0))
-    if not (record.events or record.statements or record.lock_waits or record.lock_holds or record.stopped):
-        return
-    one.events.update(record.events)
-    one.tallies.update({name: getattr(record, name) for name in _TALLIES})
-    one.longest_transaction = max(one.longest_transaction, record.longest_transaction)
-    if record.longest_transaction >= 1:
-        one.busy_from = one.busy_from or start
-    if BLOCKED in record.events:
-        one.blocked_from = one.blocked_from or start
-    if record.advances:
-        one.advanced = end
-
-
-def _add_traffic(seen: dict[int, SessionHistory], traffic: Traffic, start: float, end: float) -> None:
+def _add_traffic(sessions: Histories, traffic: Traffic, start: float, end: float) -> None:
     for sent in traffic.sent:
-        if one := seen.get(sent.pid):
-            one.notifies = one.notifies if one.notifies is not None else Counter()
-            one.notifies[sent.channel] += sent.count
-    for pid in seen.keys() & {*traffic.largest, *traffic.commits, *traffic.listens, *traffic.cleared}:
-        one, largest = seen[pid], traffic.largest.get(pid, 0)
-        one.commits += traffic.commits.get(pid, 0)
-        one.listen_calls += traffic.listens.get(pid, 0)
-        one.unlistened_all |= pid in traffic.cleared
-        one.largest = max(one.largest, largest)
-        one.storm_times += [start, end] * (largest >= STORM)
+        if session := sessions.get(sent.pid):
+            session.is_notifier = True
+            session.notifies[sent.channel] += sent.count
+    for pid in sessions.keys() & {*traffic.largest, *traffic.listens, *traffic.cleared}:
+        session, notifies = sessions[pid], traffic.largest.get(pid, 0)
+        session.listen_calls += traffic.listens.get(pid, 0)
+        session.stopped_listening |= pid in traffic.cleared
+        session.max_notifies = max(session.max_notifies, notifies)
+        if notifies >= STORM_NOTIFIES:
+            session.storm_times += [start, end]
 
 
-def _add_deliveries(seen: dict[int, SessionHistory], deliveries: Deliveries, blocked: set[int], end: float) -> None:
-    for pid, one in seen.items():
+def _add_deliveries(sessions: Histories, deliveries: Deliveries, blocked_pids: set[int], end: float) -> None:
+    for pid, session in sessions.items():
         count = deliveries.by_listener.get(pid, 0)
-        if count or one.listening:
-            one.deliveries = (one.deliveries or 0) + count
-            one.listens_to += [name for name in deliveries.channels.get(pid, []) if name not in one.listens_to]
-        if count and pid in blocked:
-            one.advanced = end
+        if count or session.listening:
+            session.deliveries = (session.deliveries or 0) + count
+            session.listens_to += [name for name in deliveries.channels.get(pid, []) if name not in session.listens_to]
+        if count and pid in blocked_pids:
+            session.advanced_at = end
 
 
-def by_party(sessions: Iterable[SessionHistory]) -> dict[SessionId, list[SessionHistory]]:
-    parties: dict[SessionId, list[SessionHistory]] = {}
-    for one in sessions:
-        parties.setdefault(one.party, []).append(one)
-    return parties
+def _peak_listeners(captures: Sequence[Capture]) -> set[int]:
+    """Return the pids that listened when the most did. Older runs give only those seen in two windows in a row."""
+    readings = [reading for capture in captures for reading in capture.readings_of(Sessions)]
+    moments = [set(reading.most_listeners or ()) for reading in readings]
+    if any(reading.most_listeners is None for reading in readings):
+        windows = [{record.who.pid for record in reading.sessions if record.listening} for reading in readings]
+        moments = [earlier & later for earlier, later in itertools.pairwise(windows)] or windows
+    return max(reversed(moments), key=len, default=set())
+
+
+def stuck_at_end(captures: Sequence[Capture], samples: Sequence[WaitSample]) -> list[StuckSession]:
+    """Return the sessions that were stuck at the end, and had been for long. Known listeners come first."""
+    windows = [reading.sessions for capture in captures for reading in capture.readings_of(StuckSessions)]
+    if not windows:
+        return []
+    always_stuck = set.intersection(*({session.pid for session in window} for window in windows))
+    # The first window may be too short to show that a session is stuck, so most of a short run is enough.
+    run_seconds = samples[-1].at - samples[0].at if samples else 0
+    min_seconds = min(_MIN_STUCK_SECONDS, 0.8 * run_seconds) if run_seconds >= 1 else _MIN_STUCK_SECONDS
+    lasting = [session for session in windows[-1] if session.seconds >= min_seconds or session.pid in always_stuck]
+    return sorted(lasting, key=lambda session: (not session.listening, -session.seconds))
+
+
+def by_application(sessions: Iterable[SessionHistory]) -> list[list[SessionHistory]]:
+    """Group the sessions that have the same application name, user, database and client address."""
+    groups: dict[SessionId, list[SessionHistory]] = {}
+    for session in sessions:
+        groups.setdefault(replace(session.who, pid=0), []).append(session)
+    return list(groups.values())

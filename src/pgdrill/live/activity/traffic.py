@@ -1,18 +1,17 @@
-"""Who sends what to whom on a live server: channels, listeners and applications."""
+"""Who sends what to whom on a live server: channels, listeners and applications. Their fields are keys of the JSON."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
+from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.traffic.readings import Deliveries, Traffic
-from pgdrill.live.activity.sessions import SessionHistory, by_party
-from pgdrill.runs.schema import Capture, Load, SessionId
+from pgdrill.live.activity.rates import ProbeCounts
+from pgdrill.live.activity.sessions import Histories, by_application
+from pgdrill.runs.schema import Capture, SessionId
 
-_MOST_CHANNELS = 200
-_MOST_SENDERS = 20
-
-Tapped = TypeVar("Tapped", Traffic, Deliveries)
+_MAX_CHANNELS = 200
+_MAX_SENDERS = 20
 
 
 @dataclass(frozen=True)
@@ -20,12 +19,9 @@ class Channel:
     name: str
     notifies_per_second: float | None
     deliveries_per_second: float | None
-    payload_bytes: float | None
-    """The mean."""
-    listeners: int
-    """Seen to listen on it, or to be sent from it."""
-    senders: list[SessionId]
-    """The busiest first."""
+    payload_bytes: float | None  # the mean
+    listeners: int  # seen to LISTEN on it, or to get a notification from it
+    senders: list[SessionId]  # the busiest first
 
 
 @dataclass(frozen=True)
@@ -37,10 +33,8 @@ class Listener:
     client: str
     channels: list[str]
     deliveries_per_second: float | None
-    late_seconds: float | None
-    """At worst: the age of the oldest entry that the queue kept for it."""
-    behind_bytes: int | None
-    """At the end."""
+    late_seconds: float | None  # the greatest age of the oldest entry that the queue kept for it
+    behind_bytes: int | None  # at the end
 
 
 @dataclass(frozen=True)
@@ -49,115 +43,70 @@ class Application:
     user: str
     database: str
     client: str
-    sessions: int
-    """That listened or did anything."""
+    sessions: int  # that listened or did anything
     listening: int
     notifies_per_second: float | None
-    largest_transaction: int | None
-    """Its calls of NOTIFY."""
+    largest_transaction: int | None  # in calls of NOTIFY
     listens_per_second: float | None
-    waiting: dict[str, float]
-    """Sessions by wait event, on average."""
+    waiting: dict[str, float]  # the mean number of sessions, by wait event
 
 
-@dataclass(frozen=True)
-class Counted(Generic[Tapped]):
-    readings: list[Tapped]
-    seconds: float
-    """For which its probe counted."""
-
-    def rate(self, count: float) -> float | None:
-        return count / self.seconds if self.seconds else None
-
-
-def counted(captures: Sequence[Capture], kind: type[Tapped]) -> Counted[Tapped]:
-    """Deliveries may be counted in only a few windows, in which NOTIFY ran faster or slower than it did overall.
-
-    Their time is stretched by that much, so that a rate of deliveries can be held against a rate of NOTIFY.
-    """
-    found = [(one, c.load) for c in captures for one in c.readings if c.load and isinstance(one, kind)]
-    seconds = sum(load.seconds for _, load in found)
-    then, overall = _notify_rate(load for _, load in found), _notify_rate(c.load for c in captures if c.load)
-    return Counted([reading for reading, _ in found], seconds * then / overall if then and overall else seconds)
-
-
-def _notify_rate(loads: Iterable[Load]) -> float | None:
-    known = [(load.notifications, load.seconds) for load in loads if load.notifications is not None and load.seconds]
-    return sum(count for count, _ in known) / sum(seconds for _, seconds in known) if known else None
-
-
-def channels(captures: Sequence[Capture], seen: dict[int, SessionHistory]) -> list[Channel]:
-    """The busiest first."""
-    traffic, deliveries = counted(captures, Traffic), counted(captures, Deliveries)
+def channels(captures: Sequence[Capture], sessions: Histories) -> list[Channel]:
+    """Return the busiest channels, in order."""
+    traffic, deliveries = ProbeCounts(captures, Traffic), ProbeCounts(captures, Deliveries)
     sent: Counter[str] = Counter()
-    sized: Counter[str] = Counter()
-    size: defaultdict[str, float] = defaultdict(float)
+    payloads: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)  # pairs of bytes and notifications
     for reading in traffic.readings:
-        for one in reading.sent:
-            sent[one.channel] += one.count
-            if one.channel in reading.payload_bytes:
-                sized[one.channel] += one.count
-                size[one.channel] += one.count * reading.payload_bytes[one.channel]
+        for calls in reading.sent:
+            sent[calls.channel] += calls.count
+            if calls.channel in reading.payload_bytes:
+                payloads[calls.channel].append((calls.count * reading.payload_bytes[calls.channel], calls.count))
     delivered = sum((Counter(reading.by_channel) for reading in deliveries.readings), Counter[str]())
-    listening = Counter(channel for one in seen.values() if one.among_most_listeners for channel in one.listens_to)
+    listening = Counter(name for s in sessions.values() if s.listening_at_peak for name in s.listens_to)
     senders: defaultdict[str, Counter[SessionId]] = defaultdict(Counter)
-    for session in seen.values():
-        for channel, count in (session.notifies or {}).items():
-            senders[channel][session.who] += count
+    for session in sessions.values():
+        for name, count in session.notifies.items():
+            senders[name][session.who] += count
     names = sorted(
-        {*sent, *delivered, *senders, *(channel for one in seen.values() for channel in one.listens_to)},
+        {*sent, *delivered, *senders, *(name for session in sessions.values() for name in session.listens_to)},
         key=lambda name: (-sent[name], -delivered[name], name not in senders, -listening[name], name),
     )
-    return [
-        Channel(
-            name,
-            traffic.rate(sent[name]),
-            deliveries.rate(delivered[name]),
-            size[name] / sized[name] if sized[name] else None,
-            listening[name],
-            [who for who, _ in senders[name].most_common(_MOST_SENDERS)],
+    result = []
+    for name in names[:_MAX_CHANNELS]:
+        rates = traffic.rate(sent[name]), deliveries.rate(delivered[name])
+        top_senders = [who for who, _ in senders[name].most_common(_MAX_SENDERS)]
+        result.append(Channel(name, *rates, quotient(payloads[name]), listening[name], top_senders))
+    return result
+
+
+def listeners(captures: Sequence[Capture], sessions: Histories) -> list[Listener]:
+    """Return the sessions that listened when the most did. Those with the longest delay come first."""
+    deliveries, result = ProbeCounts(captures, Deliveries), []
+    listening = [session for session in sessions.values() if session.listening_at_peak]
+    listening.sort(key=lambda s: (-(s.late_seconds or s.longest_transaction), -(s.deliveries or 0), s.who.pid))
+    for session in listening:
+        rate = None if session.deliveries is None else deliveries.rate(session.deliveries)
+        delay = session.late_seconds, session.behind_bytes
+        result.append(Listener(session.who.pid, *_names(session.who), session.listens_to, rate, *delay))
+    return result
+
+
+def applications(captures: Sequence[Capture], sessions: Histories, sample_count: int) -> list[Application]:
+    """Return the applications. Those that notify most come first."""
+    traffic, result = ProbeCounts(captures, Traffic), []
+    for group in by_application(sessions.values()):
+        events = sum((session.events for session in group), Counter[str]())
+        application = Application(
+            *_names(group[0].who),
+            sessions=len(group),
+            listening=sum(session.listening_at_peak for session in group),
+            notifies_per_second=traffic.rate(sum(session.notifies.total() for session in group)),
+            largest_transaction=max(session.max_notifies for session in group) if traffic.seconds else None,
+            listens_per_second=traffic.rate(sum(session.listen_calls for session in group)),
+            waiting={event: count / sample_count for event, count in events.most_common()},
         )
-        for name in names[:_MOST_CHANNELS]
-    ]
-
-
-def listeners(captures: Sequence[Capture], seen: dict[int, SessionHistory]) -> list[Listener]:
-    """Those that listened at one time, when there were most. The latest come first."""
-    deliveries = counted(captures, Deliveries)
-    listening = [one for one in seen.values() if one.among_most_listeners]
-    listening.sort(
-        key=lambda one: (-(one.late_seconds or one.longest_transaction), -(one.deliveries or 0), one.who.pid)
-    )
-    return [
-        Listener(
-            one.who.pid,
-            *_names(one.who),
-            one.listens_to,
-            None if one.deliveries is None else deliveries.rate(one.deliveries),
-            one.late_seconds,
-            one.behind_bytes,
-        )
-        for one in listening
-    ]
-
-
-def applications(captures: Sequence[Capture], seen: dict[int, SessionHistory], looks: int) -> list[Application]:
-    """Those that notify most come first."""
-    traffic, found = counted(captures, Traffic), []
-    for party, sessions in by_party(seen.values()).items() if looks else ():
-        events = sum((one.events for one in sessions), Counter[str]())
-        found.append(
-            Application(
-                *_names(party),
-                len(sessions),
-                sum(one.among_most_listeners for one in sessions),
-                traffic.rate(sum(one.notifies.total() for one in sessions if one.notifies)),
-                max(one.largest for one in sessions) if traffic.seconds else None,
-                traffic.rate(sum(one.listen_calls for one in sessions)),
-                {event: count / looks for event, count in events.most_common()},
-            )
-        )
-    return sorted(found, key=lambda one: (-(one.notifies_per_second or 0), -sum(one.waiting.values()), -one.sessions))
+        result.append(application)
+    return sorted(result, key=lambda app: (-(app.notifies_per_second or 0), -sum(app.waiting.values()), -app.sessions))
 
 
 def _names(who: SessionId) -> tuple[str, str, str, str]:

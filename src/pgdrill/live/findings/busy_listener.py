@@ -2,31 +2,27 @@
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
-from pgdrill.live.causes.listener_states import in_state, is_kept_waiting
+from pgdrill.live.causes import had_unread, listeners_in
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute, heard_channels, on_channels, parties
+from pgdrill.live.wording import attribute, listened_channels, name_sessions, on_channels
 
 RANK = 15
+_FIX = "Give LISTEN a connection of its own, and run queries on another."
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
-    if not (guilty := [one for one in in_state(live, "busy") if is_kept_waiting(one, live)]):
+    sessions = [session for session in listeners_in("busy", live) if had_unread(session, live)]
+    if not sessions:
         return None
-    longest = max(max(one.longest_transaction, one.stuck.seconds if one.stuck else 0) for one in guilty)
-    channels = heard_channels(guilty)
-    # One that was sent nothing between its transactions has no traffic of its own to be late with.
-    harm = any(one.deliveries != 0 or not one.tallies["transactions_ended"] for one in guilty)
-    finding = make_finding(
-        "busy-listener",
-        "warning" if harm else "info",
-        f"A listener{on_channels(channels)} runs transactions of {longest:,.1f} s or more: {parties(guilty)}. "
-        "PostgreSQL delivers only between a session's transactions, so its notifications are that late.",
-        "Give LISTEN a connection of its own, and run queries on another.",
+    longest = max(max(session.longest_transaction, session.stuck_seconds) for session in sessions)
+    channels = listened_channels(sessions)
+    problem = (
+        f"A listener{on_channels(channels)} runs transactions of {longest:,.1f} s or more: {name_sessions(sessions)}. "
+        "PostgreSQL delivers only between a session's transactions, so its notifications are that late."
     )
-    return attribute(
-        finding,
-        (min(one.busy_from or live.view.start or 0 for one in guilty), max(one.last for one in guilty)),
-        guilty,
-        channels,
-    )
+    # A listener that was sent nothing between its transactions has no notifications to be late with.
+    is_harmful = any(session.deliveries != 0 or not session.transactions_ended for session in sessions)
+    finding = make_finding("busy-listener", "warning" if is_harmful else "info", problem, _FIX)
+    start = min(session.busy_from or live.view.start or 0 for session in sessions)
+    return attribute(finding, (start, max(session.last_seen for session in sessions)), sessions, channels)

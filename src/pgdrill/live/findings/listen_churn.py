@@ -1,81 +1,73 @@
 """Sessions start and stop listening over and over."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
 from pgdrill.instruments.traffic.readings import Traffic
-from pgdrill.live.activity.sessions import SessionHistory, by_party
-from pgdrill.live.activity.traffic import counted
+from pgdrill.live.activity.rates import ProbeCounts
+from pgdrill.live.activity.sessions import SessionHistory, by_application
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute, heard_channels, parties
+from pgdrill.live.wording import attribute, listened_channels, name_sessions
 
 RANK = 45
-_NOTED, _HARMFUL = 5, 50  # sessions that start to listen, a second
-_FEWEST_SEEN = 6
+_MIN_RATE, _HARMFUL_RATE = 5, 50  # sessions that start to listen, a second
+_MIN_CAUGHT = 6  # LISTEN and UNLISTEN statements in the samples, where no probe counted them
+_COST = (
+    "A session's first LISTEN and last UNLISTEN each take the queue's lock, which every NOTIFY needs, and whatever is "
+    "sent between them is missed."
+)
+_FIX = "LISTEN once, on one connection that stays, and pass the messages on within the application."
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
-    sessions, rate = live.sessions.values(), live.view.rates.listens_per_second
-    if rate is None:
-        guilty = [one for one in sessions if one.tallies["listens"] and one.tallies["unlistens"]]
-        seen = sum(one.tallies["listens"] + one.tallies["unlistens"] for one in guilty)
-        if seen < _FEWEST_SEEN:
+    traffic = ProbeCounts(live.captures, Traffic)
+    if traffic.seconds:
+        starts = _listen_starts(traffic.readings, live)
+        sessions = [session for pid, session in live.sessions.items() if starts[pid]]
+        rate = starts.total() / traffic.seconds
+        if rate < _MIN_RATE:
             return None
-        fact, harm = (
-            f"LISTEN or UNLISTEN was caught {seen:,} times in {live.view.looks} samples",
-            seen >= live.view.looks / 2,
-        )
+        problem, is_harmful = f"Sessions start to listen {rate:,.0f} times a second", rate >= _HARMFUL_RATE
     else:
-        starts = _starts(live)
-        guilty = [one for one in sessions if starts[one.who.pid]]
-        rate = counted(live.captures, Traffic).rate(starts.total()) or 0
-        if rate < _NOTED:
+        sessions = [session for session in live.sessions.values() if session.listens and session.unlistens]
+        caught = sum(session.listens + session.unlistens for session in sessions)
+        if caught < _MIN_CAUGHT:
             return None
-        fact, harm = f"Sessions start to listen {rate:,.0f} times a second", rate >= _HARMFUL
-    guilty = [one for group in sorted(by_party(guilty).values(), key=len, reverse=True) for one in group]
-    finding = make_finding(
-        "listen-churn",
-        "warning" if harm else "info",
-        f"{fact}{f', from {parties(guilty)}' if guilty else ''}. A session's first LISTEN and last UNLISTEN each "
-        "take the queue's lock, which every NOTIFY needs, and whatever is sent between them is missed.",
-        "LISTEN once, on one connection that stays, and pass the messages on within the application.",
-    )
-    return attribute(finding, live.span, guilty, heard_channels(guilty))
+        problem = f"LISTEN or UNLISTEN was caught {caught:,} times in {live.view.looks} samples"
+        is_harmful = caught >= live.view.looks / 2
+    sessions = [session for group in sorted(by_application(sessions), key=len, reverse=True) for session in group]
+    if sessions:
+        problem += f", from {name_sessions(sessions)}"
+    finding = make_finding("listen-churn", "warning" if is_harmful else "info", f"{problem}. {_COST}", _FIX)
+    return attribute(finding, live.span, sessions, listened_channels(sessions))
 
 
-def _starts(live: LiveEvidence) -> Counter[int]:
-    """By pid, how often a session went from no channel to some. Those that do so once and stay are a pool filling."""
+def _listen_starts(readings: list[Traffic], live: LiveEvidence) -> Counter[int]:
+    """Count by pid how often a session went from no channel to some. To do so once and stay is only a pool filling."""
     starts: Counter[int] = Counter()
-    once = set()
-    for traffic in counted(live.captures, Traffic).readings:
+    gone_pids, run_end = set(), max(capture.end or 0 for capture in live.captures[-2:])
+    for traffic in readings:
         for pid, calls in traffic.listens.items():
             session = live.sessions.get(pid)
-            if not pid:  # This stands for every session that had gone from a container before it could be looked at.
+            if pid == 0:  # This stands for every session that left a container before it could be identified.
                 starts[pid] += calls
-            elif not (session and _is_there_at_the_end(session, live)):
-                once.add(pid)
+            elif not session or session.last_seen < run_end:
+                gone_pids.add(pid)
             if traffic.relistens is not None:
                 starts[pid] += traffic.relistens.get(pid, 0)
-            elif session and session.tallies["unlistens"]:  # an older run, which did not count them
+            elif session and session.unlistens:  # an older run, which did not count them
                 starts[pid] += calls
-    for party in by_party(live.sessions.values()).values():
-        if _keeps_a_channel(party, live):
-            for session in party:
+    if live.view.all_listeners_known and all(traffic.relistens is not None for traffic in readings):
+        for group in filter(_keeps_listening, by_application(live.sessions.values())):
+            for session in group:
                 del starts[session.who.pid]
-    starts.update(pid for pid in once if not starts[pid])
+    starts.update(pid for pid in gone_pids if not starts[pid])
     return starts
 
 
-def _is_there_at_the_end(session: SessionHistory, live: LiveEvidence) -> bool:
-    return session.last >= max(capture.end or 0 for capture in live.captures[-2:])
-
-
-def _keeps_a_channel(party: Sequence[SessionHistory], live: LiveEvidence) -> bool:
-    """Whether its sessions stay in the server's list of listeners, whatever other channels they take and drop."""
-    recorded = all(traffic.relistens is not None for traffic in counted(live.captures, Traffic).readings)
-    left = any(session.tallies["stopped"] or session.unlistened_all for session in party)
-    changing = [session for session in party if session.listen_calls]
-    return recorded and live.view.all_listeners_known and not left and all(session.listening for session in changing)
+def _keeps_listening(sessions: list[SessionHistory]) -> bool:
+    """Tell whether the sessions stay in the server's list of listeners, whatever other channels they take and drop."""
+    stopped = any(session.stopped_listening for session in sessions)
+    return not stopped and all(session.listening for session in sessions if session.listen_calls)

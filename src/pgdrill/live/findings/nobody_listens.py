@@ -2,11 +2,10 @@
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
-from pgdrill.live.causes.lock_causes import contenders, stormers
-from pgdrill.live.causes.unheard import unheard_channels
+from pgdrill.live.causes import bulk_notifiers, lock_contenders, unreceived_channels
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute, main_channels, on_channels, parties
+from pgdrill.live.wording import attribute, main_channels, name_sessions, on_channels
 
 RANK = 35
 _FIX = (
@@ -16,19 +15,20 @@ _FIX = (
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
-    guilty = [*contenders(live), *stormers(live)] if live.view.pileups else []
-    unheard, when = unheard_channels(live), live.span
-    if guilty and not unheard and live.view.all_listeners_known and not result.listeners:
-        problem = f"No session of this server listens, yet {parties(guilty)} queue to notify."
-        finding = make_finding("nobody-listens", "warning", problem, _FIX)
-        return attribute(finding, when, guilty)
-    harmful = [channel for channel in main_channels(guilty) if channel in unheard]
-    if not (channels := harmful or unheard):
+    queued = [*lock_contenders(live), *bulk_notifiers(live)] if live.view.pileups else []
+    unreceived = unreceived_channels(live)
+    if queued and not unreceived and live.view.all_listeners_known and not result.listeners:
+        problem = f"No session of this server listens, yet {name_sessions(queued)} queue to notify."
+        return attribute(make_finding("nobody-listens", "warning", problem, _FIX), live.span, queued, [])
+    if not unreceived:
         return None
-    senders = [one for one in live.sessions.values() if not set(channels).isdisjoint(one.notifies or ())]
-    rate = sum(one.notifies_per_second or 0 for one in result.channels if one.name in channels)
-    problem = f"Nobody listens{on_channels(channels)}, where NOTIFY is called {rate:,.{int(rate < 10)}f} times a second"
-    problem += f" by {parties(senders)}." if senders else "."
+    harmful = [channel for channel in main_channels(queued) if channel in unreceived]
+    channels = harmful or unreceived
+    senders = [session for session in live.sessions.values() if not set(channels).isdisjoint(session.notifies)]
+    rate = result.notify_rate(channels)
+    times = f"{rate:,.1f}" if rate < 10 else f"{rate:,.0f}"
+    problem = f"Nobody listens{on_channels(channels)}, where NOTIFY is called {times} times a second"
+    problem += f" by {name_sessions(senders)}." if senders else "."
     fix = _FIX if harmful else "No session waits because of it, so it does no harm at this rate."
     finding = make_finding("nobody-listens", "warning" if harmful else "info", problem, fix)
-    return attribute(finding, when, senders, channels)
+    return attribute(finding, live.span, senders, channels)

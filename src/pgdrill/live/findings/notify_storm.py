@@ -2,14 +2,14 @@
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
-from pgdrill.live.causes.lock_causes import held_by, stormers
+from pgdrill.live.causes import bulk_notifiers, samples_held_by
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute, main_channels, on_channels, parties
+from pgdrill.live.wording import attribute, main_channels, name_sessions, on_channels
 
 RANK = 25
-_HARMFUL = 10_000  # calls in a transaction, which hold the lock for some milliseconds
-_HARMFUL_RATE = 5000  # a second
+_HARMFUL_NOTIFIES = 10_000  # in a transaction, which then holds the lock for some milliseconds
+_HARMFUL_RATE = 5000  # NOTIFY a second
 _FIX = (
     "Notify once a statement, not once a row: make the trigger FOR EACH STATEMENT, or disable it for the bulk load, "
     "and let listeners look up what changed."
@@ -17,21 +17,18 @@ _FIX = (
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
-    if not (guilty := stormers(live)):
+    if not (sessions := bulk_notifiers(live)):
         return None
-    channels, largest, held = main_channels(guilty), guilty[0].largest, held_by(guilty, live)
-    if largest:
-        problem = f"A transaction of {parties(guilty)} called NOTIFY {largest:,} times or more{on_channels(channels)}."
+    names, channels = name_sessions(sessions), main_channels(sessions)
+    if notifies := sessions[0].max_notifies:
+        problem = f"A transaction of {names} called NOTIFY {notifies:,} times or more{on_channels(channels)}."
     else:
-        problem = (
-            f"A commit of {parties(guilty)} held the commit lock for long with nothing to wait for, as one does that "
-            "has very many notifications."
-        )
+        problem = f"A commit of {names} held the commit lock for long with nothing to wait for, as one does that has "
+        problem += "very many notifications."
     problem += " Its commit writes them all to the queue while it holds the lock that every notifying commit needs."
-    if held:
-        problem += f" Up to {max(look.lock_waiters for look in held)} sessions were seen waiting behind it."
-    rate = sum(one.notifies_per_second or 0 for one in result.channels if one.name in channels)
-    harm = len(held) > 1 or largest >= _HARMFUL or rate >= _HARMFUL_RATE
-    times = [time for one in guilty for time in one.storm_times] + [look.at for look in held]
-    finding = make_finding("notify-storm", "warning" if harm else "info", problem, _FIX)
-    return attribute(finding, (min(times), max(times)), guilty, channels)
+    if held := samples_held_by(sessions, live):
+        problem += f" Up to {max(sample.lock_waiters for sample in held)} sessions were seen waiting behind it."
+    is_harmful = len(held) > 1 or notifies >= _HARMFUL_NOTIFIES or result.notify_rate(channels) >= _HARMFUL_RATE
+    times = [time for session in sessions for time in session.storm_times] + [sample.at for sample in held]
+    finding = make_finding("notify-storm", "warning" if is_harmful else "info", problem, _FIX)
+    return attribute(finding, (min(times), max(times)), sessions, channels)

@@ -3,25 +3,24 @@
 from pgdrill.instruments.findings import QUEUE_KEEPS_UNREAD, make_finding
 from pgdrill.instruments.result import Finding
 from pgdrill.instruments.waits.readings import BLOCKED
-from pgdrill.live.causes.listener_states import in_state
+from pgdrill.live.causes import listeners_in
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute, backlog, heard_channels, on_channels, parties
+from pgdrill.live.wording import attribute, backlog, listened_channels, name_sessions, on_channels
 
 RANK = 70
+_FIX = "Have the client read at once and hand the work to a queue of its own, or send it less."
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
-    if not (guilty := in_state(live, "slow")):
+    if not (sessions := listeners_in("slow", live)):
         return None
-    worst, channels = guilty[0], heard_channels(guilty)
+    worst, channels = sessions[0], listened_channels(sessions)
     late = f", and its place in the queue was up to {worst.late_seconds:,.0f} s old" if worst.late_seconds else ""
-    finding = make_finding(
-        "slow-listener",
-        "warning",
-        f"A listener reads, but more slowly than notifications arrive{on_channels(channels)}: {parties(guilty)}. "
-        f"It was waiting for its client in {worst.events[BLOCKED] / live.view.looks:.0%} of samples{backlog(worst)}"
-        f"{late}. {QUEUE_KEEPS_UNREAD}",
-        "Have the client read at once and hand the work to a queue of its own, or send it less.",
+    problem = (
+        f"A listener reads, but more slowly than notifications arrive{on_channels(channels)}: "
+        f"{name_sessions(sessions)}. It was waiting for its client in {worst.events[BLOCKED] / live.view.looks:.0%} "
+        f"of samples{backlog(worst)}{late}. {QUEUE_KEEPS_UNREAD}"
     )
-    return attribute(finding, (worst.blocked_from, worst.last), guilty, channels)
+    finding = make_finding("slow-listener", "warning", problem, _FIX)
+    return attribute(finding, (worst.blocked_from, worst.last_seen), sessions, channels)

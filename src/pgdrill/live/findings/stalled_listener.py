@@ -2,75 +2,66 @@
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding, Severity
-from pgdrill.instruments.waits.readings import BLOCKED
 from pgdrill.live.activity.sessions import SessionHistory
-from pgdrill.live.causes.listener_states import in_state, is_kept_waiting, state_of
+from pgdrill.live.causes import had_unread, listener_state, listeners_in
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import application, attribute, backlog, heard_channels, some
+from pgdrill.live.wording import attribute, backlog, join_names, listened_channels, name_application
 from pgdrill.postgres.versions import TRANSACTION_TIMEOUT_FROM
 
 RANK = 10
 _CRITICAL_SECONDS = 300
-_FEW_STATEMENTS = 2  # A session that has run more while it was watched keeps working within its transaction.
+_FEW_STATEMENTS = 2  # A session that ran more while it was watched keeps working within its transaction.
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
-    queue = live.view.queue
-    if guilty := in_state(live, "stalled"):
-        problem = f"{'A listener is' if len(guilty) == 1 else 'Listeners are'} stalled: {_named(guilty)}."
-        harm = any(is_kept_waiting(one, live) or _blocked(one) for one in guilty)
-    elif harm := bool(queue and queue.held_back and not (in_state(live, "slow") or in_state(live, "busy"))):
-        unknown = (one for one in live.sessions.values() if one.stuck and one.listening is None)
-        guilty = [one for one in unknown if state_of(one, live) == "stalled"]
-        problem = (
-            f"A listener holds the queue back. It may be: {_named(guilty)}. Whether a session listens can be seen only "
-            "from the server's host."
-        )
-    if not guilty:
+    if sessions := listeners_in("stalled", live):
+        problem = f"{'A listener is' if len(sessions) == 1 else 'Listeners are'} stalled: {_describe(sessions)}."
+        is_harmful = any(had_unread(session, live) or session.is_blocked for session in sessions)
+    elif sessions := _possible_listeners(live):
+        problem = f"A listener holds the queue back. It may be: {_describe(sessions)}. "
+        problem += "Whether a session listens can be seen only from the server's host."
+        is_harmful = True
+    else:
         return None
-    seconds = max(one.stuck.seconds for one in guilty if one.stuck)
-    severity: Severity = "info" if not harm else "critical" if seconds >= _CRITICAL_SECONDS else "warning"
-    fixes = ", or ".join(dict.fromkeys(_fix(session, live.build.major) for session in guilty))
-    finding = make_finding(
-        "stalled-listener",
-        severity,
-        f"{problem} Such a listener gets no notification, and the queue keeps all that it has not read.",
-        f"{fixes[0].upper()}{fixes[1:]}. As a last resort, use pg_terminate_backend().",
-    )
-    return attribute(
-        finding, (live.view.end and live.view.end - seconds, live.view.end), guilty, heard_channels(guilty)
-    )
+    problem += " Such a listener gets no notification, and the queue keeps all that it has not read."
+    seconds, end = max(session.stuck_seconds for session in sessions), live.view.end
+    severity: Severity = "critical" if seconds >= _CRITICAL_SECONDS else "warning"
+    fixes = ", or ".join(dict.fromkeys(_fix(session, live.build.major) for session in sessions))
+    fix = f"{fixes[0].upper()}{fixes[1:]}. As a last resort, use pg_terminate_backend()."
+    finding = make_finding("stalled-listener", severity if is_harmful else "info", problem, fix)
+    return attribute(finding, (end - seconds if end else None, end), sessions, listened_channels(sessions))
+
+
+def _possible_listeners(live: LiveEvidence) -> list[SessionHistory]:
+    """Return the stalled sessions that may be listening, if the queue is held back and no known listener does that."""
+    if not (live.view.queue and live.view.queue.held_back) or listeners_in("slow", live) or listeners_in("busy", live):
+        return []
+    return [s for s in live.sessions.values() if s.listening is None and listener_state(s, live) == "stalled"]
 
 
 def _fix(session: SessionHistory, major: int) -> str:
-    """Each timeout ends only one kind of long transaction."""
-    assert session.stuck
-    if _blocked(session):
+    """Return advice that suits the session, since each timeout ends only one kind of long transaction."""
+    if session.is_blocked:
         return "have its client read from the connection"
-    if session.tallies["statements"] > _FEW_STATEMENTS:
+    if session.statements > _FEW_STATEMENTS:
         timeout = ", and set transaction_timeout" if major >= TRANSACTION_TIMEOUT_FROM else ""
         return f"give LISTEN a connection of its own, or have its transaction commit more often{timeout}"
-    if session.stuck.state.startswith("idle"):
+    if session.stuck and session.stuck.state.startswith("idle"):
         return "end its transaction, and set idle_in_transaction_session_timeout"
     return (
         "cancel its statement with pg_cancel_backend(), set statement_timeout, and give LISTEN a connection of its own"
     )
 
 
-def _blocked(one: SessionHistory) -> bool:
-    return bool(one.stuck and one.stuck.event == BLOCKED)
-
-
-def _named(sessions: list[SessionHistory]) -> str:
-    return some([_plight(one) for one in sessions], "; ")
-
-
-def _plight(one: SessionHistory) -> str:
-    assert one.stuck
-    if _blocked(one):
-        plight = f"blocked on its client for at least {one.stuck.seconds:,.0f} s"
-    else:
-        plight = f"in a transaction for {one.stuck.seconds:,.0f} s ({one.stuck.state})"
-    whose = f", of {application(one.who)}" if application(one.who) else ""
-    return f"pid {one.who.pid}, {plight}{backlog(one)}{whose}"
+def _describe(sessions: list[SessionHistory]) -> str:
+    phrases = []
+    for session in sessions:
+        assert session.stuck
+        if session.is_blocked:
+            phrase = f"blocked on its client for at least {session.stuck.seconds:,.0f} s{backlog(session)}"
+        else:
+            phrase = f"in a transaction for {session.stuck.seconds:,.0f} s ({session.stuck.state}){backlog(session)}"
+        application = name_application(session.who)
+        phrases.append(f"pid {session.who.pid}, {phrase}" + (f", of {application}" if application else ""))
+    return join_names(phrases, "; ", "; and ")

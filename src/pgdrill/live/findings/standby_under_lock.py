@@ -2,10 +2,10 @@
 
 from pgdrill.instruments.result import Finding
 from pgdrill.instruments.waits.findings import standby_under_lock, standby_wait
-from pgdrill.live.causes.lock_causes import contenders
+from pgdrill.live.causes import lock_contenders
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute, main_channels, parties
+from pgdrill.live.wording import attribute, main_channels, name_sessions
 
 RANK = 5
 
@@ -17,6 +17,6 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if wait.hung:
         sessions = [session for pid, session in live.sessions.items() if pid == wait.hung.lock_holder]
     else:
-        sessions = contenders(live)
-    when = (wait.samples[0].at, wait.samples[-1].at)
-    return attribute(standby_under_lock(wait, parties(sessions)), when, sessions, main_channels(sessions))
+        sessions = lock_contenders(live)
+    span = wait.samples[0].at, wait.samples[-1].at
+    return attribute(standby_under_lock(wait, name_sessions(sessions)), span, sessions, main_channels(sessions))

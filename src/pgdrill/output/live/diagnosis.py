@@ -1,42 +1,31 @@
-"""The answer and the findings, which open an attach's output."""
+"""The answer and the findings that open an attach's output, and how they changed between two attaches."""
 
 from dataclasses import dataclass
 
 from pgdrill.instruments.result import Finding
 from pgdrill.live.before_after import BeforeAfter
 from pgdrill.live.summary import LiveSummary
-from pgdrill.tables import Column, Table, Value, markdown_text, paragraph
+from pgdrill.tables import Column, Table, markdown_text, paragraph, table_of
 
 
-@dataclass(frozen=True)
 class Card:
-    finding: Finding
+    """The texts of one finding."""
 
-    @property
-    def when(self) -> str:
-        start, end = self.finding.start, self.finding.end
-        if not (start and end):
-            return ""
-        return f"{start[:10]} {start[11:19]} to {f'{end[:10]} ' * (end[:10] != start[:10])}{end[11:19]} UTC"
-
-    @property
-    def problem(self) -> str:
-        return self.finding.problem
-
-    @property
-    def heading(self) -> str:
-        return f"[{self.finding.id}] {self.finding.severity}" + (f", {self.when}" if self.when else "")
-
-    @property
-    def advice(self) -> str:
-        return self.finding.fix if self.finding.severity == "info" else f"Fix: {self.finding.fix}"
+    def __init__(self, finding: Finding) -> None:
+        self.finding, self.problem = finding, finding.problem
+        self.advice = finding.fix if finding.severity == "info" else f"Fix: {finding.fix}"
+        self.heading, self.when = f"[{finding.id}] {finding.severity}", ""
+        if finding.start and finding.end:
+            start, end = (f"{time[:10]} {time[11:19]}" for time in (finding.start, finding.end))
+            self.when = f"{start} to {end.removeprefix(start[:11])} UTC"  # The date is not repeated.
+            self.heading += f", {self.when}"
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     headline: str
     severity: str
-    lists: dict[str, list[str]]
+    lists: dict[str, list[str]]  # by their titles
     cards: list[Card]
 
     def as_text(self) -> str:
@@ -59,27 +48,19 @@ class Diagnosis:
 
 def diagnosis(summary: LiveSummary) -> Diagnosis:
     answer = summary.answer
-    lists = {"Checked:": answer.checked, "Sessions wait for these instead:": answer.instead}
-    if answer.checked and not answer.instead:
-        lists["Sessions wait for these instead:"] = ["Nothing but their clients."]
-    cards = [Card(finding) for finding in summary.result.findings]
-    return Diagnosis(answer.text, answer.severity, {title: items for title, items in lists.items() if items}, cards)
+    instead = answer.instead or ["Nothing but their clients."]
+    lists = {"Checked:": answer.checked, "Sessions wait for these instead:": instead} if answer.checked else {}
+    return Diagnosis(answer.text, answer.severity, lists, [Card(finding) for finding in summary.result.findings])
 
 
 def before_after_tables(change: BeforeAfter) -> list[Table]:
-    sides = [Column("before", "before"), Column("after", "after")]
-    findings: list[list[Value]] = [
-        [one.id, one.before or "", one.after or "", "new" if not one.before else "remains" if one.after else "gone"]
-        for one in change.findings
-    ]
-    figures: list[list[Value]] = [[one.name, one.before, one.after] for one in change.quantities]
+    before, after = Column("before", "before"), Column("after", "after")
+    findings = Table("Findings", [Column("id", "finding"), before, after, Column("change", "")], [])
+    for finding in change.findings:
+        fate = "remains" if finding.after else "gone"
+        findings.rows.append([finding.id, finding.before or "", finding.after or "", fate if finding.before else "new"])
+    if not change.findings:
+        findings.notes.append("Neither has any.")
+    name = Column("quantity", "", read=lambda quantity: quantity.name)
     note = "The load is the server's own, and may have changed in between for other reasons."
-    return [
-        Table(
-            "Findings",
-            [Column("id", "finding"), *sides, Column("change", "")],
-            findings,
-            ["Neither has any."] * (not findings),
-        ),
-        Table("Before and after", [Column("quantity", ""), *sides], figures, [note]),
-    ]
+    return [findings, table_of("Before and after", change.quantities, [name, before, after], note)]

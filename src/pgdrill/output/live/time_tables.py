@@ -1,47 +1,35 @@
-"""The tables that only an attach has."""
+"""The tables of a live server over time: its waits, the commit lock's holders, the queue, and stuck sessions."""
 
-from pgdrill.live.activity.view import Live, Queue
-from pgdrill.tables import Column, Table, Value
+from pgdrill.live.activity.view import Queue, ServerActivity
+from pgdrill.tables import Column, Table, Value, table_of
 
 _EVENT_COLUMNS = 3
-_ROWS = 10
-_LISTENING = {True: "yes", False: "no", None: "unknown"}
+_MAX_ROWS = 10
 
 
-def live_tables(live: Live) -> list[Table]:
-    """A table with nothing to show is left out."""
-    tables = [_over_time(live), _holders(live), *([_queue(live.queue)] if live.queue else []), _stuck(live)]
-    return [table for table in tables if table.rows]
+def live_tables(view: ServerActivity) -> list[Table]:
+    tables = [_over_time(view), _holders(view), _queue(view.queue) if view.queue else None, _stuck(view)]
+    return [table for table in tables if table and table.rows]
 
 
-def _over_time(live: Live) -> Table:
-    shown, rest = live.events[:_EVENT_COLUMNS], live.events[_EVENT_COLUMNS:]
+def _over_time(view: ServerActivity) -> Table:
+    def sessions_in(key: str, title: str, events: list[str]) -> Column:
+        return Column(key, title, ".1f", lambda period: float(sum(period.sessions.get(event, 0) for event in events)))
+
     columns = [
-        Column("time", "time\nUTC"),
-        Column("second", "second", ".1f"),
-        *(Column(event, event.replace("/", "/\n"), ".1f") for event in shown),
-        Column("other_events", "other\nevents", ".1f"),
-        Column("commit_lock_waiters", "commit\nlock", ".1f"),
+        Column("time", "time\nUTC", read=lambda period: period.time[11:19]),
+        Column("second", "second", ".1f", lambda period: period.start),
+        *(sessions_in(event, event.replace("/", "/\n"), [event]) for event in view.events[:_EVENT_COLUMNS]),
+        sessions_in("other_events", "other\nevents", view.events[_EVENT_COLUMNS:]),
+        Column("commit_lock_waiters", "commit\nlock", ".1f", lambda period: period.lock_waiters),
         Column("peak_waiters", "its\npeak"),
         Column("commits_per_second", "commits\nper s", ",.0f"),
     ]
-    rows: list[list[Value]] = [
-        [
-            period.time[11:19],
-            period.start,
-            *(period.sessions.get(event, 0.0) for event in shown),
-            float(sum(period.sessions.get(event, 0) for event in rest)),
-            period.lock_waiters,
-            period.peak_waiters,
-            period.commits_per_second,
-        ]
-        for period in live.periods
-    ]
-    note = f"Averages of {live.looks} samples of pg_stat_activity and pg_locks. A short pile-up has its own row."
-    return Table("Sessions by wait event, over time", columns, rows, [note])
+    note = f"Averages of {view.looks} samples of pg_stat_activity and pg_locks. A short pile-up has its own row."
+    return table_of("Sessions by wait event, over time", view.periods, columns, note)
 
 
-def _holders(live: Live) -> Table:
+def _holders(view: ServerActivity) -> Table:
     columns = [
         Column("pid", "pid", "d"),
         Column("share", "share of\nlooks", ".1%"),
@@ -49,11 +37,12 @@ def _holders(live: Live) -> Table:
         Column("event", "mostly in"),
         Column("application", "application"),
     ]
-    rows: list[list[Value]] = [[h.pid, h.share, h.waiters, h.event, h.application] for h in live.holders[:_ROWS]]
-    return Table("Who held the commit lock while others waited", columns, rows, _left_out(len(live.holders)))
+    return _shortened(table_of("Who held the commit lock while others waited", view.holders, columns))
 
 
 def _queue(queue: Queue) -> Table:
+    trend = "held back" if queue.held_back else "not rising"
+    outlook: list[Value] = ["rising", queue.seconds_to_full or ""] if queue.growth else [trend, ""]
     columns = [
         Column("first", "at first", ".4%"),
         Column("peak", "peak", ".4%"),
@@ -61,26 +50,22 @@ def _queue(queue: Queue) -> Table:
         Column("trend", "trend"),
         Column("seconds_to_full", "seconds\nuntil full"),
     ]
-    trend = "rising" if queue.growth else "held back" if queue.held_back else "not rising"
-    rows: list[list[Value]] = [[queue.first, queue.peak, queue.last, trend, queue.seconds_to_full or ""]]
-    return Table("Use of the notification queue", columns, rows)
+    return Table("Use of the notification queue", columns, [[queue.first, queue.peak, queue.last, *outlook]])
 
 
-def _stuck(live: Live) -> Table:
+def _stuck(view: ServerActivity) -> Table:
+    otherwise = "no" if view.all_listeners_known else "unknown"
     columns = [
         Column("pid", "pid", "d"),
-        Column("listening", "listening"),
+        Column("listening", "listening", read=lambda session: "yes" if session.listening else otherwise),
         Column("state", "state"),
         Column("event", "wait event"),
         Column("seconds", "for\nseconds", ",.0f"),
     ]
-    rows: list[list[Value]] = [
-        [s.pid, _LISTENING[s.listening or (False if live.all_listeners_known else None)], s.state, s.event, s.seconds]
-        for s in live.stuck[:_ROWS]
-    ]
     note = "A session cannot read the queue while it is in a transaction, or blocked on its client."
-    return Table("Stuck sessions", columns, rows, [note, *_left_out(len(live.stuck))])
+    return _shortened(table_of("Stuck sessions", view.stuck, columns, note))
 
 
-def _left_out(total: int) -> list[str]:
-    return [f"The first {_ROWS} of {total} sessions."] if total > _ROWS else []
+def _shortened(table: Table) -> Table:
+    notes = [f"The first {_MAX_ROWS} of {len(table.rows)} sessions."] if len(table.rows) > _MAX_ROWS else []
+    return Table(table.title, table.columns, table.rows[:_MAX_ROWS], table.notes + notes)

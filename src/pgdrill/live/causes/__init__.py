@@ -1,1 +1,0 @@
-"""Who is behind a symptom on a live server. Several findings share these."""
