@@ -1,4 +1,4 @@
-"""Each kind of trouble gets its own diagnosis, with the guilty named, and a healthy server gets none."""
+"""Each kind of trouble gets its own diagnosis, which names the application, and a healthy server gets none."""
 
 import json
 import pkgutil
@@ -12,7 +12,7 @@ from support.recordings import RECORDINGS, edit_readings, results_of, unpack
 from pgdrill.instruments.sessions.readings import Sessions
 from pgdrill.live import findings
 
-# The recording, the finding that comes first, the guilty application, a channel that it names, and words of its fix.
+# The recording, the finding that comes first, the application behind it, one of its channels, and words of its fix.
 TROUBLE = [
     ("pileup", "commit-lock", "vault", "rotated", "drop the trigger"),
     ("hundred-notifiers", "commit-lock", "crowd", "sold", "drop the trigger"),
@@ -33,8 +33,9 @@ TROUBLE = [
     ("idle-listeners-by-sql", "wasted-wakeups", "gateway", "prices", "PostgreSQL 19 would help"),
     ("churn-by-sql", "listen-churn", "poller", None, "LISTEN once"),
 ]
+TROUBLE_NAMES = [name for name, *_ in TROUBLE]
 # What else does harm in a recording.
-ALSO = {
+OTHER_HARMFUL = {
     "pileup": {"nobody-listens", "fsync-under-lock"},
     "hundred-notifiers": {"nobody-listens"},
     "forgotten-transaction": {"queue-filling"},
@@ -65,17 +66,17 @@ def applications(finding):
 
 def test_every_finding_has_a_recording():
     modules = pkgutil.iter_modules(findings.__path__)
-    shown = {expected for _, expected, *_ in TROUBLE}.union(*ALSO.values())
+    shown = {expected for _, expected, *_ in TROUBLE}.union(*OTHER_HARMFUL.values())
     assert shown == {module.name.replace("_", "-") for module in modules}
 
 
-@pytest.mark.parametrize(("name", "expected", "guilty", "channel", "advice"), TROUBLE, ids=[row[0] for row in TROUBLE])
-def test_trouble_is_named_with_who_and_the_fix(result_of, name, expected, guilty, channel, advice):
+@pytest.mark.parametrize(("name", "expected", "application", "channel", "advice"), TROUBLE, ids=TROUBLE_NAMES)
+def test_trouble_is_named_with_who_and_the_fix(result_of, name, expected, application, channel, advice):
     result = result_of(name)
-    found = harmful(result)
-    assert found.keys() == {expected, *ALSO.get(name, ())}
-    finding = found[expected]
-    assert applications(finding) == {guilty} and f'"{guilty}"' in finding["text"]
+    by_id = harmful(result)
+    assert by_id.keys() == {expected, *OTHER_HARMFUL.get(name, ())}
+    finding = by_id[expected]
+    assert applications(finding) == {application} and f'"{application}"' in finding["text"]
     assert not channel or channel in finding["channels"]
     assert advice in finding["fix"]
     assert finding["start"] <= finding["end"]
@@ -84,12 +85,12 @@ def test_trouble_is_named_with_who_and_the_fix(result_of, name, expected, guilty
 
 @pytest.mark.slow
 @pytest.mark.tracing
-@pytest.mark.parametrize(("name", "expected", "guilty"), [row[:3] for row in TROUBLE], ids=[row[0] for row in TROUBLE])
-def test_a_new_recording_of_the_trouble_names_the_same_application(tmp_path, name, expected, guilty):
+@pytest.mark.parametrize(("name", "expected", "application"), [row[:3] for row in TROUBLE], ids=TROUBLE_NAMES)
+def test_a_new_recording_of_the_trouble_names_the_same_application(tmp_path, name, expected, application):
     """How much harm it does depends on the host, so any severity will do."""
     RECORDINGS[name].record(tmp_path / "run")
     [result] = results_of(tmp_path / "run")
-    assert [applications(finding) for finding in result["findings"] if finding["id"] == expected] == [{guilty}]
+    assert [applications(finding) for finding in result["findings"] if finding["id"] == expected] == [{application}]
 
 
 @pytest.mark.parametrize("name", HEALTHY)
@@ -101,7 +102,8 @@ def test_what_does_no_harm_is_no_more_than_info(recorded, result_of, name):
 
 
 def test_wasted_wakeups_that_cost_little_are_noted(result_of):
-    assert [(one["id"], one["severity"]) for one in result_of("job-queue")["findings"]] == [("wasted-wakeups", "info")]
+    [finding] = result_of("job-queue")["findings"]
+    assert (finding["id"], finding["severity"]) == ("wasted-wakeups", "info")
 
 
 def test_a_server_with_no_load_has_no_finding_and_no_cost(result_of):
@@ -110,20 +112,20 @@ def test_a_server_with_no_load_has_no_finding_and_no_cost(result_of):
     assert set(result["per_notify"].values()) == {None}
 
 
-def test_the_channel_that_nobody_hears_is_named(result_of):
+def test_the_channel_that_nobody_listens_on_is_named(result_of):
     assert harmful(result_of("pileup"))["nobody-listens"]["channels"] == ["rotated"]
 
 
-def test_a_filling_queue_is_put_down_to_the_listener_that_holds_it(result_of):
+def test_a_filling_queue_is_attributed_to_the_listener_that_holds_it(result_of):
     assert applications(harmful(result_of("forgotten-transaction"))["queue-filling"]) == {"forgetful"}
 
 
 def test_sql_alone_finds_a_held_queue_and_lists_who_may_hold_it(result_of):
     """Both sessions are in a transaction, and SQL cannot tell which of them listens."""
-    found = harmful(result_of("forgotten-transaction-by-sql"))
-    assert found.keys() == {"stalled-listener", "queue-filling"}
-    assert "It may be" in found["stalled-listener"]["text"]
-    assert applications(found["stalled-listener"]) == {"forgetful", "audit"}
+    by_id = harmful(result_of("forgotten-transaction-by-sql"))
+    assert by_id.keys() == {"stalled-listener", "queue-filling"}
+    assert "It may be" in by_id["stalled-listener"]["text"]
+    assert applications(by_id["stalled-listener"]) == {"forgetful", "audit"}
 
 
 def test_the_cpu_time_of_other_work_is_no_cost_of_a_notify(recorded):
@@ -150,26 +152,23 @@ def test_a_healthy_servers_rates_are_those_that_pgbench_was_given(result_of):
 
 
 def test_another_problem_is_named_instead(recorded):
-    said = " ".join(pgdrill("summary", recorded("hot-row"), "--table", "findings").stdout.split())
-    assert said.startswith("NOTIFY is not this server's problem")
-    assert "Lock/tuple" in said and '"shop"' in said
-    assert "The load" not in said
+    text = " ".join(pgdrill("summary", recorded("hot-row"), "--table", "findings").stdout.split())
+    assert text.startswith("NOTIFY is not this server's problem")
+    assert "Lock/tuple" in text and '"shop"' in text
+    assert "The load" not in text
 
 
 def test_a_burst_keeps_its_time_and_peak(recorded, result_of):
     """It lasted for two seconds from when its last session had connected, a time that the server itself gave."""
-    session_readings = readings(recorded("burst"), Sessions)
-    began = max(
-        one.started for tracker in session_readings for one in tracker.sessions if one.who.application == "cron"
-    )
+    sessions = [session for reading in readings(recorded("burst"), Sessions) for session in reading.sessions]
+    began = max(session.started for session in sessions if session.who.application == "cron")
     result = result_of("burst")
-    found = harmful(result)["commit-lock"]
-    assert applications(found) == {"cron"}
-    assert datetime.fromisoformat(found["start"]).timestamp() == pytest.approx(began, abs=1)
-    assert datetime.fromisoformat(found["end"]).timestamp() == pytest.approx(began + 2, abs=1)
-    table, *_ = json.loads(pgdrill("summary", recorded("burst"), "--table", "live", "--format", "json").stdout)[
-        "tables"
-    ]
+    finding = harmful(result)["commit-lock"]
+    assert applications(finding) == {"cron"}
+    assert datetime.fromisoformat(finding["start"]).timestamp() == pytest.approx(began, abs=1)
+    assert datetime.fromisoformat(finding["end"]).timestamp() == pytest.approx(began + 2, abs=1)
+    output = pgdrill("summary", recorded("burst"), "--table", "live", "--format", "json").stdout
+    table, *_ = json.loads(output)["tables"]
     assert max(row["commit_lock_waiters"] for row in table["rows"]) > 10 > 2 * result["waits"]["lock_waiters"]
 
 
@@ -192,7 +191,7 @@ def test_a_listener_in_one_long_statement_is_not_advised_a_timeout_for_idle_ones
     assert "statement_timeout" in fix and "idle_in_transaction" not in fix
 
 
-def test_deliveries_are_held_against_the_notifications_of_the_same_windows(tmp_path):
+def test_deliveries_are_compared_with_the_notifications_of_the_same_windows(tmp_path):
     """Where deliveries were not counted, NOTIFY is made to run at half its rate."""
     run = unpack("fan-out", tmp_path)
     [before] = results_of(run)
@@ -207,9 +206,8 @@ def test_deliveries_are_held_against_the_notifications_of_the_same_windows(tmp_p
     [after] = results_of(run)
     assert after["notifications_per_second"] < 0.7 * before["notifications_per_second"]
     [channel] = after["channels"]
-    assert channel["deliveries_per_second"] / channel["notifies_per_second"] == pytest.approx(
-        channel["listeners"], rel=0.1
-    )
+    deliveries_per_notify = channel["deliveries_per_second"] / channel["notifies_per_second"]
+    assert deliveries_per_notify == pytest.approx(channel["listeners"], rel=0.1)
 
 
 def test_a_profile_with_low_coverage_gives_no_cost_of_a_notify(tmp_path):

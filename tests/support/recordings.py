@@ -38,7 +38,7 @@ class Attach:
 
 @dataclass(frozen=True)
 class Collect:
-    """A run of one scenario. It is always named `mine`, so that no finding can go by the name."""
+    """A run of one scenario. It is always named `mine`, so that no finding can depend on its name."""
 
     script: str
     builds: tuple[str, ...] = ("stock",)
@@ -119,7 +119,7 @@ def unpack(name, folder):
 
 
 def results_of(run):
-    """The results of a run's summary, as `pgdrill summary` gives them."""
+    """Return the results of a run's summary, as `pgdrill summary` gives them."""
     return json.loads(pgdrill("summary", run, "--format", "json").stdout)["results"]
 
 

@@ -8,7 +8,7 @@ from pgdrill.instruments.cpu.readings import CpuProfile
 from pgdrill.instruments.cpu.summary import has_low_coverage
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.waits.readings import WaitEvents
-from pgdrill.live.activity.rates import xid_rate
+from pgdrill.live.activity.traffic import xid_rate
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.profiles.function_names import tidy_name
 from pgdrill.profiles.profile import Profile

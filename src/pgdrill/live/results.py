@@ -1,6 +1,5 @@
 """The results that only a live server has."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 from msgspec import field
@@ -21,7 +20,7 @@ class LiveResult(Result, kw_only=True):
         """The ids of the findings that are warnings or worse, with the worst first."""
         return [finding.id for finding in self.findings if finding.severity != "info"]
 
-    def notify_rate(self, channels: Sequence[str]) -> float:
+    def notify_rate(self, channels: list[str]) -> float:
         return sum(channel.notifies_per_second or 0 for channel in self.channels if channel.name in channels)
 
 

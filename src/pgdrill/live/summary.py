@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.instruments.cpu.cell_profiles import CellProfile, cell_profiles
 from pgdrill.instruments.findings import find_all
-from pgdrill.instruments.result import SEVERITIES, Estimate
+from pgdrill.instruments.result import SEVERITIES, Estimate, Severity
 from pgdrill.instruments.summary import (
     add_figures,
     derived_gaps,
@@ -38,6 +40,23 @@ class LiveSummary:
     @property
     def results(self) -> list[LiveResult]:
         return [self.result]
+
+
+class Quantity(Struct):
+    name: str
+    before: float | None
+    after: float | None
+
+
+class FindingChange(Struct):
+    id: str
+    before: Severity | None
+    after: Severity | None
+
+
+class BeforeAfter(Struct):
+    quantities: list[Quantity]
+    findings: list[FindingChange]
 
 
 def summarize_live(run: Run) -> LiveSummary:
@@ -75,3 +94,13 @@ def _result(live: LiveEvidence) -> LiveResult:
     result.warnings = list(dict.fromkeys(warnings))
     result.findings = sorted(find_all(findings, result, live), key=lambda finding: -SEVERITIES.index(finding.severity))
     return result
+
+
+def before_after(before: LiveSummary, after: LiveSummary) -> BeforeAfter:
+    """Compare two attaches, such as those before and after a fix."""
+    old, new = before.figures.labelled, after.figures.labelled
+    was, now = ({finding.id: finding.severity for finding in side.result.findings} for side in (before, after))
+    return BeforeAfter(
+        [Quantity(name, old[name], new[name]) for name in old if (old[name], new[name]) != (None, None)],
+        [FindingChange(name, was.get(name), now.get(name)) for name in was | now],
+    )

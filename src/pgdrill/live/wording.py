@@ -17,16 +17,14 @@ _MIN_CHANNEL_SHARE = 0.1
 Span = tuple[float | None, float | None]  # Unix times
 
 
-def attribute(finding: Finding, span: Span, sessions: Iterable[SessionHistory], channels: Sequence[str]) -> Finding:
+def attribute(finding: Finding, span: Span, sessions: list[SessionHistory], channels: list[str]) -> Finding:
     """Add to a finding when it happened, and the sessions and channels behind it."""
     start, end = (iso(time) if time else None for time in span)
-    ids = [session.who for session in sessions]
-    return replace(finding, start=start, end=end, sessions=ids[:_MAX_LISTED], channels=list(channels[:_MAX_LISTED]))
+    ids = [session.who for session in sessions[:_MAX_LISTED]]
+    return replace(finding, start=start, end=end, sessions=ids, channels=channels[:_MAX_LISTED])
 
 
-def attribute_to_most(
-    finding: Finding, span: Span, listeners: Iterable[SessionHistory], channels: Sequence[str]
-) -> Finding:
+def attribute_to_most(finding: Finding, span: Span, listeners: list[SessionHistory], channels: list[str]) -> Finding:
     """Attribute a finding to the application that has most of the listeners, and name it before the fix."""
     if group := max(by_application(listeners), key=len, default=[]):
         finding = replace(finding, text=f"{finding.problem} Most of them are {name_sessions(group)}. {finding.fix}")

@@ -1,4 +1,4 @@
-"""A drawn chart, and the colours that charts and the report share. Needs no Matplotlib."""
+"""A drawn chart, and the colours that charts and the report share. It does not import Matplotlib."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ _BUILD_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e0
 
 @dataclass(frozen=True)
 class Chart:
-    stem: str
+    stem: str  # of its files
     title: str
     svg: str
     png: bytes

@@ -10,18 +10,31 @@ from dataclasses import dataclass
 
 from pgdrill.instruments.sessions.readings import Sessions, StuckSession
 from pgdrill.instruments.waits.readings import WaitSample
-from pgdrill.live.activity.pileups import Pileup, find_pileups
-from pgdrill.live.activity.rates import Rates, rates, xid_rate
 from pgdrill.live.activity.sessions import Histories, stuck_at_end
-from pgdrill.live.activity.traffic import Application, applications
+from pgdrill.live.activity.traffic import Application, Rates, applications, rates, xid_rate
 from pgdrill.runs.clock import iso
 from pgdrill.runs.schema import Capture
 
+_MIN_PILEUP_WAITERS = 2
+_MAX_PILEUP_GAP_SECONDS = 1
+_HARMFUL_WAIT_SECONDS = 8  # by all sessions together; one slow flush under a few writers stays below this
 _PERIODS = 10
 _MAX_PILEUP_PERIODS = 5
 _MIN_TREND_SAMPLES = 6
 
 Series = list[tuple[float, float]]  # pairs of a Unix time and a value
+
+
+@dataclass(frozen=True)
+class Pileup:
+    """A stretch of time in which sessions queued for the commit lock."""
+
+    start: float  # Unix time, like `end` and `peak_at`
+    end: float
+    waiters: float  # on average
+    peak: int
+    peak_at: float
+    waited_seconds: float
 
 
 @dataclass(frozen=True)
@@ -86,7 +99,7 @@ class ServerActivity:
 def server_activity(captures: Sequence[Capture], samples: Sequence[WaitSample], sessions: Histories) -> ServerActivity:
     readings = [reading for capture in captures for reading in capture.readings_of(Sessions)]
     session_samples = sum(reading.looks for reading in readings)
-    pileups, timeline = find_pileups(samples), _timeline(captures, samples)
+    pileups, timeline = _pileups(samples), _timeline(captures, samples)
     return ServerActivity(
         looks=max(len(samples), session_samples),  # they differ if a sample is under way as a window ends
         periods=_periods(samples, pileups) if samples else [],
@@ -131,6 +144,30 @@ def _sessions_by_event(samples: Sequence[WaitSample]) -> Counter[str]:
             if not wait.event.startswith("Activity/"):  # a background process that waits for work
                 total[wait.event] += wait.sessions
     return total
+
+
+def _pileups(samples: Sequence[WaitSample]) -> list[Pileup]:
+    """Return the pile-ups that did harm. If the average sample has a queue, they all did."""
+    gaps = [after.at - before.at for before, after in itertools.pairwise(samples)]
+    interval = statistics.median(gaps) if gaps else 0
+    queued = [index for index, sample in enumerate(samples) if sample.lock_waiters >= _MIN_PILEUP_WAITERS]
+    stretches = [[index] for index in queued[:1]]
+    for previous, index in itertools.pairwise(queued):
+        if index > previous + 1 and samples[index].at - samples[previous].at > _MAX_PILEUP_GAP_SECONDS:
+            stretches.append([])
+        stretches[-1].append(index)
+    pileups = [_pileup(samples[stretch[0] : stretch[-1] + 1], interval) for stretch in stretches]
+    if len(queued) > 1 and statistics.fmean(sample.lock_waiters for sample in samples) >= _MIN_PILEUP_WAITERS:
+        return pileups
+    lasting = [pileup for pileup in pileups if pileup.end > pileup.start and pileup.waiters >= _MIN_PILEUP_WAITERS]
+    return [pileup for pileup in lasting if pileup.waited_seconds >= _HARMFUL_WAIT_SECONDS]
+
+
+def _pileup(samples: Sequence[WaitSample], interval: float) -> Pileup:
+    start, end = samples[0].at, samples[-1].at
+    waiters = statistics.fmean(sample.lock_waiters for sample in samples)
+    worst = max(samples, key=lambda sample: sample.lock_waiters)
+    return Pileup(start, end, waiters, worst.lock_waiters, worst.at, waiters * (end - start + interval))
 
 
 def _periods(samples: Sequence[WaitSample], pileups: Sequence[Pileup]) -> list[Period]:

@@ -5,8 +5,8 @@ from collections import Counter
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
 from pgdrill.instruments.traffic.readings import Traffic
-from pgdrill.live.activity.rates import ProbeCounts
 from pgdrill.live.activity.sessions import SessionHistory, by_application
+from pgdrill.live.activity.traffic import ProbeCounts
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, listened_channels, name_sessions
@@ -46,8 +46,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
 
 def _listen_starts(readings: list[Traffic], live: LiveEvidence) -> Counter[int]:
     """Count by pid how often a session went from no channel to some. To do so once and stay is only a pool filling."""
-    starts: Counter[int] = Counter()
-    gone_pids, run_end = set(), max(capture.end or 0 for capture in live.captures[-2:])
+    starts, gone_pids = Counter[int](), set()
+    run_end = max(capture.end or 0 for capture in live.captures[-2:])
     for traffic in readings:
         for pid, calls in traffic.listens.items():
             session = live.sessions.get(pid)

@@ -12,6 +12,7 @@ from pgdrill.postgres.versions import TRANSACTION_TIMEOUT_FROM
 RANK = 10
 _CRITICAL_SECONDS = 300
 _FEW_STATEMENTS = 2  # A session that ran more while it was watched keeps working within its transaction.
+_OWN_CONNECTION = "give LISTEN a connection of its own"
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
@@ -46,12 +47,10 @@ def _fix(session: SessionHistory, major: int) -> str:
         return "have its client read from the connection"
     if session.statements > _FEW_STATEMENTS:
         timeout = ", and set transaction_timeout" if major >= TRANSACTION_TIMEOUT_FROM else ""
-        return f"give LISTEN a connection of its own, or have its transaction commit more often{timeout}"
+        return f"{_OWN_CONNECTION}, or have its transaction commit more often{timeout}"
     if session.stuck and session.stuck.state.startswith("idle"):
         return "end its transaction, and set idle_in_transaction_session_timeout"
-    return (
-        "cancel its statement with pg_cancel_backend(), set statement_timeout, and give LISTEN a connection of its own"
-    )
+    return f"cancel its statement with pg_cancel_backend(), set statement_timeout, and {_OWN_CONNECTION}"
 
 
 def _describe(sessions: list[SessionHistory]) -> str:

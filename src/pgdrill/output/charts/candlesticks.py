@@ -11,9 +11,9 @@ from matplotlib.patches import Patch
 from pgdrill.benchmark.studies.latency import Point
 from pgdrill.benchmark.studies.scaling import Fit, Scaling
 from pgdrill.output.chart import INK, MUTED, Chart, build_colour
-from pgdrill.output.charts.canvas import add_legend, canvas, label, save
+from pgdrill.output.charts.canvas import canvas, label, save
 
-_MOST_CANDLES = 12  # of one build in one panel
+_MAX_CANDLES = 12  # of one build in one panel
 _NOTE = (
     "Box: quartiles and median. Whiskers: minimum and maximum without outliers. Dashed: the fit. "
     "Each panel has its own scale."
@@ -24,23 +24,22 @@ def candlestick_charts(scaling: Scaling, stem: str) -> list[Chart]:
     fits = list(enumerate(scaling.fits))
     charts = [_chart(scaling, fits, stem, "LISTEN/NOTIFY round trip by number of connections")]
     if len(fits) > 2:  # with two, the pair is the chart of all
-        for number in range(1, len(fits)):
-            pair = fits[number - 1 : number + 1]
+        for number, pair in enumerate(pairwise(fits), start=1):
             title = "Round trip: " + " against ".join(label(fit.series.build) for _, fit in pair)
-            charts.append(_chart(scaling, pair, f"{stem}-{number}", title))
+            charts.append(_chart(scaling, list(pair), f"{stem}-{number}", title))
     return charts
 
 
 def _chart(scaling: Scaling, fits: list[tuple[int, Fit]], stem: str, title: str) -> Chart:
     candles = [fit.series.candles() for _, fit in fits]
-    measured = sorted({connections for one in candles for connections in one})
+    measured = sorted({connections for by_connections in candles for connections in by_connections})
     note = _NOTE + (" Not all builds share an architecture and compiler." if scaling.unlike else "")
-    with canvas(title, note, width=13, legend_rows=math.ceil(len(fits) / 2)) as figure:
+    with canvas(title, note, legend_rows=math.ceil(len(fits) / 2)) as figure:
         panels = figure.subplots(1, 3)
         panels[0].set_ylabel("round trip (ms)")
         for axes, (low, high) in zip(panels, ((0, 10), (10, 100), (100, max(200, measured[-1]))), strict=True):
             axes.set_title(f"{low:,} to {high:,} connections" if high <= 100 else "100 connections and more")
-            # The two players make 100 idle listeners 102 connections, which belong in both panels.
+            # The two ping-pong clients make 100 idle listeners 102 connections, which belong in both panels.
             shown = _thin([count for count in measured if low <= count <= (102 if high == 100 else high)], low, high)
             if not shown:
                 axes.text(0.5, 0.5, "not measured", color=MUTED, ha="center", transform=axes.transAxes)
@@ -48,11 +47,11 @@ def _chart(scaling: Scaling, fits: list[tuple[int, Fit]], stem: str, title: str)
                 continue
             gap = min((b - a for a, b in pairwise(shown)), default=(high - low) / 10)
             slot = 0.8 * min(gap, (high - low) / 8) / len(fits)
-            for place, ((position, fit), its_candles) in enumerate(zip(fits, candles, strict=True)):
+            for place, ((position, fit), build_candles) in enumerate(zip(fits, candles, strict=True)):
                 shift = (place - (len(fits) - 1) / 2) * slot
-                points = [its_candles[count] for count in shown if count in its_candles]
+                points = [build_candles[count] for count in shown if count in build_candles]
                 _draw_candles(axes, points, shift, slot * 0.42, build_colour(position))
-                ends = max(shown[0], scaling.min_connections), min(shown[-1], max(its_candles))
+                ends = max(shown[0], scaling.min_connections), min(shown[-1], max(build_candles))
                 if fit.line and axes is panels[-1] and ends[0] < ends[1]:
                     x, y = [end + shift for end in ends], [fit.line.at(end) for end in ends]
                     axes.plot(x, y, "--", color=build_colour(position), linewidth=1, zorder=1)
@@ -60,37 +59,36 @@ def _chart(scaling: Scaling, fits: list[tuple[int, Fit]], stem: str, title: str)
             margin = (high - low) * 0.08
             axes.set(xlabel="connections", xlim=(low - margin, high + margin), ylim=(0, None))
             axes.set_xticks(shown, [str(count) for count in shown], fontsize=8.5)
-        add_legend(figure, [(Patch(color=build_colour(position)), _legend(fit)) for position, fit in fits], columns=2)
-        return save(figure, stem, title)
+        legend = [(Patch(color=build_colour(position)), _legend_text(fit)) for position, fit in fits]
+        return save(figure, stem, title, legend, legend_columns=2)
 
 
 def _thin(counts: list[int], low: int, high: int) -> list[int]:
-    """All of a few counts. Of many, those nearest to ten round steps."""
-    if len(counts) <= _MOST_CANDLES:
+    """Return the counts to draw: all of them if they are few, or else those nearest to ten round steps."""
+    if len(counts) <= _MAX_CANDLES:
         return counts
     step = round(high / 10, 1 - len(str(high // 10)))
     goals = (step * multiple for multiple in range(math.ceil(low / step), int(high / step) + 1))
     return sorted({min(counts, key=lambda count: abs(count - goal)) for goal in goals})
 
 
-def _draw_candles(axes: Axes, points: list[Point], shift: float, half: float, colour: str) -> None:
+def _draw_candles(axes: Axes, points: list[Point], shift: float, half_width: float, colour: str) -> None:
     whiskers, boxes, medians = [], [], []
     for point in points:
         x = point.connections + shift
+        left, right = x - half_width, x + half_width
         whiskers += [[(x, point.min_ms), (x, point.q1_ms)], [(x, point.q3_ms), (x, point.max_ms)]]
-        boxes.append(
-            [(x - half, point.q1_ms), (x + half, point.q1_ms), (x + half, point.q3_ms), (x - half, point.q3_ms)]
-        )
-        medians.append([(x - half, point.median_ms), (x + half, point.median_ms)])
+        boxes.append([(left, point.q1_ms), (right, point.q1_ms), (right, point.q3_ms), (left, point.q3_ms)])
+        medians.append([(left, point.median_ms), (right, point.median_ms)])
     axes.add_collection(LineCollection(whiskers, colors=colour, linewidths=1))
     axes.add_collection(PolyCollection(boxes, facecolors=[to_rgba(colour, 0.8)], edgecolors=colour, linewidths=1))
     axes.add_collection(LineCollection(medians, colors=INK, linewidths=0.8, zorder=3))
 
 
-def _legend(fit: Fit) -> str:
+def _legend_text(fit: Fit) -> str:
     name = label(fit.series.build, 32)
     if fit.line is None:
         return f"{name}: no fit"
     r2 = "" if fit.r2 is None else f", R\u00b2 {fit.r2:.4f}"
-    doubt = "".join(f" ({warning.id.replace('-', ' ')})" for warning in fit.warnings)
-    return f"{name}: {fit.line.slope_us:.3f} \u00b5s a connection{r2}{doubt}"
+    warnings = "".join(f" ({warning.id.replace('-', ' ')})" for warning in fit.warnings)
+    return f"{name}: {fit.line.slope_us:.3f} \u00b5s a connection{r2}{warnings}"

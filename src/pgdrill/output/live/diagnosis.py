@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from pgdrill.instruments.result import Finding
-from pgdrill.live.before_after import BeforeAfter
-from pgdrill.live.summary import LiveSummary
+from pgdrill.live.summary import BeforeAfter, LiveSummary
 from pgdrill.tables import Column, Table, markdown_text, paragraph, table_of
 
 
@@ -59,8 +58,7 @@ def before_after_tables(change: BeforeAfter) -> list[Table]:
     for finding in change.findings:
         fate = "remains" if finding.after else "gone"
         findings.rows.append([finding.id, finding.before or "", finding.after or "", fate if finding.before else "new"])
-    if not change.findings:
-        findings.notes.append("Neither has any.")
+    findings.notes = [] if change.findings else ["Neither has any."]
     name = Column("quantity", "", read=lambda quantity: quantity.name)
     note = "The load is the server's own, and may have changed in between for other reasons."
     return [findings, table_of("Before and after", change.quantities, [name, before, after], note)]

@@ -1,4 +1,4 @@
-"""The tables of a live server in order, and those that say who sends what to whom."""
+"""The tables of a live server, in order."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -6,15 +6,17 @@ from dataclasses import replace
 from pgdrill.instruments.bill.tables import bill_tables
 from pgdrill.instruments.tables import CELL_COLUMNS, Section
 from pgdrill.live.activity.traffic import Application, Channel, Listener
+from pgdrill.live.activity.view import Queue, ServerActivity
 from pgdrill.live.results import KeyFigures, LiveResult
 from pgdrill.live.summary import LiveSummary
 from pgdrill.output import result_tables
-from pgdrill.output.live.time_tables import live_tables
 from pgdrill.tables import Column, Table, Value, table_of
 
 _MAX_ROWS = 10
+_EVENT_COLUMNS = 3
 _MAX_NAMES = 2  # in a cell
 _MIN_MEAN_WAITERS = 0.05
+_CUT, _SESSIONS_CUT = "The first {} of {:,}. The JSON has more.", "The first {} of {} sessions."
 _TPS = Column("tps", "tps", read=lambda result: result.tps.mean)
 
 
@@ -90,6 +92,65 @@ def _listeners(listeners: Sequence[Listener]) -> Table:
     return table
 
 
+def live_tables(view: ServerActivity) -> list[Table]:
+    tables = [_over_time(view), _holders(view), _queue(view.queue) if view.queue else None, _stuck(view)]
+    return [table for table in tables if table and table.rows]
+
+
+def _over_time(view: ServerActivity) -> Table:
+    def sessions_in(key: str, title: str, events: list[str]) -> Column:
+        return Column(key, title, ".1f", lambda period: float(sum(period.sessions.get(event, 0) for event in events)))
+
+    columns = [
+        Column("time", "time\nUTC", read=lambda period: period.time[11:19]),
+        Column("second", "second", ".1f", lambda period: period.start),
+        *(sessions_in(event, event.replace("/", "/\n"), [event]) for event in view.events[:_EVENT_COLUMNS]),
+        sessions_in("other_events", "other\nevents", view.events[_EVENT_COLUMNS:]),
+        Column("commit_lock_waiters", "commit\nlock", ".1f", lambda period: period.lock_waiters),
+        Column("peak_waiters", "its\npeak"),
+        Column("commits_per_second", "commits\nper s", ",.0f"),
+    ]
+    note = f"Averages of {view.looks} samples of pg_stat_activity and pg_locks. A short pile-up has its own row."
+    return table_of("Sessions by wait event, over time", view.periods, columns, note)
+
+
+def _holders(view: ServerActivity) -> Table:
+    columns = [
+        Column("pid", "pid", "d"),
+        Column("share", "share of\nlooks", ".1%"),
+        Column("waiters", "sessions\nbehind it", ".1f"),
+        Column("event", "mostly in"),
+        Column("application", "application"),
+    ]
+    return _first_rows("Who held the commit lock while others waited", view.holders, columns, if_cut=_SESSIONS_CUT)
+
+
+def _queue(queue: Queue) -> Table:
+    trend = "held back" if queue.held_back else "not rising"
+    outlook: list[Value] = ["rising", queue.seconds_to_full or ""] if queue.growth else [trend, ""]
+    columns = [
+        Column("first", "at first", ".4%"),
+        Column("peak", "peak", ".4%"),
+        Column("last", "at last", ".4%"),
+        Column("trend", "trend"),
+        Column("seconds_to_full", "seconds\nuntil full"),
+    ]
+    return Table("Use of the notification queue", columns, [[queue.first, queue.peak, queue.last, *outlook]])
+
+
+def _stuck(view: ServerActivity) -> Table:
+    otherwise = "no" if view.all_listeners_known else "unknown"
+    columns = [
+        Column("pid", "pid", "d"),
+        Column("listening", "listening", read=lambda session: "yes" if session.listening else otherwise),
+        Column("state", "state"),
+        Column("event", "wait event"),
+        Column("seconds", "for\nseconds", ",.0f"),
+    ]
+    note = "A session cannot read the queue while it is in a transaction, or blocked on its client."
+    return _first_rows("Stuck sessions", view.stuck, columns, note, if_cut=_SESSIONS_CUT)
+
+
 def _overview(result: LiveResult) -> Table:
     note = "CPU time that NOTIFY causes, kill() calls, SIGUSR1 and SIGURG are per NOTIFY."
     note += result_tables.doubt_note([result])
@@ -108,6 +169,7 @@ def _first_names(names: Iterable[str]) -> str:
     return ", ".join(distinct[:_MAX_NAMES]) + (", ..." if len(distinct) > _MAX_NAMES else "")
 
 
-def _first_rows(title: str, items: Sequence[object], columns: list[Column]) -> Table:
-    notes = [f"The first {_MAX_ROWS} of {len(items):,}. The JSON has more."] if len(items) > _MAX_ROWS else []
+def _first_rows(title: str, items: Sequence[object], columns: list[Column], *notes: str, if_cut: str = _CUT) -> Table:
+    if len(items) > _MAX_ROWS:
+        notes += (if_cut.format(_MAX_ROWS, len(items)),)
     return table_of(title, items[:_MAX_ROWS], columns, *notes)
