@@ -62,8 +62,7 @@ def compare(
 
 
 def _print_before_after(runs: list["Run"], form: Format) -> None:
-    from pgdrill.live.before_after import before_after
-    from pgdrill.live.summary import summarize_live
+    from pgdrill.live.summary import before_after, summarize_live
     from pgdrill.output.exports import as_json
     from pgdrill.output.live.diagnosis import before_after_tables
     from pgdrill.runs.schema import FORMAT

@@ -6,11 +6,11 @@ from pathlib import Path
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.functions.recorder import function_windows
 from pgdrill.instruments.registry import TRACED_PASSES
+from pgdrill.live.answer import blind_spell
 from pgdrill.live.attach.rounds import Rounds
 from pgdrill.live.attach.schedule import Schedule
 from pgdrill.live.attach.visit import visit
 from pgdrill.live.attach.windows import MOST_CALLS
-from pgdrill.live.blind_time import blind_spell
 from pgdrill.postgres.servers.login import Login
 from pgdrill.postgres.servers.names import name_masker
 from pgdrill.runs.writer import refuse_existing, write_run

@@ -20,8 +20,7 @@ def sweep_csvs(sweep: Sweep) -> dict[str, str]:
 
 
 def sweep_chart(sweep: Sweep) -> Chart:
-    from pgdrill.output.charts.rate import rate_chart
-    from pgdrill.output.charts.throughput import throughput_chart
+    from pgdrill.output.charts.sweeps import rate_chart, throughput_chart
 
     return (rate_chart if sweep.throttled else throughput_chart)(sweep, file_stem(sweep.scenario, "sweep"))
 
