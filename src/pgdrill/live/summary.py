@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.instruments.cpu.cell_profiles import CellProfile, cell_profiles
 from pgdrill.instruments.findings import find_all
-from pgdrill.instruments.result import SEVERITIES, Estimate
+from pgdrill.instruments.result import SEVERITIES, Estimate, Severity
 from pgdrill.instruments.summary import (
     add_figures,
     derived_gaps,
@@ -17,12 +19,11 @@ from pgdrill.instruments.summary import (
 )
 from pgdrill.live import findings
 from pgdrill.live.activity import traffic
-from pgdrill.live.activity.view import Live
-from pgdrill.live.answer import answer
+from pgdrill.live.activity.view import ServerActivity
+from pgdrill.live.answer import Answer, answer
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.key_figures import KeyFigures, key_figures
 from pgdrill.live.notify_cpu import notify_cpu_us
-from pgdrill.live.results import Answer, LiveResult
+from pgdrill.live.results import KeyFigures, LiveResult
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Notice
 
@@ -30,7 +31,7 @@ from pgdrill.runs.schema import Notice
 @dataclass(frozen=True)
 class LiveSummary:
     result: LiveResult
-    view: Live
+    view: ServerActivity
     answer: Answer
     figures: KeyFigures
     warnings: list[Notice]  # about the run as a whole
@@ -41,19 +42,30 @@ class LiveSummary:
         return [self.result]
 
 
+class Quantity(Struct):
+    name: str
+    before: float | None
+    after: float | None
+
+
+class FindingChange(Struct):
+    id: str
+    before: Severity | None
+    after: Severity | None
+
+
+class BeforeAfter(Struct):
+    quantities: list[Quantity]
+    findings: list[FindingChange]
+
+
 def summarize_live(run: Run) -> LiveSummary:
     if not run.cells():
         raise PgdrillError(f"{run.path} holds no finished measurement")
     live = LiveEvidence.of(run, run.cells()[0])
     result = _result(live)
-    return LiveSummary(
-        result=result,
-        view=live.view,
-        answer=answer(result, live, run.warnings),
-        figures=key_figures(result, live.view),
-        warnings=run.warnings,
-        profiles=cell_profiles([live]),
-    )
+    figures = KeyFigures(result, live.view)
+    return LiveSummary(result, live.view, answer(result, figures, live), figures, run.warnings, cell_profiles([live]))
 
 
 def _result(live: LiveEvidence) -> LiveResult:
@@ -82,3 +94,13 @@ def _result(live: LiveEvidence) -> LiveResult:
     result.warnings = list(dict.fromkeys(warnings))
     result.findings = sorted(find_all(findings, result, live), key=lambda finding: -SEVERITIES.index(finding.severity))
     return result
+
+
+def before_after(before: LiveSummary, after: LiveSummary) -> BeforeAfter:
+    """Compare two attaches, such as those before and after a fix."""
+    old, new = before.figures.labelled, after.figures.labelled
+    was, now = ({finding.id: finding.severity for finding in side.result.findings} for side in (before, after))
+    return BeforeAfter(
+        [Quantity(name, old[name], new[name]) for name in old if (old[name], new[name]) != (None, None)],
+        [FindingChange(name, was.get(name), now.get(name)) for name in was | now],
+    )
