@@ -1,33 +1,61 @@
 """The Typer application, gathered from the verbs' modules."""
 
+import functools
 import importlib
+import inspect
 import pkgutil
-from typing import Annotated
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from typing import Annotated, Any
 
-import typer
+from typer import Exit, Option, Typer
 
 from pgdrill import __version__
 from pgdrill.cli import verbs
 
+VERB_NAMES = [module.name for module in pkgutil.iter_modules(verbs.__path__)]
+
 
 def run_verb(words: list[str]) -> None:
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_pgdrill)
-    names = [module.name for module in pkgutil.iter_modules(verbs.__path__)]
-    for name in [name for name in names if name in words[:1]] or names:  # Typer takes its time over each verb
-        app.add_typer(importlib.import_module(f"{verbs.__name__}.{name}").app)
+    # Typer is slow to set up a verb, so it gets them all only if the command line names none.
+    for name in [words[0]] if words and words[0] in VERB_NAMES else VERB_NAMES:
+        app.command()(load_verb(name))
     app(words, prog_name="pgdrill")
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+def load_verb(name: str) -> Callable[..., None]:
+    """Return a verb's function as Typer needs it, with each dataclass parameter spread into its fields' options."""
+    verb = getattr(importlib.import_module(f"{verbs.__name__}.{name}"), name)
+    parameters, groups = [], []
+    for parameter in inspect.signature(verb).parameters.values():
+        if isinstance(group := parameter.annotation, type) and is_dataclass(group):
+            # A field that is not Annotated is no option, and keeps its default.
+            fields = [f for f in inspect.signature(group).parameters.values() if hasattr(f.annotation, "__metadata__")]
+            groups.append((parameter.name, group, fields))
+            parameters += fields
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(verb)
+    def call(**values: Any) -> None:
+        for key, group, fields in groups:
+            values[key] = group(**{field.name: values.pop(field.name) for field in fields})
+        verb(**values)
+
+    call.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
+    return call
+
+
+def _print_version(given: bool) -> None:
+    if given:
         print(f"pgdrill {__version__}")
-        raise typer.Exit
+        raise Exit
 
 
-def _pgdrill(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+_VERSION = Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+
+
+def _pgdrill(version: Annotated[bool, _VERSION] = False) -> None:
     """Profile PostgreSQL LISTEN/NOTIFY: where the time goes, what one NOTIFY costs, which build is faster."""

@@ -5,7 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
 
 from pgdrill.benchmark.metrics import METRIC_NAMES
 from pgdrill.errors import UsageError
@@ -14,7 +14,7 @@ from pgdrill.tables import Format
 
 
 class PinChoice(StrEnum):
-    """As `placement.Pin`, which is too slow to import for `--help`."""
+    """A copy of `placement.Pin`, whose module is too slow to import for `--help`."""
 
     AUTO = "auto"
     APART = "apart"
@@ -44,53 +44,44 @@ def require_cores(pin: PinChoice) -> None:
         raise UsageError("--pin apart needs two cores, and the CPUs that pgdrill may use are all on one")
 
 
-FormatOption = Annotated[Format, typer.Option("--format", help="Plain text fits an email.")]
-RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+FormatOption = Annotated[Format, Option("--format", help="Plain text fits an email.")]
+RunArgument = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 SPEC_HELP = "stock, a shipped patch, or NAME=WHAT."
 SourceOption = Annotated[
-    str | None, typer.Option(metavar="SRC", help="A PostgreSQL tarball, folder or git checkout, or release:18.")
+    str | None, Option(metavar="SRC", help="A PostgreSQL tarball, folder or git checkout, or release:18.")
 ]
 MetricOption = Annotated[
     MetricChoice,
-    typer.Option(help="What a gate or a precision goes by. At a fixed rate, tps stands for latency and cpu together."),
+    Option(help="What a gate or a precision goes by. At a fixed rate, tps stands for latency and cpu together."),
 ]
 ParamOption = Annotated[
-    list[str] | None, typer.Option(metavar="KEY=V[,V...]", help="A scenario's parameter. Several values sweep it.")
+    list[str] | None, Option(metavar="KEY=V[,V...]", help="A scenario's parameter. Several values sweep it.")
 ]
 PinOption = Annotated[
     PinChoice,
-    typer.Option(
+    Option(
         help="Where processes run. auto: with one client each has a fixed CPU, and with more they are free. "
         "apart: the server has half of the cores and its clients the rest. none: always free."
     ),
 ]
 AllowBusyOption = Annotated[
-    bool, typer.Option("--allow-busy", help="Give verdicts although other programs or the hypervisor take the CPUs.")
+    bool, Option("--allow-busy", help="Give verdicts although other programs or the hypervisor take the CPUs.")
 ]
 ProbeOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="FUNCTION", help="Count and time the calls of one of the server's functions."),
+    list[str] | None, Option(metavar="FUNCTION", help="Count and time the calls of one of the server's functions.")
 ]
 TimeoutOption = Annotated[
-    float, typer.Option(metavar="SECONDS", help="How long a scenario may be silent before it counts as hung.")
+    float, Option(metavar="SECONDS", help="How long a scenario may be silent before it counts as hung.")
 ]
-YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Install missing system packages without asking.")]
+YesOption = Annotated[bool, Option("--yes", "-y", help="Install missing system packages without asking.")]
 DsnOption = Annotated[
-    str, typer.Option("--dsn", help="A libpq connection string or URI. PG* variables, service files and .pgpass apply.")
+    str, Option(help="A libpq connection string or URI. PG* variables, service files and .pgpass apply.")
 ]
 OsUserOption = Annotated[
-    str | None, typer.Option("--os-user", metavar="USER", help="Connect as this system user, for peer authentication.")
+    str | None, Option(metavar="USER", help="Connect as this system user, for peer authentication.")
 ]
-PidOption = Annotated[
-    int | None,
-    typer.Option(
-        "--pid",
-        metavar="PID",
-        min=1,
-        max=2**22,
-        help="The postmaster as this host sees it, when the connection goes through a published port or a pooler.",
-    ),
-]
+_PID_HELP = "The postmaster as this host sees it, when the connection goes through a published port or a pooler."
+PidOption = Annotated[int | None, Option("--pid", metavar="PID", min=1, max=2**22, help=_PID_HELP)]
 RedactOption = Annotated[
-    bool, typer.Option("--redact", help="Hash the names of applications, users, databases, clients and channels.")
+    bool, Option("--redact", help="Hash the names of applications, users, databases, clients and channels.")
 ]

@@ -1,10 +1,11 @@
-"""Options of the verbs that read profiles."""
+"""Options of the verbs that read profiles. A verb that takes one of the dataclasses gets its fields as options."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 
 class RoleName(StrEnum):
@@ -18,43 +19,48 @@ class Kernel(StrEnum):
     CLOSED = "closed"
 
 
-class UnitChoice(StrEnum):
+class Unit(StrEnum):
     NS = "ns"
     US = "us"
     MS = "ms"
     SAMPLES = "samples"
 
 
-INPUT_HELP = "A run folder, perf.data, `perf script` text, folded stacks or bpftrace output; - is standard input."
-
-Input = Annotated[str, typer.Argument(metavar="INPUT", help=INPUT_HELP)]
-ScenarioOption = Annotated[str | None, typer.Option("--scenario", metavar="NAME", help="Of a run folder.")]
-BuildOption = Annotated[list[str] | None, typer.Option("--build", metavar="NAME", help="Of a run folder.")]
-ParamOption = Annotated[list[str] | None, typer.Option("--param", metavar="KEY=V", help="A point of a run's sweep.")]
-RoleOption = Annotated[RoleName | None, typer.Option("--role", help="Of a run folder.  [default: all]")]
-LinesOption = Annotated[bool, typer.Option("--lines", help="By source line. It takes a run folder or perf.data.")]
-OffCpuOption = Annotated[bool, typer.Option("--off-cpu", help="Time spent asleep, instead of CPU time.")]
-EventOption = Annotated[
-    str | None, typer.Option("--event", metavar="NAME", help="A perf event or bpftrace map.  [default: the first]")
-]
-UnitOption = Annotated[UnitChoice | None, typer.Option("--unit", help="What folded stacks or a bpftrace map count.")]
-RootOption = Annotated[
-    str | None, typer.Option("--root", metavar="FUNCTION", help="Start at this function; `all` is the very top.")
-]
-FocusOption = Annotated[
-    list[str] | None, typer.Option("--focus", metavar="PATTERN", help="Keep stacks with this function, or regex.")
-]
-IgnoreOption = Annotated[
-    list[str] | None, typer.Option("--ignore", metavar="PATTERN", help="Drop stacks with this function, or regex.")
-]
-KernelOption = Annotated[
-    Kernel, typer.Option("--kernel", help="Closed counts the kernel as the function that entered it.")
-]
-MinPercentOption = Annotated[
-    float, typer.Option("--min-percent", min=0, max=100, help="Hide what has a smaller share.")
-]
-DepthOption = Annotated[int | None, typer.Option("--depth", min=0, help="Levels below the first.")]
-LimitOption = Annotated[int, typer.Option("--limit", min=0, help="Rows of the ranking; 0 is all.")]
+_INPUT_HELP = "A run folder, perf.data, `perf script` text, folded stacks or bpftrace output; - is standard input."
+InputArgument = Annotated[str, Argument(metavar="INPUT", help=_INPUT_HELP)]
+ScenarioOption = Annotated[str | None, Option(metavar="NAME", help="Of a run folder.")]
+BuildOption = Annotated[list[str] | None, Option("--build", metavar="NAME", help="Of a run folder.")]
+ParamOption = Annotated[list[str] | None, Option("--param", metavar="KEY=V", help="A point of a run's sweep.")]
+_Event = Annotated[str | None, Option(metavar="NAME", help="A perf event or bpftrace map.  [default: the first]")]
+_Root = Annotated[str | None, Option(metavar="FUNCTION", help="Start at this function; `all` is the very top.")]
+_Focus = Annotated[list[str] | None, Option(metavar="PATTERN", help="Keep stacks with this function, or regex.")]
+_Ignore = Annotated[list[str] | None, Option(metavar="PATTERN", help="Drop stacks with this function, or regex.")]
+LinesOption = Annotated[bool, Option("--lines", help="By source line. It takes a run folder or perf.data.")]
+KernelOption = Annotated[Kernel, Option(help="Closed counts the kernel as the function that entered it.")]
+MinPercentOption = Annotated[float, Option(min=0, max=100, help="Hide what has a smaller share.")]
+DepthOption = Annotated[int | None, Option(min=0, help="Levels below the first.")]
+LimitOption = Annotated[int, Option(min=0, help="Rows of the ranking; 0 is all.")]
 OutOption = Annotated[
-    Path | None, typer.Option("--out", "-o", metavar="FILE", help="Write here.  [default: standard output]")
+    Path | None, Option("--out", "-o", metavar="FILE", help="Write here.  [default: standard output]")
 ]
+
+
+@dataclass
+class Choice:
+    """Which profiles to read from an input."""
+
+    scenario: ScenarioOption = None
+    builds: BuildOption = None
+    params: ParamOption = None
+    role: Annotated[RoleName | None, Option(help="Of a run folder.  [default: all]")] = None
+    off_cpu: Annotated[bool, Option("--off-cpu", help="Time spent asleep, instead of CPU time.")] = False
+    event: _Event = None
+    unit: Annotated[Unit | None, Option(help="What folded stacks or a bpftrace map count.")] = None
+    lines: bool = False  # set by the verbs that have --lines
+
+
+@dataclass
+class StackFilter:
+    root: _Root = None
+    focus: _Focus = None
+    ignore: _Ignore = None

@@ -1,21 +1,23 @@
-"""Where a verb's file goes."""
+"""What the profile verbs write. A bare `fold FILE` imports this, so it must load nothing slow, such as Typer."""
 
+import itertools
 import sys
 from pathlib import Path
 
 from pgdrill.errors import UsageError
+from pgdrill.postgres.stacks.faults import find_faults
+from pgdrill.profiles.profile import KERNEL, Profile
+from pgdrill.profiles.readers.folded import write_folded
+from pgdrill.system.progress import warn
+from pgdrill.system.text import printable_lines
 
 
-def refuse_overwriting(out: Path | None, *sources: str) -> None:
-    if (
-        out
-        and out.exists()
-        and any(source != "-" and Path(source).exists() and out.samefile(source) for source in sources)
-    ):
+def refuse_overwriting(out: Path | None, source: str) -> None:
+    if out and out.exists() and source != "-" and Path(source).exists() and out.samefile(source):
         raise UsageError(f"{out} is the input, and would be overwritten")
 
 
-def deliver(content: bytes, out: Path | None) -> None:
+def write_output(content: bytes, out: Path | None) -> None:
     if out is None:
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
@@ -25,3 +27,20 @@ def deliver(content: bytes, out: Path | None) -> None:
         from pgdrill.runs.files import write_file
 
         write_file(out, content)
+
+
+def print_folded(profile: Profile, mark_kernel: bool = False, out: Path | None = None) -> None:
+    warn_of_problems(profile)
+    folded = write_folded(profile.stacks, drop=KERNEL if profile.kernel_inferred and not mark_kernel else "")
+    may_be_terminal = out.is_char_device() if out else sys.stdout.isatty()
+    if may_be_terminal:
+        folded = printable_lines(folded.decode(errors="surrogateescape")).encode()
+    write_output(folded, out)
+
+
+def warn_of_problems(*profiles: Profile) -> None:
+    for profile in profiles:
+        has_lines = any(frame.startswith("@") for stack in itertools.islice(profile.stacks, 100) for frame in stack)
+        faults = [] if has_lines else [fault.text for fault in find_faults(profile)]
+        for text in [*profile.problems, *faults]:
+            warn(f"{profile.name}: {text}")

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from pgdrill.cli.profiles.choice import Choice
+from pgdrill.cli.profiles.options import Choice
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.instruments.cpu.profiles import PASS_NAMES, TAGS, DamagedProfile, Kind, capture_warnings, cell_profile
 from pgdrill.instruments.registry import open_run
@@ -16,7 +16,7 @@ from pgdrill.summaries import evidence_of
 from pgdrill.system.progress import warn
 
 
-class Chosen(NamedTuple):
+class CellProfile(NamedTuple):
     cell: Cell
     profile: Profile
 
@@ -25,85 +25,79 @@ class Chosen(NamedTuple):
         return workload_label(self.cell.scenario, self.cell.params)
 
 
-def baseline_of(source: str) -> str:
-    builds = open_run(Path(source)).manifest.builds
+def baseline_of(path: Path) -> str:
+    builds = open_run(path).manifest.builds
     if not builds:
-        raise PgdrillError(f"{source} holds no measurement")
+        raise PgdrillError(f"{path} holds no measurement")
     return builds[0].name
 
 
-def chosen_cells(run: Run, choice: Choice) -> list[Cell]:
-    """There is at least one."""
-    path = run.path
+def matching_cells(run: Run, choice: Choice) -> list[Cell]:
+    """Return the cells that fit the choice. Raise if there is none."""
     for notice in run.damage:
         warn(notice.text)
-    if malformed := [param for param in choice.params if "=" not in param]:
+    if malformed := [param for param in choice.params or [] if "=" not in param]:
         raise UsageError(f"--param takes KEY=VALUE, not {malformed[0]}")
-    cells = [cell for cell in run.cells() if _fits(cell, choice)]
     if not run.cells():
-        raise PgdrillError(f"{path} holds no measurement")
-    if not cells or not set(choice.builds) <= {cell.build for cell in cells}:
-        raise UsageError(f"{path} has nothing that fits those options. It has:\n{_options(run.cells())}")
+        raise PgdrillError(f"{run.path} holds no measurement")
+    cells = [cell for cell in run.cells() if _matches(cell, choice)]
+    if not cells or not {cell.build for cell in cells}.issuperset(choice.builds or []):
+        raise UsageError(f"{run.path} has nothing that fits those options. It has:{_as_options(run.cells())}")
     return cells
 
 
-def choose(path: Path, choice: Choice) -> list[Chosen]:
-    """Every profile that fits, in the run's order. There is at least one."""
+def load_run(source: str, choice: Choice, *, only_one: bool = False) -> list[CellProfile]:
+    """Return every profile that fits the choice, in the run's order. Raise if there is none."""
+    if choice.event or choice.unit:
+        raise UsageError(f"--event and --unit are for files, and {source} is a run folder")
     if choice.lines and choice.off_cpu:
         raise UsageError("--lines is for CPU profiles, and not for --off-cpu")
-    run = open_run(path)
-    cells = chosen_cells(run, choice)
+    run = open_run(Path(source))
+    cells = matching_cells(run, choice)
     role = next((role for role in ROLES if role == choice.role), None)
     kind: Kind = "off-cpu" if choice.off_cpu else "cpu"
-    chosen, damage = [], []
+    loaded, errors = [], []
     for cell in cells:
         try:
             if profile := cell_profile(evidence_of(run, cell), kind, role, lines=choice.lines):
-                chosen.append(Chosen(cell, profile))
+                loaded.append(CellProfile(cell, profile))
         except DamagedProfile as error:
-            damage.append(error)
-    if damage and not chosen:
-        raise damage[0]
-    for left_out in damage:
-        warn(f"{left_out}. That profile is left out.")
-    if not chosen and choice.lines and any(cell_profile(evidence_of(run, cell), kind, role) for cell in cells):
-        raise PgdrillError(f"{path} has no source lines: they take a server with debug information, and a new run")
-    if not chosen:
-        raise PgdrillError(_why_none(run, cells, kind, role))
-    for cell, profile in chosen:
+            errors.append(error)
+    if errors and not loaded:
+        raise errors[0]
+    for damage in errors:
+        warn(f"{damage}. That profile is left out.")
+    if not loaded and choice.lines and any(cell_profile(evidence_of(run, cell), kind, role) for cell in cells):
+        raise PgdrillError(f"{run.path} has no source lines: they take a server with debug information, and a new run")
+    if not loaded:
+        raise PgdrillError(_why_no_profile(run, cells, kind, role))
+    for cell, profile in loaded:
         for notice in capture_warnings(evidence_of(run, cell), kind):
             warn(f"{profile.name}: {notice.text}")
-    return chosen
+    if only_one and len(loaded) > 1:
+        raise UsageError(f"{source} has several profiles. Choose one:{_as_options([cell for cell, _ in loaded])}")
+    return loaded
 
 
-def the_one(source: str, chosen: list[Chosen]) -> Chosen:
-    if len(chosen) > 1:
-        raise UsageError(f"{source} has several profiles. Choose one:\n{_options([cell for cell, _ in chosen])}")
-    return chosen[0]
+def _matches(cell: Cell, choice: Choice) -> bool:
+    has_params = {f"{key}={value}" for key, value in cell.params.items()}.issuperset(choice.params or [])
+    has_build = not choice.builds or cell.build in choice.builds
+    return choice.scenario in (None, cell.scenario) and has_build and has_params
 
 
-def _fits(cell: Cell, choice: Choice) -> bool:
-    params = {f"{key}={value}" for key, value in cell.params.items()}
-    return (
-        choice.scenario in (None, cell.scenario)
-        and (not choice.builds or cell.build in choice.builds)
-        and params.issuperset(choice.params)
-    )
-
-
-def _options(cells: list[Cell]) -> str:
-    def words(cell: Cell) -> list[str]:
+def _as_options(cells: list[Cell]) -> str:
+    """Return a line for each cell, with the options that choose it."""
+    text = ""
+    for cell in cells:
         params = [word for key, value in cell.params.items() for word in ("--param", f"{key}={value}")]
-        return ["--scenario", cell.scenario, *params, "--build", cell.build]
+        text += "\n  " + shlex.join(["--scenario", cell.scenario, *params, "--build", cell.build])
+    return text
 
-    return "\n".join(f"  {shlex.join(words(cell))}" for cell in cells)
 
-
-def _why_none(run: Run, cells: list[Cell], kind: Kind, role: str | None) -> str:
-    what, tag, step = kind.replace("cpu", "CPU"), TAGS[kind], PASS_NAMES[kind]
-    reasons = [c.not_measured[tag] for cell in cells for c in run.captures(cell) if tag in c.not_measured]
-    if reasons:
-        return f"{run.path} has no {what} profile: {reasons[0]}"
-    if step not in run.manifest.passes:
-        return f"{run.path} has no {what} profile: it was made without the `{step}` pass"
-    return f"{run.path} has no {what} samples" + (f" of role {role}" if role else "") + " for that choice"
+def _why_no_profile(run: Run, cells: list[Cell], kind: Kind, role: str | None) -> str:
+    has_no, tag = f"{run.path} has no {kind.replace('cpu', 'CPU')}", TAGS[kind]
+    if reasons := [c.not_measured[tag] for cell in cells for c in run.captures(cell) if tag in c.not_measured]:
+        return f"{has_no} profile: {reasons[0]}"
+    if PASS_NAMES[kind] not in run.manifest.passes:
+        return f"{has_no} profile: it was made without the `{PASS_NAMES[kind]}` pass"
+    return f"{has_no} samples of role {role} for that choice" if role else f"{has_no} samples for that choice"

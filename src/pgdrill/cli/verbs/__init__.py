@@ -1,1 +1,1 @@
-"""Each module here has a Typer `app` with some verbs, and imports what they need only when they run."""
+"""Each module has a function of its own name, which is the verb. It imports what is slow to load only when it runs."""

@@ -1,19 +1,15 @@
-"""The verb that watches a live server."""
-
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from pgdrill.cli.options import DsnOption, FormatOption, OsUserOption, PidOption, ProbeOption, RedactOption
 from pgdrill.errors import Interrupted, PgdrillError, UsageError
 from pgdrill.system.priority import claim_cpu_share
 from pgdrill.tables import Format
 
-_LONGEST = 3600
-
-app = typer.Typer()
+_MAX_SECONDS = 3600
 
 
 class FailOn(StrEnum):
@@ -21,13 +17,12 @@ class FailOn(StrEnum):
     CRITICAL = "critical"
 
 
-@app.command()
 def attach(
     dsn: DsnOption = "",
-    time: Annotated[float, typer.Option(metavar="SECONDS", help="How long to watch, from 1 s to an hour.")] = 60,
+    time: Annotated[float, Option(metavar="SECONDS", help="How long to watch, from 1 s to an hour.")] = 60,
     passes: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="LIST",
             help="Default: timing,profile,signals. syscalls, waits, locks and journey are heavy: they can halve a "
             "busy server's throughput for a few seconds a minute. `all` is every pass.",
@@ -38,10 +33,9 @@ def attach(
     pid: PidOption = None,
     redact: RedactOption = False,
     fail_on: Annotated[
-        FailOn | None,
-        typer.Option(help="Exit with status 1 if a finding is at least this severe, or if it cannot tell."),
+        FailOn | None, Option(help="Exit with status 1 if a finding is at least this severe, or if it cannot tell.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Default: under results/.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder. Default: under results/.")] = None,
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Watch a live server under its own load, and change nothing in it."""
@@ -54,8 +48,8 @@ def attach(
     from pgdrill.postgres.servers.login import Login
     from pgdrill.runs.writer import default_folder
 
-    if not 1 <= time <= _LONGEST:
-        raise UsageError(f"--time must be from 1 to {_LONGEST} seconds")
+    if not 1 <= time <= _MAX_SECONDS:
+        raise UsageError(f"--time must be from 1 to {_MAX_SECONDS} seconds")
     out = out or default_folder("attach")
     try:
         run_attach(Login(dsn, os_user), time, choose_passes(passes), out, pid=pid, redact=redact, probes=probe or ())
@@ -66,7 +60,8 @@ def attach(
     summary = finish_run(out, form)
     if not (fail_on and isinstance(summary, LiveSummary)):
         return
-    if severe := [found.id for found in summary.result.findings if found.severity in (fail_on, FailOn.CRITICAL)]:
+    severities = (fail_on, FailOn.CRITICAL)
+    if severe := [finding.id for finding in summary.result.findings if finding.severity in severities]:
         raise PgdrillError(f"--fail-on {fail_on}: found {', '.join(severe)}")
     if summary.answer.blind:
         raise PgdrillError(f"--fail-on {fail_on}: cannot tell, because {summary.answer.blind}")

@@ -1,51 +1,32 @@
-"""pgdrill bisect"""
-
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from pgdrill.cli.options import (
-    AllowBusyOption,
-    FormatOption,
-    MetricOption,
-    ParamOption,
-    PinChoice,
-    PinOption,
-    TimeoutOption,
-    YesOption,
-    require_cores,
-    require_percentage,
-    require_positive,
-)
+from pgdrill.cli import options
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.tables import Format
 
-app = typer.Typer()
 
-
-@app.command()
 def bisect(
-    scenario: Annotated[str, typer.Argument(metavar="SCENARIO", help="A shipped name, or the path of a script.")],
-    source: Annotated[Path, typer.Option(metavar="CHECKOUT", help="A git checkout of PostgreSQL. It is only read.")],
-    good: Annotated[str, typer.Option(metavar="REF", help="A commit before the regression.")],
-    bad: Annotated[str, typer.Option(metavar="REF", help="A commit after it.")] = "HEAD",
-    metric: MetricOption = "tps",
+    scenario: Annotated[str, Argument(metavar="SCENARIO", help="A shipped name, or the path of a script.")],
+    source: Annotated[Path, Option(metavar="CHECKOUT", help="A git checkout of PostgreSQL. It is only read.")],
+    good: Annotated[str, Option(metavar="REF", help="A commit before the regression.")],
+    bad: Annotated[str, Option(metavar="REF", help="A commit after it.")] = "HEAD",
+    metric: options.MetricOption = "tps",
     gate: Annotated[
         float | None,
-        typer.Option(
-            metavar="PERCENT", help="A commit this much worse than --good is bad. Default: half of what --bad is."
-        ),
+        Option(metavar="PERCENT", help="A commit this much worse than --good is bad. Default: half of what --bad is."),
     ] = None,
-    time: Annotated[float, typer.Option(metavar="SECONDS", help="The most load for one commit.")] = 30,
-    param: ParamOption = None,
-    settings: Annotated[list[str] | None, typer.Option("--set", metavar="GUC=VALUE", help="A server setting.")] = None,
-    pin: PinOption = PinChoice.AUTO,
-    allow_busy: AllowBusyOption = False,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder, for each step's run.")] = None,
-    yes: YesOption = False,
-    timeout: TimeoutOption = 60,
-    form: FormatOption = Format.TEXT,
+    time: Annotated[float, Option(metavar="SECONDS", help="The most load for one commit.")] = 30,
+    param: options.ParamOption = None,
+    settings: Annotated[list[str] | None, Option("--set", metavar="GUC=VALUE", help="A server setting.")] = None,
+    pin: options.PinOption = options.PinChoice.AUTO,
+    allow_busy: options.AllowBusyOption = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="A new folder, for each step's run.")] = None,
+    yes: options.YesOption = False,
+    timeout: options.TimeoutOption = 60,
+    form: options.FormatOption = Format.TEXT,
 ) -> None:
     """Find the commit that made a scenario slower."""
     from pgdrill.benchmark.bisection.history import History
@@ -58,9 +39,9 @@ def bisect(
     from pgdrill.output.benchmark.bisection import bisection_text
     from pgdrill.runs.writer import default_folder, refuse_existing
 
-    require_positive({"--time": time, "--timeout": timeout})
-    require_percentage("--gate", gate)
-    require_cores(pin)
+    options.require_positive({"--time": time, "--timeout": timeout})
+    options.require_percentage("--gate", gate)
+    options.require_cores(pin)
     workloads = plan_workloads([scenario], parse_params(param or []))
     if len(workloads) > 1:
         raise UsageError(f"{scenario} is a sweep: choose one value of {', '.join(workloads[0].params)} with --param")
@@ -81,8 +62,8 @@ def bisect(
     refuse_existing(out)
     ensure_packages(compiling=True, tools=(), yes=yes)
 
-    steps = Bisection(history, first, plan, str(metric), None if gate is None else gate / 100, out)
-    steps.search(last)
-    print(bisection_text(steps, form), end="")
-    if len(steps.suspects) > 1:
+    bisection = Bisection(history, first, plan, str(metric), None if gate is None else gate / 100, out)
+    bisection.search(last)
+    print(bisection_text(bisection, form), end="")
+    if len(bisection.suspects) > 1:
         raise PgdrillError("commits that had to be skipped hide which one is the first bad one")

@@ -1,25 +1,19 @@
-"""`pgdrill build`."""
-
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from pgdrill.cli.options import SPEC_HELP, SourceOption
 from pgdrill.errors import PgdrillError
-
-app = typer.Typer()
 
 _BISECT_SKIP = 125
 _BISECT_ABORT = 128
 
 
-@app.command()
 def build(
-    specs: Annotated[list[str], typer.Argument(metavar="SPEC...", help=SPEC_HELP)],
+    specs: Annotated[list[str], Argument(metavar="SPEC...", help=SPEC_HELP)],
     source: SourceOption = None,
     bisect: Annotated[
-        bool,
-        typer.Option("--bisect", help="For `git bisect run`: exit 125 if it does not compile, 128 on other errors."),
+        bool, Option("--bisect", help="For `git bisect run`: exit 125 if it does not compile, 128 on other errors.")
     ] = False,
 ) -> None:
     """Compile builds into the cache, and print their install prefixes, one a line."""
@@ -33,5 +27,5 @@ def build(
         if bisect:
             error.exit_status = _BISECT_SKIP if isinstance(error, BuildFailed) else _BISECT_ABORT
         raise
-    for done in builds:
-        print(done.bindir.parent)
+    for compiled in builds:
+        print(compiled.bindir.parent)

@@ -1,28 +1,23 @@
-"""The verb that says what works on this host."""
-
-import typer
+from typer import Exit
 
 from pgdrill.cli.options import FormatOption
-from pgdrill.tables import Column, Format, Table, Value, write_tables
-
-app = typer.Typer()
+from pgdrill.tables import Column, Format, table_of, write_tables
 
 
-@app.command()
 def doctor(form: FormatOption = Format.TEXT) -> None:
     """Try each capability for real, and name the fix for what fails. Exits with 1 if anything does."""
     from pgdrill.doctor.trials import examine
 
-    outcomes = list(examine())
-    columns = [Column("capability", "capability"), Column("works", "works"), Column("needed_for", "needed for")]
-    rows: list[list[Value]] = [[o.name, "no" if o.problem else "yes", o.needed_for] for o in outcomes]
-    table = Table("What works on this host", columns, rows)
+    capabilities = list(examine())
+    notes = [f"{capability.name}: {capability.problem}" for capability in capabilities if capability.problem]
+    columns = [
+        Column("capability", "capability", read=lambda capability: capability.name),
+        Column("works", "works", read=lambda capability: "no" if capability.problem else "yes"),
+        Column("needed_for", "needed for"),
+    ]
     if form in (Format.CSV, Format.JSON):
-        columns.append(Column("problem", "problem"))
-        for row, outcome in zip(rows, outcomes, strict=True):
-            row.append(outcome.problem or "")
-    else:
-        table.notes = [f"{outcome.name}: {outcome.problem}" for outcome in outcomes if outcome.problem]
-    print(write_tables([table], form), end="")
-    if any(outcome.problem for outcome in outcomes):
-        raise typer.Exit(1)
+        columns.append(Column("problem", "problem", read=lambda capability: capability.problem or ""))
+        notes = []
+    print(write_tables([table_of("What works on this host", capabilities, columns, *notes)], form), end="")
+    if any(capability.problem for capability in capabilities):
+        raise Exit(1)

@@ -1,30 +1,26 @@
-"""pgdrill fold"""
-
+from dataclasses import dataclass
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from pgdrill.cli.profiles import options
 
-app = typer.Typer()
+
+@dataclass
+class _ChoiceWithoutUnit(options.Choice):
+    unit: None = None
 
 
-@app.command()
 def fold(
-    source: options.Input,
-    scenario: options.ScenarioOption = None,
-    build: options.BuildOption = None,
-    param: options.ParamOption = None,
-    role: options.RoleOption = None,
-    off_cpu: options.OffCpuOption = False,
-    event: options.EventOption = None,
-    mark_kernel: Annotated[bool, typer.Option("--mark-kernel", help="End kernel frames with _[k].")] = False,
+    source: options.InputArgument,
+    choice: _ChoiceWithoutUnit,
+    mark_kernel: Annotated[bool, Option("--mark-kernel", help="End kernel frames with _[k].")] = False,
     out: options.OutOption = None,
 ) -> None:
     """Print a profile as folded stacks, for FlameGraph or speedscope."""
-    from pgdrill.cli.profiles.choice import Choice
-    from pgdrill.cli.profiles.folding import print_folded
+    from pgdrill.cli.profiles.inputs import load_profiles
+    from pgdrill.cli.profiles.output import print_folded, refuse_overwriting
 
-    print_folded(
-        source, Choice(scenario, tuple(build or ()), tuple(param or ()), role, off_cpu, event), mark_kernel, out
-    )
+    refuse_overwriting(out, source)
+    (profile,) = load_profiles(source, choice, only_one=True)
+    print_folded(profile, mark_kernel, out)

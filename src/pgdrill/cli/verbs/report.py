@@ -1,15 +1,8 @@
-"""pgdrill report"""
-
-import typer
-
 from pgdrill.cli.options import RunArgument
 from pgdrill.system.progress import warn
 from pgdrill.system.text import printable
 
-app = typer.Typer()
 
-
-@app.command()
 def report(folder: RunArgument) -> None:
     """Remake a run's report.html, flame graphs, charts and tables from its measurements."""
     from pgdrill.instruments.registry import open_run

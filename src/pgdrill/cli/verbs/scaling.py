@@ -1,34 +1,25 @@
-"""pgdrill scaling"""
-
 import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from pgdrill.cli.options import FormatOption
 from pgdrill.errors import PgdrillError
 from pgdrill.system.progress import say, warn
 from pgdrill.tables import Format
 
-app = typer.Typer()
+_SOURCE_HELP = "A run with ping-pong timings, or pg-bench-listen-notify's CSV, gzipped or not (-: standard input)."
 
 
-@app.command()
 def scaling(
-    source: Annotated[
-        Path,
-        typer.Argument(
-            metavar="RUN|CSV",
-            help="A run with ping-pong timings, or pg-bench-listen-notify's CSV, gzipped or not (-: standard input).",
-        ),
-    ],
+    source: Annotated[Path, Argument(metavar="RUN|CSV", help=_SOURCE_HELP)],
     min_connections: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Fit the line from this many connections up.")
+        int, Option(min=0, metavar="N", help="Fit the line from this many connections up.")
     ] = 100,
     form: FormatOption = Format.TEXT,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Also write the candlestick charts and CSV files here.")
+        Path | None, Option(metavar="DIR", help="Also write the candlestick charts and CSV files here.")
     ] = None,
 ) -> None:
     """Fit ping-pong latency to the number of connections: what does one more idle listener cost?"""
@@ -52,19 +43,19 @@ def scaling(
         with source.open("rb") as file:
             studies = [read_latency_csv(file.read(MAX_BYTES + 1), str(source))]
 
-    scalings = [fit_study(study, min_connections) for study in studies]
+    results = [fit_study(study, min_connections) for study in studies]
     if out:
-        for one in scalings:
-            files = {name: content for chart in scaling_charts(one) for name, content in chart.files().items()}
-            for name, content in (files | scaling_csvs(one)).items():
+        for result in results:
+            files = {name: content for chart in scaling_charts(result) for name, content in chart.files().items()}
+            for name, content in (files | scaling_csvs(result)).items():
                 if (out / name).resolve() != source.resolve():
                     write_file(out / name, content)
         say(f"Wrote {out / 'charts'} and {out / 'tables'}")
-    sys.stdout.write(scaling_text(scalings, form))
+    sys.stdout.write(scaling_text(results, form))
     # Text and Markdown carry the warnings under the table, where a terminal shows them already.
     if form in (Format.CSV, Format.JSON) or not sys.stdout.isatty():
-        for one in scalings:
-            for notice in one.warnings:
+        for result in results:
+            for notice in result.warnings:
                 warn(notice.text)
-    if not any(fit.line for one in scalings for fit in one.fits):
+    if not any(fit.line for result in results for fit in result.fits):
         raise PgdrillError(f"no line could be fitted from {min_connections:,} connections up")

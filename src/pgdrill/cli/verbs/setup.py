@@ -1,17 +1,12 @@
-"""Verbs that prepare a host."""
-
 from typing import Annotated
 
-import typer
-
-app = typer.Typer()
+from typer import Exit, Option
 
 
-@app.command()
 def setup(
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Install without asking.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Install without asking.")] = False,
     tracing_only: Annotated[
-        bool, typer.Option("--tracing-only", help="Only what attach uses: no compiler and no headers.")
+        bool, Option("--tracing-only", help="Only what attach uses: no compiler and no headers.")
     ] = False,
 ) -> None:
     """Install the system packages that are missing, after asking."""
@@ -19,5 +14,5 @@ def setup(
     from pgdrill.system.progress import say
 
     if provide(every_need(tracing_only=tracing_only), yes=yes):
-        raise typer.Exit(1)
+        raise Exit(1)
     say("Nothing is missing. `pgdrill doctor` tries each tool.")

@@ -1,72 +1,26 @@
-"""pgdrill share"""
-
-import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from pgdrill.cli.options import RunArgument
-from pgdrill.errors import PgdrillError, UsageError
-from pgdrill.system.progress import say, warn
-
-app = typer.Typer()
 
 
-@app.command()
 def share(
     path: RunArgument,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the two files go. Default: RUN/share.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where the two files go. Default: RUN/share.")] = None,
     show: Annotated[
         list[str] | None,
-        typer.Option(metavar="SETTING", help="Show this setting's value, although it is no number, boolean or enum."),
+        Option(metavar="SETTING", help="Show this setting's value, although it is no number, boolean or enum."),
     ] = None,
     attach: Annotated[
         list[Path] | None,
-        typer.Option(
-            metavar="FILE", help="Attach this file of the run as it is now. You vouch that it holds no secret."
-        ),
+        Option(metavar="FILE", help="Attach this file of the run as it is now. You vouch that it holds no secret."),
     ] = None,
-    omit: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Leave this file of the run out.")] = None,
+    omit: Annotated[list[Path] | None, Option(metavar="FILE", help="Leave this file of the run out.")] = None,
 ) -> None:
     """Write the text of a mail about a run, and an attachment from which others can repeat it."""
-    from pgdrill.benchmark.summary import summarize_benchmark
     from pgdrill.instruments.registry import open_run
-    from pgdrill.output.share.attachment import attachment
-    from pgdrill.output.share.disclosure import choose_files, public_manifest, refuse_secret_labels
-    from pgdrill.output.share.mail import mail_text
-    from pgdrill.output.summary import summary_text
-    from pgdrill.runs.files import write_file
-    from pgdrill.system.credentials import HIDDEN
-    from pgdrill.tables import Format
+    from pgdrill.output.share.write import share_run
 
-    run = open_run(path)
-    if run.manifest.kind != "collect":
-        raise UsageError(f"{path} is of a live server, which others cannot repeat. Paste `pgdrill summary {path}`")
-    if parts := run.manifest.parts:
-        raise UsageError(f"{path} is of several hosts. Share one's part, such as {path / parts[0].folder}")
-    refuse_secret_labels(run)
-    files = choose_files(run, attach or [], omit or [])
-    summary = summarize_benchmark(run)  # A verdict can depend on the settings, so this comes before they are hidden.
-    run = replace(run, manifest=public_manifest(run.manifest, show or [], files))
-    if not summary.results:
-        raise PgdrillError(f"{path} holds no finished measurement")
-    name = "pgdrill-" + re.sub(r"\D", "", run.manifest.started)[:14]
-    inside, out = out or path, out or path / "share"
-    mail, archive = out / "mail.txt", out / f"{name}.tar.gz"
-    attached = attachment(run.manifest, files.contents)
-    attached.files["summary.txt"] = summary_text(run, summary, Format.TEXT).encode(errors="replace")
-    if not run.manifest.options:
-        warn("this run kept no copies of its scripts and patches: attach your own, and check the command's paths")
-    for file in files.left_out:
-        warn(f"{file.path} is not attached, and whoever repeats the run may need it. To send it, add --attach")
-    if HIDDEN in attached.command_text():
-        warn(f"whoever repeats the run must replace {HIDDEN} in its settings. To show a value, add --show SETTING")
-    text = mail_text(run.manifest, summary, attached, name)
-    if mail.exists() and mail.read_text(errors="replace") != text:
-        raise PgdrillError(f"{mail} exists and may hold your edits: move it, or choose another --out")
-    write_file(archive, attached.archive(name), inside)
-    write_file(mail, text, inside)
-    print(text, end="")
-    say(f"\nThe text is in {mail}. Attach {archive}")
+    share_run(open_run(path), out, show or [], attach or [], omit or [])

@@ -1,23 +1,18 @@
-"""pgdrill summary"""
-
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from pgdrill.cli.options import FormatOption, RunArgument
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.system.progress import warn
 from pgdrill.tables import Format, write_tables
 
-app = typer.Typer()
 
-
-@app.command()
 def summary(
     path: RunArgument,
     table: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="NAME",
             help="Only: findings, hosts, overview, verdicts, costs, groups, studies, bill, throughput, delivery, "
             "latency, waits, journey, locks, functions or quality; of an attach also load, channels, listeners "
@@ -33,20 +28,22 @@ def summary(
     from pgdrill.summaries import summarize
 
     run = open_run(path)
-    results = summarize(run)
-    if not results.results:
-        raise PgdrillError(" ".join([f"{path} holds no finished measurement.", *(n.text for n in results.warnings)]))
+    run_summary = summarize(run)
+    if not run_summary.results:
+        reasons = [notice.text for notice in run_summary.warnings]
+        raise PgdrillError(" ".join([f"{path} holds no finished measurement.", *reasons]))
     if table is None:
-        print(summary_text(run, results, form), end="")
-        for notice in results.warnings if form in (Format.CSV, Format.JSON) else []:
-            warn(notice.text)
+        print(summary_text(run, run_summary, form), end="")
+        if form in (Format.CSV, Format.JSON):
+            for notice in run_summary.warnings:
+                warn(notice.text)
         return
-    sections = {section.key: section.tables for section in summary_sections(results)}
+    sections = {section.key: section.tables for section in summary_sections(run_summary)}
     if table == "findings":
-        print(findings_text(results, form), end="")
+        print(findings_text(run_summary, form), end="")
     elif table in sections:
         print(write_tables(sections[table], form), end="")
     else:
         raise UsageError(f"--table {table}: this run has {', '.join(['findings', *sections])}")
-    for text in warnings_prose(results).items:
+    for text in warnings_prose(run_summary).items:
         warn(text)

@@ -1,30 +1,25 @@
-"""The verb that records a live server's incidents."""
-
 import contextlib
 import math
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
-from pgdrill.cli.options import DsnOption, OsUserOption, PidOption, RedactOption
+from pgdrill.cli.options import DsnOption, OsUserOption, PidOption, RedactOption, require_positive
 from pgdrill.errors import Interrupted, UsageError
 
-app = typer.Typer()
 
-
-@app.command()
 def watch(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Each incident becomes a run folder in DIR/incidents.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Each incident becomes a run folder in DIR/incidents.")],
     dsn: DsnOption = "",
-    time: Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop after this long. Default: never.")] = None,
+    time: Annotated[float | None, Option(metavar="SECONDS", help="Stop after this long. Default: never.")] = None,
     metrics: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Keep Prometheus metrics here, for a textfile collector.")
+        Path | None, Option(metavar="FILE", help="Keep Prometheus metrics here, for a textfile collector.")
     ] = None,
     listen: Annotated[
-        str | None, typer.Option(metavar="ADDRESS:PORT", help="Serve the metrics over HTTP, with no authentication.")
+        str | None, Option(metavar="ADDRESS:PORT", help="Serve the metrics over HTTP, with no authentication.")
     ] = None,
-    keep: Annotated[str, typer.Option(metavar="SIZE", help="Delete the oldest incidents beyond this.")] = "1GB",
+    keep: Annotated[str, Option(metavar="SIZE", help="Delete the oldest incidents beyond this.")] = "1GB",
     os_user: OsUserOption = None,
     pid: PidOption = None,
     redact: RedactOption = False,
@@ -38,14 +33,13 @@ def watch(
     from pgdrill.runs.files import make_folder
     from pgdrill.runs.writer import locked
 
-    if time is not None and not 0 < time < math.inf:
-        raise UsageError("--time must be a number above 0")
+    require_positive({"--time": time})
     if metrics and listen:
         raise UsageError("give --metrics or --listen, not both")
     login, address = Login(dsn, os_user), parse_address(listen) if listen else None
     incidents, gauges = IncidentStore(out / "incidents", parse_size(keep)), Metrics(metrics)
     command = ["pgdrill", "watch", *login.arguments(redact), *(["--pid", str(pid)] if pid else []), "--out", "DIR"]
     make_folder(out / "incidents")
-    with locked(out), gauges.serving(address), contextlib.suppress(Interrupted):  # a signal is how it is meant to end
+    with locked(out), gauges.serving(address), contextlib.suppress(Interrupted):  # a signal is the normal way to stop
         gauges.publish(None)
         FlightRecorder(login, pid, name_masker(redact), command, incidents, gauges).run(time or math.inf)
