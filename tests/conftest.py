@@ -28,14 +28,14 @@ def shop():
 
 @pytest.fixture
 def bench(tmp_path):
-    with workbench(tmp_path) as made:
-        yield made
-        made.assert_nothing_is_left()
+    with workbench(tmp_path) as bench:
+        yield bench
+        bench.assert_nothing_is_left()
 
 
 @pytest.fixture(scope="session")
 def recorded(tmp_path_factory):
-    """Gives the run folder of a recording, by its name."""
+    """A function that returns the run folder of a recording, given its name."""
     folder = tmp_path_factory.mktemp("recordings")
     return functools.cache(lambda name: unpack(name, folder))
 
@@ -51,8 +51,16 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a file's address offline. Any script error, or request for another file, fails the test."""
+    """A function that opens a file's address offline. Any script error, or request for another file, fails the test."""
     contexts, problems = [], []
+
+    def on_console(message):
+        if message.type == "error":
+            problems.append(message.text)
+
+    def on_request(request):
+        if not request.is_navigation_request():
+            problems.append(request.url)
 
     def open_page(address, **options):
         context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"], **options)
@@ -60,8 +68,8 @@ def visit(browser):
         page = context.new_page()
         page.on("pageerror", problems.append)
         page.on("dialog", problems.append)
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("request", lambda request: request.is_navigation_request() or problems.append(request.url))
+        page.on("console", on_console)
+        page.on("request", on_request)
         page.goto(address)
         return page
 
@@ -71,7 +79,7 @@ def visit(browser):
     assert problems == []
 
 
-def _missing(item):
+def _skip_reason(item):
     tools = []
     if item.get_closest_marker("tracing"):
         if os.geteuid() != 0:
@@ -88,7 +96,7 @@ def _missing(item):
 
 
 def pytest_make_parametrize_id(val, argname):
-    """Keep bytes out of a test's name. Gzip's hold the time, and parallel workers must agree on every name."""
+    """Keep bytes out of a test's name. Gzipped bytes hold the time, and parallel workers must agree on every name."""
     return argname if isinstance(val, bytes) else None
 
 
@@ -106,7 +114,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    if reason := _missing(item):
+    if reason := _skip_reason(item):
         pytest.skip(reason)
 
 

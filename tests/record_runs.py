@@ -15,7 +15,7 @@ KEPT = (MANIFEST, MEASUREMENTS, "stacks")
 
 
 def keep_only_measurements(folder):
-    """Remove what is derived from them, the copies of scripts and of PostgreSQL's source, and this host's paths."""
+    """Remove derived files, the copies of scripts and of PostgreSQL's source, and this host's paths."""
     run = open_run(folder)
     manifest = run.manifest
     manifest.command, manifest.folder = ["pgdrill", manifest.kind], ""

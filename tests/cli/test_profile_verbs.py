@@ -133,7 +133,7 @@ def test_fold_imports_nothing_heavy():
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "pgdrill.profiles.readers.perf_text" in modules
-    assert not modules & {"msgspec", "numpy", "psycopg", "rich"}
+    assert not modules & {"msgspec", "numpy", "psycopg", "rich", "typer"}
 
 
 def test_the_input_is_never_overwritten(tmp_path):

@@ -63,7 +63,8 @@ def test_an_attach_with_every_pass(guest, loaded):
     assert result["functions"][0]["roles"]["notifier"]["calls_per_notify"] == pytest.approx(1, rel=0.05)
     assert result["journey"]["followed"] > 10 * result["journey"]["unmatched"]
     assert "NotifyQueue" in [lock["name"] for lock in result["locks"]]
-    assert not {"no-frame-pointers", "broken-stacks", "bcc-disagrees"} & {one["id"] for one in result["warnings"]}
+    warning_ids = {warning["id"] for warning in result["warnings"]}
+    assert not {"no-frame-pointers", "broken-stacks", "bcc-disagrees"} & warning_ids
     assert ";AtCommit_Notify;" in guest.run("cat /tmp/attach/flamegraphs/attach.server.folded")
 
 

@@ -12,7 +12,7 @@ PAGES = [*ROOT.glob("*.md"), ROOT / "flamegraphs" / "README.md", *sorted((ROOT /
 
 
 def follow(tutorial, folder, shortened, **variables):
-    """As root, in a folder that looks like the checkout. `shortened` replaces some words, to save time."""
+    """Run a tutorial's commands as root, in a stand-in for the checkout. `shortened` replaces words, to save time."""
     for name in ("patches", "scenarios"):
         (folder / name).symlink_to(ROOT / name)
     for name, verb in (("analyze", ""), ("collect.sh", "collect")):
@@ -34,9 +34,9 @@ def test_the_tutorial_on_a_slow_server(tmp_path):
     """The practice load is ended where the reader waits for its end."""
     shortened = {"--time 15": "--time 3", "--time 5": "--time 1", "-T 30": "-T 300", "wait\n": "kill $!; wait\n"}
     with server() as target:
-        said = follow("tutorial-server.md", tmp_path, shortened, DSN=target.dsn)
+        printed = follow("tutorial-server.md", tmp_path, shortened, DSN=target.dsn)
     assert all(
-        words in said for words in ("commit-lock", '"orders"', "channel_1", "NOTIFY is not this server's problem")
+        words in printed for words in ("commit-lock", '"orders"', "channel_1", "NOTIFY is not this server's problem")
     )
 
 
@@ -44,9 +44,9 @@ def test_the_tutorial_on_a_slow_server(tmp_path):
 @pytest.mark.compiles
 def test_the_tutorial_on_a_patch(tmp_path):
     """So brief a run may have any verdict. That nolock is faster is tested on the recording `100x1`."""
-    said = follow("tutorial-patch.md", tmp_path, {"--yes": "--yes --time 1 --allow-busy"})
-    assert re.search(r"^100x1 +stock +mine +\d.* (faster|slower|same|unclear)", said, re.M)
-    assert "--build=mine=patches/from-15.patch" in said
+    printed = follow("tutorial-patch.md", tmp_path, {"--yes": "--yes --time 1 --allow-busy"})
+    assert re.search(r"^100x1 +stock +mine +\d.* (faster|slower|same|unclear)", printed, re.M)
+    assert "--build=mine=patches/from-15.patch" in printed
 
 
 def test_every_finding_and_warning_is_on_its_page():

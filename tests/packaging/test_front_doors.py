@@ -1,4 +1,4 @@
-"""The front doors, in a copy of the checkout whose project is a stand-in that installs without a network."""
+"""`analyze` and `collect.sh`, in a copy of the checkout whose project is a stand-in that installs without a network."""
 
 import os
 import shutil

@@ -27,16 +27,16 @@ def wheel(tmp_path_factory):
 
 def test_the_wheel_holds_the_scenarios_probes_patches_and_templates(wheel):
     tracked = check("git", "ls-files", "src/pgdrill", "scenarios", "probes", "patches", cwd=ROOT).splitlines()
-    wanted = {f"pgdrill/{name.removeprefix('src/pgdrill/')}" for name in tracked if (ROOT / name).is_file()}
+    expected = {f"pgdrill/{name.removeprefix('src/pgdrill/')}" for name in tracked if (ROOT / name).is_file()}
     with zipfile.ZipFile(wheel) as archive:
-        assert wanted - set(archive.namelist()) == set()
-    assert "pgdrill/probes/signals.bt" in wanted
+        assert expected - set(archive.namelist()) == set()
+    assert "pgdrill/probes/signals.bt" in expected
 
 
 def test_a_git_url_gives_the_same_package(wheel, tmp_path):
     def contents(path):
         with zipfile.ZipFile(path) as archive:
-            return {one.filename: (one.CRC, one.external_attr) for one in archive.infolist()}
+            return {entry.filename: (entry.CRC, entry.external_attr) for entry in archive.infolist()}
 
     committed = tmp_path / "committed"  # the checkout may hold edits
     check("git", "init", "-q", committed)

@@ -51,7 +51,7 @@ class Guest:
         self._answer(600)
 
     def run(self, script, timeout=1200):
-        """The output of a Bash script, which must succeed."""
+        """Return the output of a Bash script, which must succeed."""
         self._qemu.stdin.write(base64.b64encode(script.encode()) + b"\n")
         self._qemu.stdin.flush()
         status, output = self._answer(timeout)
@@ -77,22 +77,22 @@ def boot(name):
     machine, console, options = MACHINES[name.partition("-")[2]]
     image = image_of(name)
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        ours, initrd = Path(folder, "ours"), Path(folder, "initrd")
-        shutil.copytree(ROOT / "src", ours / "opt/pgdrill/src", ignore=shutil.ignore_patterns("__pycache__"))
-        shutil.copy(ROOT / "tests/guests/init.sh", ours / "init")
-        (ours / "init").chmod(0o755)
+        overlay, initrd = Path(folder, "overlay"), Path(folder, "initrd")
+        shutil.copytree(ROOT / "src", overlay / "opt/pgdrill/src", ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy(ROOT / "tests/guests/init.sh", overlay / "init")
+        (overlay / "init").chmod(0o755)
         shutil.copy(image / "files.cpio", initrd)
-        pack(ours, initrd)
+        pack(overlay, initrd)
         argv = [f"qemu-system-{machine}", *options, "-smp", "2", "-m", "6G"]
         argv += ["-nic", "none", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"]
         argv += ["-kernel", image / "kernel", "-initrd", initrd]
         argv += ["-append", f"console={console} loglevel=1 panic=-1 mitigations=off init_on_alloc=0"]
         with spawn(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as qemu:
-            put_first(qemu.pid)
+            raise_priority(qemu.pid)
             yield Guest(qemu)
 
 
-def put_first(pid):
+def raise_priority(pid):
     """A guest that other tests starve finds its own tools late or stuck. With autogroups, sessions share the CPU."""
     with contextlib.suppress(OSError):
         os.setpriority(os.PRIO_PGRP, pid, NICE)
@@ -100,7 +100,7 @@ def put_first(pid):
 
 
 def image_of(name):
-    """A cached folder with the kernel, and an archive of the packages and of pgdrill's dependencies."""
+    """Return a cached folder with the kernel, and an archive of the packages and of pgdrill's dependencies."""
     system, _, arch = name.partition("-")
     suite, python = SUITES[system]
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
@@ -132,7 +132,7 @@ def extract(suite, folder, *options):
 
 
 def configure(root):
-    """What the packages' own scripts would have done, had they been run."""
+    """Do what the packages' own scripts would have done, had they been run."""
     (root / "etc/passwd").write_text("".join(f"{n}:x:{i}:{i}::/tmp:/bin/sh\n" for n, i in ACCOUNTS.items()))
     (root / "etc/group").write_text("".join(f"{n}:x:{i}:\n" for n, i in ACCOUNTS.items()))
     (root / "usr/bin/cc").symlink_to("gcc")

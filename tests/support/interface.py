@@ -3,14 +3,12 @@
 To hold a new release's additions too: `PYTHONPATH=tests python -m support.interface >tests/fixtures/interface.json`.
 """
 
-import importlib
 import json
-import pkgutil
 import re
 
 import typer
 
-from pgdrill.cli import verbs
+from pgdrill.cli.app import VERB_NAMES, load_verb
 from pgdrill.system.paths import SCENARIOS
 from support.programs import FIXTURES, pgdrill
 
@@ -28,20 +26,25 @@ READERS = {
 
 
 def options():
-    found = {}
-    for module in pkgutil.iter_modules(verbs.__path__):
-        command = typer.main.get_command(importlib.import_module(f"{verbs.__name__}.{module.name}").app)
-        found[f"pgdrill {command.name}"] = sorted(word for one in command.params for word in one.opts if word[0] == "-")
-    return found
+    by_verb = {}
+    for name in VERB_NAMES:
+        app = typer.Typer()
+        app.command()(load_verb(name))
+        params = typer.main.get_command(app).params
+        by_verb[f"pgdrill {name}"] = sorted(word for param in params for word in param.opts if word.startswith("-"))
+    return by_verb
 
 
 def key_paths(value, path=""):
-    """Keys that are data, such as the names of syscalls, are left out."""
+    """Return the path of every key in a JSON value, except keys that are data, such as the names of syscalls."""
+    paths = set()
     if isinstance(value, list):
-        return {found for item in value for found in key_paths(item, f"{path}[]")}
-    if isinstance(value, dict) and not path.endswith((".syscalls", ".not_measured")):
-        return {found for key, item in value.items() for found in {f"{path}.{key}", *key_paths(item, f"{path}.{key}")}}
-    return set()
+        for item in value:
+            paths |= key_paths(item, f"{path}[]")
+    elif isinstance(value, dict) and not path.endswith((".syscalls", ".not_measured")):
+        for key, item in value.items():
+            paths |= {f"{path}.{key}", *key_paths(item, f"{path}.{key}")}
+    return paths
 
 
 def interface():

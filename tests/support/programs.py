@@ -57,7 +57,7 @@ def pgdrill_process(*args, status=0, launcher=(), **options):
 
 
 def _checked(done, status):
-    """No traceback may reach the user."""
+    """Check the exit status, and that no traceback reached the user."""
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
@@ -73,6 +73,6 @@ def eventually(condition, timeout=120):
 
 
 def system_prefix():
-    """The prefix of the newest PostgreSQL server that the distribution installed, if any."""
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
-    return found[-1].parents[1] if found else None
+    """Return the prefix of the newest PostgreSQL server that the distribution installed, if any."""
+    servers = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
+    return servers[-1].parents[1] if servers else None
