@@ -1,6 +1,6 @@
 """Read the patches in patches/. This is apart from builds/ because sharing a run needs it too."""
 
-import hashlib
+import re
 from collections import defaultdict
 
 from pgdrill.system.paths import PATCHES
@@ -12,14 +12,8 @@ def shipped_texts(name: str) -> dict[int, bytes]:
     A form is the parts for one version, joined in order: 2-pg15-16.patch is part 2 for PostgreSQL 15 to 16.
     """
     by_major: defaultdict[int, bytes] = defaultdict(bytes)
-    for path in sorted((PATCHES / name).glob("[0-9]-pg*.patch")):
-        majors = path.stem.partition("-pg")[2].split("-")
+    for path in sorted((PATCHES / name).glob("*.patch")):
+        majors = re.findall(r"\d\d", path.stem)
         for major in range(int(majors[0]), int(majors[-1]) + 1):
             by_major[major] += path.read_bytes()
     return {major: text for major, text in by_major.items() if text != by_major.get(major - 1)}
-
-
-def is_shipped_patch(name: str, text: bytes) -> bool:
-    """Tell whether a run's copy of a patch is the shipped patch of that name, in its present or an earlier form."""
-    digest_line = f"{hashlib.sha256(text).hexdigest()}  {name}/"
-    return text in shipped_texts(name).values() or digest_line in (PATCHES / "earlier-digests.txt").read_text()

@@ -1,7 +1,7 @@
 import contextlib
 import gzip
-import hashlib
 from email.message import EmailMessage
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from support.builds import ASYNC, diff, write_tree
 
 from pgdrill.errors import UsageError
+from pgdrill.output.share.attachment import attachment
 from pgdrill.postgres.builds.errors import BuildFailed
 from pgdrill.postgres.builds.patches import apply_patch, read_patches, shipped_patch
 from pgdrill.postgres.builds.specs import parse_specs
-from pgdrill.postgres.shipped_patches import is_shipped_patch
+from pgdrill.runs.schema import BuildInfo, KeptFile
 from pgdrill.system.paths import PATCHES
 
 DIFF = diff(ASYNC, "return 1", "return 2").encode()
@@ -56,7 +57,6 @@ def test_forms(text, name, git_ref, release, patches):
         (["targeted-wakeup+nolock"], "commit lock"),
         (["targeted-wakeup+notify-through-wal"], "cannot be combined with notify-through-wal"),
         (["fine=nolock+signal-dedup+targeted-wakeup"], "commit lock"),
-        ([f"x=release:18+{PATCHES}/nolock/from-15.patch+{PATCHES}/targeted-wakeup/from-18.patch"], "commit lock"),
     ],
 )
 def test_refusals_name_the_cause(texts, message):
@@ -81,20 +81,26 @@ def test_a_shipped_patch_is_chosen_by_version():
     assert shipped_patch("targeted-wakeup").text(13) == shipped_patch("targeted-wakeup").text(15)
 
 
-@pytest.mark.parametrize(("name", "major"), [("nolock", 15), ("targeted-wakeup", 18)])
-def test_a_file_named_from_a_version_is_the_whole_patch(name, major):
-    assert (PATCHES / name / f"from-{major}.patch").read_bytes() == shipped_patch(name).text(major)
+def test_the_tutorials_file_is_the_whole_of_nolock():
+    assert shipped_patch("nolock").texts == {15: (PATCHES / "nolock/from-15.patch").read_bytes()}
 
 
-def test_a_runs_copy_of_a_shipped_patch_is_recognised(tmp_path, monkeypatch):
-    text = shipped_patch("signal-dedup").text(15)
-    assert is_shipped_patch("signal-dedup", text)
-    assert not is_shipped_patch("signal-dedup", text + DIFF)
-    assert not is_shipped_patch("mine.patch", text)
-    monkeypatch.setattr("pgdrill.postgres.shipped_patches.PATCHES", tmp_path)
-    (tmp_path / "earlier-digests.txt").write_text(f"{hashlib.sha256(DIFF).hexdigest()}  signal-dedup/from-15.patch\n")
-    assert is_shipped_patch("signal-dedup", DIFF)
-    assert not is_shipped_patch("nolock", DIFF)
+def test_copies_of_patches_that_cannot_be_combined_are_refused_too(tmp_path):
+    copy = tmp_path / "wakeup.patch"
+    copy.write_bytes(shipped_patch("targeted-wakeup").text(18))
+    with pytest.raises(UsageError, match="commit lock"):
+        parse_specs([f"x=release:18+{PATCHES}/nolock/from-15.patch+{copy}"])
+
+
+@pytest.mark.parametrize(
+    ("edit", "spec"), [(b"", "signal-dedup"), (DIFF, "signal-dedup=patches/signal-dedup")], ids=["same", "another form"]
+)
+def test_a_shared_run_names_a_shipped_patch_only_if_its_copy_is_the_same(edit, spec):
+    text, file = shipped_patch("signal-dedup").text(15) + edit, KeptFile("signal-dedup", "", "", "")
+    build = BuildInfo(name="signal-dedup", version="15.1", major=15, source="", origin="release:15.1", files=[file])
+    attached = attachment(SimpleNamespace(options=["--time=1"], scenarios=[], builds=[build], seed=1), {file: text})
+    assert f"--build={spec}" in attached.command
+    assert attached.files == {"patches/signal-dedup" if edit else "patches/signal-dedup.patch": text}
 
 
 def mail(*, attached, encoding):

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from pgdrill.postgres.shipped_patches import is_shipped_patch
+from pgdrill.postgres.shipped_patches import shipped_texts
 from pgdrill.runs.schema import BuildInfo, KeptFile, Manifest
 from pgdrill.system.paths import SCENARIOS
 
@@ -116,7 +116,7 @@ def _add_build(attached: Attachment, contents: Contents, build: BuildInfo, sourc
     parts = ["stock" if build.origin == source else build.origin]
     for number, file in enumerate(build.files, 1):
         content, name = contents.get(file), _safe(file.name)
-        if content is not None and is_shipped_patch(name, content):
+        if content in shipped_texts(name).values():
             parts.append(name)
             name += ".patch"
         else:
