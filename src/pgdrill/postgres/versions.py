@@ -3,29 +3,16 @@
 from struct import Struct
 from typing import NamedTuple
 
-OLDEST_MAJOR = 13
-"""The oldest version that pgdrill can build, load or attach to."""
+OLDEST_MAJOR = 13  # the oldest version that pgdrill can build, load or attach to
+NEWEST_PATCHED = 18  # the newest version that the shipped patches fit; the file names in patches/ give their ranges
+CHEAP_STATISTICS_FROM = 15  # Before this, reading pg_stat_slru makes the server write all its statistics to a file.
+TRANSACTION_TIMEOUT_FROM = 17  # the first version that has the setting transaction_timeout
+TARGETED_WAKEUPS_FROM = 19  # the first version in which a NOTIFY wakes only the listeners of its own channel
+TARGETED_WAKEUPS_MARKER = b"LWTRANCHE_NOTIFY_CHANNEL_HASH"  # in async.c since then; early commits of 19devel lack it
 
-NEWEST_PATCHED = 18
-"""The newest version that the shipped patches are written for. The file names in patches/ give their ranges."""
-
-CHEAP_STATISTICS_FROM = 15
-"""Before this version, reading pg_stat_slru makes the server write all of its statistics to a file."""
-
-TRANSACTION_TIMEOUT_FROM = 17
-"""The first version that has the setting transaction_timeout."""
-
-TARGETED_WAKEUPS_FROM = 19
-"""The first version in which a NOTIFY wakes only the listeners of its own channel."""
-
-TARGETED_WAKEUPS_MARKER = b"LWTRANCHE_NOTIFY_CHANNEL_HASH"
-"""Text that async.c has since that change. Earlier commits of 19devel lack it."""
-
+# The buffers that notifying commits cycle through, as pg_shmem_allocations names them, in lower case.
+# PostgreSQL 17 renamed Xact to transaction, and CommitTs to commit_timestamp.
 RING_BUFFER_NAMES = ("xlog ctl", "notify", "xact", "transaction", "committs", "commit_timestamp")
-"""The buffers that notifying commits cycle through, as pg_shmem_allocations names them, in lower case.
-
-PostgreSQL 17 renamed Xact to transaction, and CommitTs to commit_timestamp.
-"""
 
 _WAL_FLUSH_EVENTS = {"io/walsync", "io/walwrite", "lwlock/walwrite"}
 
@@ -33,12 +20,9 @@ _WAL_FLUSH_EVENTS = {"io/walsync", "io/walwrite", "lwlock/walwrite"}
 class QueueLayout(NamedTuple):
     """Where the fields that pgdrill reads lie in async.c's AsyncQueueControl."""
 
-    header: Struct
-    """The head's page and offset, and the first listener's slot."""
-    slot: Struct
-    """A listener's pid, the next listener's slot, and the page and offset up to which the listener has read."""
-    pages: int
-    """The page number at which the queue wraps around."""
+    header: Struct  # the head's page and offset, and the first listener's slot
+    slot: Struct  # a listener's pid, the next listener's slot, and the page and offset up to which it has read
+    pages: int  # the page number at which the queue wraps around
 
 
 _PAGES_32 = QueueLayout(Struct("=ii12xi8x"), Struct("=i4xiii"), 1 << 21)
@@ -46,19 +30,10 @@ _PAGES_64 = QueueLayout(Struct("=qi28xi12x"), Struct("=i4xi4xqi4x"), 1 << 63)
 _TARGETED_32 = QueueLayout(Struct("=ii12xi16x"), Struct("=i4xiii4x"), 1 << 21)
 _TARGETED_64 = QueueLayout(Struct("=qi28xi28x"), Struct("=i4xi4xqi12x"), 1 << 63)
 
-QUEUE_LAYOUTS = {
-    13: _PAGES_32,
-    14: _PAGES_32,
-    15: _PAGES_32,
-    16: _PAGES_32,
-    17: _PAGES_64,
-    18: _PAGES_64,
-    19: _TARGETED_64,
-}
-"""By major version. To add one, also record its list with tests/record_listener_lists.py."""
-
+# By major version. To add one, also record its list with tests/record_listener_lists.py.
+QUEUE_LAYOUTS = {**dict.fromkeys((13, 14, 15, 16), _PAGES_32), 17: _PAGES_64, 18: _PAGES_64, 19: _TARGETED_64}
+# What targeted-wakeup makes of each layout. Like 19, it signals a stuck listener only once, so probes miss it.
 PATCHED_QUEUE_LAYOUTS = {_PAGES_32: _TARGETED_32, _PAGES_64: _TARGETED_64}
-"""What targeted-wakeup makes of each layout. Like 19, it signals a stuck listener only once, so probes miss it."""
 
 
 def is_wal_flush(wait_event: str) -> bool:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from pgdrill.errors import PgdrillError
 
 Stack = tuple[str, ...]  # function names, root first
+IsIdle = Callable[[Stack], bool]  # tells whether an off-CPU stack is that of a process with nothing to do
 
 KERNEL = "_[k]"  # the suffix of a kernel frame, as FlameGraph writes it
-
 UNKNOWN = "[unknown]"
 
 NANOSECONDS = "ns"
@@ -37,10 +37,8 @@ class Part(NamedTuple):
 @dataclass
 class Profile:
     stacks: dict[Stack, float]
-    unit: str
-    """NANOSECONDS, SAMPLES, COUNTS, or the name of the event that was counted."""
-    samples: int | None = None
-    """The number of samples behind the weights. None if it is not known, or nothing was sampled."""
+    unit: str  # NANOSECONDS, SAMPLES, COUNTS, or the name of the event that was counted.
+    samples: int | None = None  # the number behind the weights; None if unknown, or if nothing was sampled
     labelled: bool = False  # whether each stack is known to start with a command's name or a role, not a function
     kernel_inferred: bool = False  # whether the reader added the kernel's marks, which the input did not have
     name: str = ""
@@ -48,12 +46,9 @@ class Profile:
     off_cpu: bool = False
     per: Divisor | None = None
     transactions: float | None = None
-    run: str | None = None
-    """The run in which the total was measured in turns with other builds, so that they share their drift."""
-    blocks: dict[int, Part] = field(default_factory=dict)
-    """The parts by block number, if the profile was taken in several blocks."""
-    source: dict[str, dict[int, str]] = field(default_factory=dict)
-    """For stacks with lines: the source text around those lines, by file and line number."""
+    run: str | None = None  # the run in which this was measured in turns with other builds, which share its drift
+    blocks: dict[int, Part] = field(default_factory=dict)  # by block number, if taken in several blocks
+    source: dict[str, dict[int, str]] = field(default_factory=dict)  # the text around sampled lines, by file and line
     notes: list[str] = field(default_factory=list)  # caveats for a reader of the numbers
     problems: list[str] = field(default_factory=list)  # what the reader had to leave out, in sentences
 
@@ -106,10 +101,6 @@ def is_unnamed(frame: str) -> bool:
     """Tell whether a frame is `[unknown]`, `[file]` or a bare address."""
     name = frame.removesuffix(KERNEL)
     return (name.startswith("[") and name.endswith("]")) or name.startswith("0x")
-
-
-IsIdle = Callable[[Stack], bool]
-"""Tells whether an off-CPU stack is that of a process with nothing to do."""
 
 
 def without_idle(stacks: dict[Stack, float], is_idle: IsIdle) -> dict[Stack, float]:

@@ -1,18 +1,19 @@
 """Costs by source line, from stacks with lines. A line's own cost includes the libraries and the kernel under it."""
 
 import difflib
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
 from pgdrill.errors import PgdrillError
 from pgdrill.profiles.diff.compare import Diff, diff_profiles
 from pgdrill.profiles.diff.noise import Change
-from pgdrill.profiles.line_frames import parse_line_frame
 from pgdrill.profiles.profile import IsIdle, Profile, Stack, map_profile, never_idle
 from pgdrill.profiles.views.view import Selection, View
 
 _GONE = "-"  # the suffix for the frame of a line that the later build does not have
 _CONTEXT_LINES = 2
+_LINE_FRAME = re.compile(r"@(.+):(\d{1,9})")  # In a stack, this follows each function that has debug information.
 
 
 class LineCost(NamedTuple):
@@ -50,7 +51,7 @@ def line_costs(view: View) -> list[LineCost]:
     return [
         LineCost(*place, functions[frame], own[frame], weight, _text(view.profile, *place))
         for frame, weight in total.items()
-        if (place := parse_line_frame(frame))
+        if (place := _parse_line_frame(frame))
     ]
 
 
@@ -89,26 +90,25 @@ def diff_lines(
     functions = _function_by_line(diff.before.stacks) | _function_by_line(diff.after.stacks)
     changes = []
     for frame, own, total in diff.functions:
-        if not (place := parse_line_frame(frame.removesuffix(_GONE))):
+        if not (place := _parse_line_frame(frame.removesuffix(_GONE))):
             continue
         file, line = place
         if frame.endswith(_GONE):
             changes.append(LineChange(file, None, line, functions[frame], own, total, _text(before, file, line)))
             continue
         line_before, text = None, _text(after, file, line)
-        if origin := parse_line_frame(origins.get(frame, "")):
+        if origin := _parse_line_frame(origins.get(frame, "")):
             line_before, text = origin[1], text or _text(before, *origin)
         changes.append(LineChange(file, line, line_before, functions[frame], own, total, text))
     if not (before.source and after.source):
         diff.notes.append("The source of one side is not known, so lines are matched by number, which a patch shifts.")
-    return diff, sorted(
-        changes, key=lambda change: (not change.own.verdict, not change.verdict, -abs(change.own.delta))
-    )
+    changes.sort(key=lambda change: (not change.own.verdict, not change.verdict, -abs(change.own.delta)))
+    return diff, changes
 
 
 def _moves(before: Profile, after: Profile) -> dict[str, str]:
     """Map each line's frame in `before` to its frame in `after`, matching by its text and its neighbours'."""
-    places = {frame: place for stack in before.stacks for frame in stack if (place := parse_line_frame(frame))}
+    places = {frame: place for stack in before.stacks for frame in stack if (place := _parse_line_frame(frame))}
     moved = {frame: frame for frame in places}
     for file in before.source.keys() & after.source.keys():
         old, new = (sorted(side.source[file].items()) for side in (before, after))
@@ -132,7 +132,6 @@ def _renamed(profile: Profile, names: dict[str, str]) -> Profile:
 
 
 def _function_by_line(stacks: dict[Stack, float]) -> dict[str, str]:
-    """Map each line's frame to its function."""
     functions = {}
     for stack in stacks:
         function = ""
@@ -142,6 +141,11 @@ def _function_by_line(stacks: dict[Stack, float]) -> dict[str, str]:
             else:
                 function = frame
     return functions
+
+
+def _parse_line_frame(frame: str) -> tuple[str, int] | None:
+    match = _LINE_FRAME.fullmatch(frame) if frame.startswith("@") else None
+    return (match[1], int(match[2])) if match else None
 
 
 def _text(profile: Profile, file: str, line: int) -> str:

@@ -15,8 +15,7 @@ _KEPT_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "C_INCLUD
 
 @dataclass(frozen=True)
 class Confinement:
-    writable: Sequence[Path] = ()
-    """The first folder is also the program's HOME and TMPDIR."""
+    writable: Sequence[Path] = ()  # the first folder is also the program's HOME and TMPDIR
     bind_port: int | None = None
     connect_port: int | None = None
 

@@ -6,8 +6,7 @@ as detect-secrets, do the opposite: they go by quoted assignments, and so pass `
 
 import re
 
-HIDDEN = "REDACTED"
-"""The placeholder for a value that was left out."""
+HIDDEN = "REDACTED"  # the placeholder for a value that was left out
 
 _SHAPES = [
     ("a password in a URL", rf"://[^\s/:@]*:(?!{HIDDEN}@|\$\{{?\w+\}}?@)[^\s/]+@"),

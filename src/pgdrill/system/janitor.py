@@ -57,14 +57,9 @@ def _send(sign: str, kind: Kind, value: object) -> None:
 
 @functools.cache
 def _pipe() -> IO[bytes]:
+    argv, null = [sys.executable, "-I", "-S", __file__], subprocess.DEVNULL
     process = subprocess.Popen(
-        [sys.executable, "-I", "-S", __file__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        bufsize=0,
-        cwd="/",
-        start_new_session=True,
+        argv, stdin=subprocess.PIPE, stdout=null, stderr=null, bufsize=0, cwd="/", start_new_session=True
     )
     assert process.stdin
     return process.stdin

@@ -22,14 +22,12 @@ class Freezer:
     def pause(self) -> None:
         for cgroup in self._cgroups:
             (cgroup / "cgroup.freeze").write_bytes(b"1")
-        wait_until(self._frozen, _TIMEOUT_SECONDS, _POLL_SECONDS)
+        events = [cgroup / "cgroup.events" for cgroup in self._cgroups]
+        wait_until(lambda: all(b"frozen 1" in file.read_bytes() for file in events), _TIMEOUT_SECONDS, _POLL_SECONDS)
 
     def resume(self) -> None:
         for cgroup in reversed(self._cgroups):
             (cgroup / "cgroup.freeze").write_bytes(b"0")
-
-    def _frozen(self) -> bool:
-        return all(b"frozen 1" in (cgroup / "cgroup.events").read_bytes() for cgroup in self._cgroups)
 
 
 class Stopper:

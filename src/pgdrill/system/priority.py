@@ -42,7 +42,10 @@ def claim_cpu_share() -> None:
         return
     if _AUTOGROUPS.exists() and int(_AUTOGROUPS.read_text()):
         _autogroup_nice = nice
-        _leave_session()
+        if child := os.fork():  # The child gets a session of its own: pgdrill must not renice its caller's.
+            _proxy_for(child)
+        os.setsid()
+        die_with_parent(signal.SIGKILL)
         renice_session(os.getpid())
 
 
@@ -73,14 +76,6 @@ def _runnable() -> float:
         counts.append(int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0]) - 1)
         time.sleep(0.01)
     return statistics.median(counts)
-
-
-def _leave_session() -> None:
-    """Continue in a child with a session of its own, because pgdrill must not renice its caller's session."""
-    if child := os.fork():
-        _proxy_for(child)
-    os.setsid()
-    die_with_parent(signal.SIGKILL)
 
 
 def _proxy_for(child: int) -> NoReturn:

@@ -19,24 +19,15 @@ from pgdrill.system.confinement import Confinement
 from pgdrill.system.redaction import redact_word
 from pgdrill.system.users import User
 
-commands = logging.getLogger("pgdrill.commands")
-"""Every command line, in a form that can be pasted. A run folder keeps it as commands.log."""
+commands = logging.getLogger("pgdrill.commands")  # every command line, fit to paste; a run keeps it as commands.log
+spawned_pids: set[int] = set()  # the children that `spawn` is still in charge of
 
 Argv = Sequence[str | os.PathLike[str]]
 Stream = int | IO[Any] | None
 
-spawned_pids: set[int] = set()
-"""The pids of the children that `spawn` is still in charge of."""
-
 
 def loggable(words: Sequence[str]) -> str:
     return shlex.join(map(redact_word, words))
-
-
-def _inherited_environment() -> dict[str, str]:
-    """Return the environment in the C locale, without libpq's variables, which may hold a password or a host."""
-    kept = {key: value for key, value in os.environ.items() if not key.startswith("PG")}
-    return {**kept, "LC_ALL": "C"}
 
 
 @contextlib.contextmanager
@@ -60,7 +51,9 @@ def spawn(
     calling thread, so that thread must outlive the block.
     """
     arguments = [os.fspath(word) for word in argv]
-    environment = {**(confinement.environment() if confinement else _inherited_environment()), **(env or {})}
+    # libpq's variables are not inherited, because they may hold a password or a host.
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("PG")} | {"LC_ALL": "C"}
+    environment = {**(confinement.environment() if confinement else inherited), **(env or {})}
     commands.info("%s", loggable(arguments))
     if not shutil.which(arguments[0], path=environment.get("PATH")):
         raise PgdrillError(f"cannot run {arguments[0]}: it is not installed, or not executable")

@@ -24,11 +24,9 @@ class Task:
     def __init__(self, title: str, total: float, show: Callable[["Task"], None]) -> None:
         self.title = title
         self.total = total
-        self.done = 0.0
-        """Set this directly for skipped work: only what `update` adds counts towards the time estimate."""
+        self.done = 0.0  # Set this directly for skipped work: only `update` counts towards the time estimate.
         self.detail = ""
-        self.note = ""
-        """What the work has found so far."""
+        self.note = ""  # what the work has found so far
         self._worked = 0.0
         self._show = show
         self._started = time.monotonic()

@@ -10,10 +10,13 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import psutil
+
 from pgdrill.errors import Unavailable
 from pgdrill.system import janitor
 from pgdrill.system.cgroups import cgroup_of
-from pgdrill.system.orphans import killing_orphans
+from pgdrill.system.kernel import set_subreaper
+from pgdrill.system.process import spawned_pids
 
 _PREFIX = "pgdrill-scratch-"
 _GRACE_SECONDS = 2  # between another run's mkdir and its flock
@@ -56,8 +59,30 @@ def cgroup_if_allowed() -> Iterator[Path | None]:
             cgroup = stack.enter_context(scratch_cgroup())
         except Unavailable:
             cgroup = None
-            stack.enter_context(killing_orphans())
+            stack.enter_context(_killing_orphans())
         yield cgroup
+
+
+@contextlib.contextmanager
+def _killing_orphans() -> Iterator[None]:
+    """Within the block, orphans become this process's children and not init's. Afterwards they are killed."""
+    janitor.start()
+    known = set(psutil.Process().children())
+    was_subreaper = set_subreaper(True)
+    try:
+        yield
+    finally:
+        while orphans := _new_children(known):  # Killing an orphan makes orphans of its children.
+            known.update(orphans)
+            for orphan in orphans:
+                with contextlib.suppress(psutil.Error):
+                    orphan.kill()
+                    orphan.wait(10)
+        set_subreaper(was_subreaper)
+
+
+def _new_children(known: set[psutil.Process]) -> list[psutil.Process]:
+    return [child for child in psutil.Process().children() if child not in known and child.pid not in spawned_pids]
 
 
 @contextlib.contextmanager

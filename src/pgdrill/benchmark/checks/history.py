@@ -32,8 +32,7 @@ class Snapshot(NamedTuple):
 class Message:
     """A notification whose transaction committed."""
 
-    number: int
-    """The payload. Within a transaction, numbers increase."""
+    number: int  # The payload. Within a transaction, numbers increase.
     database: str
     channel: str
     xid: int
@@ -44,10 +43,8 @@ class Message:
 @dataclass
 class Subscription:
     channel: str
-    possible_from: float
-    """When the server was last idle before the LISTEN. PostgreSQL may deliver commits that were still in progress."""
-    certain_from: float
-    """When the LISTEN was acknowledged."""
+    possible_from: float  # the last idle moment before the LISTEN: commits in progress may be delivered too
+    certain_from: float  # when the LISTEN was acknowledged
     possible_until: float = math.inf
 
 
@@ -58,10 +55,8 @@ class ConnectionLog:
     name: str
     database: str
     subscriptions: list[Subscription] = field(default_factory=list)
-    received: list[tuple[str, int]] = field(default_factory=list)
-    """Channels and message numbers, in order of arrival."""
-    missed: list[Message] = field(default_factory=list)
-    """Messages that were due and did not arrive in time."""
+    received: list[tuple[str, int]] = field(default_factory=list)  # channels and numbers, in order of arrival
+    missed: list[Message] = field(default_factory=list)  # messages that were due and did not arrive in time
 
 
 @dataclass
@@ -69,8 +64,7 @@ class History:
     committed: list[Message] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)
     logs: list[ConnectionLog] = field(default_factory=list)
-    commit_records: list[int] | None = None
-    """The xids in the order of their commit records, if delivery must keep that order and not that of visibility."""
+    commit_records: list[int] | None = None  # xids in WAL order, if delivery must keep that and not visibility order
 
 
 def check_history(history: History) -> list[CheckResult]:

@@ -4,10 +4,8 @@ from enum import StrEnum
 
 
 class Order(StrEnum):
-    VISIBILITY = "visibility"
-    """The order in which transactions become visible to snapshots. Stock PostgreSQL keeps this one."""
-    COMMIT_RECORD = "commit-record"
-    """The order of the transactions' commit records in WAL."""
+    VISIBILITY = "visibility"  # the order in which snapshots see transactions, which stock PostgreSQL keeps
+    COMMIT_RECORD = "commit-record"  # the order of the transactions' commit records in WAL
 
 
 def promised_order(patch_names: list[str]) -> Order:

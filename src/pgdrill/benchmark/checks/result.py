@@ -6,8 +6,6 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class CheckResult:
     check: str
-    passed: bool | None
-    """None if the check was not run; `summary` then says why."""
+    passed: bool | None  # None if the check was not run; `summary` then says why.
     summary: str
-    evidence: str = ""
-    """For a failure, the first examples or differences."""
+    evidence: str = ""  # for a failure, the first examples or differences

@@ -1,6 +1,7 @@
 """pgdrill's own checks: delivery under concurrent LISTEN, UNLISTEN, rollback and disconnect, and the queue's size."""
 
 import contextlib
+import re
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -8,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 
 from pgdrill.benchmark.checks.clients import CHANNELS, DELIVERY_TIMEOUT_SECONDS, Client, RandomClient
-from pgdrill.benchmark.checks.commit_records import KEEP_WAL, commit_records
 from pgdrill.benchmark.checks.history import History, check_history
 from pgdrill.benchmark.checks.order import Order
 from pgdrill.benchmark.checks.result import CheckResult
 from pgdrill.errors import PgdrillError
 from pgdrill.postgres.builds.build import Build
+from pgdrill.postgres.builds.sandbox import run_confined
 from pgdrill.postgres.servers.cluster import Cluster, start_cluster
 from pgdrill.system import progress
 from pgdrill.system.process import wait_until
@@ -41,6 +42,7 @@ _MIN_PAGES_SENT = 100
 _BATCH = "DO $$ BEGIN FOR i IN 1..500 LOOP PERFORM pg_notify('busy', repeat('x', 200)); COMMIT; END LOOP; END $$"
 _MAX_BATCHES = 200
 _MAX_PAGES_HELD = 32
+_COMMIT = re.compile(r"tx: +(\d+), lsn: .* desc: COMMIT ")
 
 
 def check_delivery(build: Build, seconds: float, order: Order = Order.VISIBILITY) -> list[CheckResult]:
@@ -51,8 +53,8 @@ def check_delivery(build: Build, seconds: float, order: Order = Order.VISIBILITY
     with (
         contextlib.ExitStack() as stack,
         ThreadPoolExecutor(len(_CLIENTS)) as pool,
-        _server(build, stack, KEEP_WAL if by_wal else {}) as (cluster, new_client),
-        commit_records(build, cluster) if by_wal else contextlib.nullcontext() as history.commit_records,
+        _server(build, stack, {"wal_keep_size": "1TB"} if by_wal else {}) as (cluster, new_client),
+        _commit_records(build, cluster) if by_wal else contextlib.nullcontext() as history.commit_records,
     ):
         clients = []
         for seed, (name, database, actions, channels) in enumerate(_CLIENTS):
@@ -96,6 +98,23 @@ def check_queue(build: Build) -> CheckResult:
         stalled.close()
         emptied = wait_until(lambda: pages_held() <= _MAX_PAGES_HELD, DELIVERY_TIMEOUT_SECONDS, 0.05)
         return CheckResult("queue", emptied, f"idle listeners hold {pages_held()} of {pages_sent} pages")
+
+
+@contextlib.contextmanager
+def _commit_records(build: Build, cluster: Cluster) -> Iterator[list[int]]:
+    """Yield a list that is filled, after the block, with the xids committed in it. The server must keep its WAL."""
+    program = build.bindir / "pg_waldump"
+    if not program.exists():
+        raise PgdrillError(f"the order of commit records is read by pg_waldump, which is not in {build.bindir}")
+    xids: list[int] = []
+    with cluster.target.connect() as connection:
+        [(start,)] = connection.execute("SELECT pg_current_wal_insert_lsn()").fetchall()
+        yield xids
+        [(end,)] = connection.execute("SELECT pg_current_wal_insert_lsn()").fetchall()
+        connection.execute("SELECT pg_switch_wal()")  # This flushes the WAL.
+    argv = [str(program), "--path=pg_wal", "--rmgr=Transaction", f"--start={start}", f"--end={end}"]
+    dump = run_confined(argv, cluster.data, timeout=3600)
+    xids += map(int, _COMMIT.findall(dump))
 
 
 @contextlib.contextmanager

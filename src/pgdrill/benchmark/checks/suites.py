@@ -16,10 +16,7 @@ from pgdrill.system.confinement import Confinement
 from pgdrill.system.scratch import cgroup_if_allowed, scratch_folder
 from pgdrill.system.users import server_user
 
-_DRIVERS = {
-    "regress": ("pg_regress", "parallel_schedule"),
-    "isolation": ("pg_isolation_regress", "isolation_schedule"),
-}
+_DRIVERS = {"regress": ("pg_regress", "parallel_schedule"), "isolation": ("pg_isolation_regress", "isolation_schedule")}
 _SETTINGS = {"fsync": "off", "max_prepared_transactions": "10"}
 _RESULT = re.compile(r"^(?:test)?\s+(\S+)\s+\.\.\. (ok|FAILED|failed)")
 _TAP_RESULT = re.compile(r"^(ok|not ok) \d+\s+[-+] (\S+)")  # from PostgreSQL 16

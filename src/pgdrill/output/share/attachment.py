@@ -15,19 +15,15 @@ from pgdrill.runs.schema import BuildInfo, KeptFile, Manifest
 from pgdrill.system.paths import SCENARIOS
 
 SCRIPT = "repeat.sh"
-
 _FILES = PurePosixPath("files")
 
-Contents = Mapping[KeptFile, bytes]
-"""The content of each file that may be attached."""
+Contents = Mapping[KeptFile, bytes]  # the content of each file that may be attached
 
 
 @dataclass
 class Attachment:
-    files: dict[str, bytes] = field(default_factory=dict)
-    """Each file's content, by its path under the archive's top folder."""
-    folder: PurePosixPath = field(default_factory=PurePosixPath)
-    """The folder in which `command` is run."""
+    files: dict[str, bytes] = field(default_factory=dict)  # by path under the archive's top folder
+    folder: PurePosixPath = field(default_factory=PurePosixPath)  # the folder in which `command` is run
     command: list[str] = field(default_factory=list)
 
     def command_text(self) -> str:

@@ -44,8 +44,7 @@ class PrivateApt:
             text = re.sub(r"(?m)^[ \t]*deb(?=\s)", "deb-src", re.sub(r"(?mi)^Types:.*", "Types: deb-src", text))
             (self._parts / f"{number}{path.suffix}").write_text(text, errors="surrogateescape")
         yield self._update()
-        debian_indexes = self._indexes("Label: Debian")
-        if not debian_indexes:
+        if not (debian_indexes := self._indexes("Label: Debian")):
             return
         mirror, _ = debian_indexes[0]
         for suite in _OTHER_DEBIAN_SUITES:

@@ -9,10 +9,7 @@ from pgdrill.runs.schema import BuildInfo
 
 @dataclass(frozen=True)
 class Build:
-    bindir: Path
-    """The folder of postgres and initdb. The server user can run them there."""
+    bindir: Path  # holds postgres and initdb, which the server user can run there
     info: BuildInfo
-    patches: tuple[tuple[str, bytes], ...] = ()
-    """The name and text of each patch that turns `info.origin` into this build."""
-    unpatched: "Callable[[], Build] | None" = None
-    """For a patched build, compiles the same source without patches. Root may run the programs of the result."""
+    patches: tuple[tuple[str, bytes], ...] = ()  # the name and text of each patch on top of `info.origin`
+    unpatched: "Callable[[], Build] | None" = None  # compiles the source without its patches; root may run the result

@@ -22,13 +22,9 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def area(kind: str) -> Path:
-    return cache_dir(kind)
-
-
 def entry(kind: str, name: str, fill: Callable[[Path], None]) -> Path:
     """Return a cached folder. If there is none, one process calls `fill` on an empty folder while the others wait."""
-    path = area(kind) / name
+    path = cache_dir(kind) / name
     if not path.is_dir():
         with workspace(f"{kind}-{name}") as (work, _):
             if not path.is_dir():
@@ -50,7 +46,7 @@ def workspace(name: str) -> Iterator[tuple[Path, int]]:
         with if_unused(other.name) as abandoned:
             if abandoned:
                 shutil.rmtree(other, ignore_errors=True)
-    path = area("work") / name
+    path = cache_dir("work") / name
     with _lock_file(name) as lock:
         if not _try_lock(lock):
             say("Waiting for another pgdrill, which is preparing the same build")
@@ -73,7 +69,7 @@ def if_unused(name: str) -> Iterator[bool]:
 
 @contextlib.contextmanager
 def _lock_file(name: str) -> Iterator[int]:
-    descriptor = os.open(area("locks") / name, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = os.open(cache_dir("locks") / name, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         yield descriptor
     finally:

@@ -27,14 +27,10 @@ _WHOLE_DIFF = re.compile(rb"^(\+\+\+ .*\n@@ -\d|--- .*\n\*{15}|rename to |new mo
 @dataclass(frozen=True)
 class Diff:
     text: bytes = b""
-    file_name: str = ""
-    """The name of the attachment or archive member."""
-    subject: str = ""
-    """The subject of the innermost mail or commit that holds the diff."""
-    mail: int = 0
-    """The number of the outermost mail that holds the diff, from 1."""
-    is_commit: bool = False
-    """Whether `git format-patch` wrote it."""
+    file_name: str = ""  # the name of the attachment or archive member
+    subject: str = ""  # the subject of the innermost mail or commit that holds the diff
+    mail: int = 0  # the number of the outermost mail that holds the diff, from 1
+    is_commit: bool = False  # whether `git format-patch` wrote it
 
 
 class DiffFinder:
@@ -50,11 +46,10 @@ class DiffFinder:
             raise BadArchive(f"holds mails or archives more than {_MAX_NESTING} deep")
         data = self._counted(b"".join(decompressed_chunks(io.BytesIO(data), MAX_PATCH_BYTES)))
         if (members := self._members(data)) is not None:
-            diffs = []
-            for name, content in members:
-                diffs += self.find(content, replace(where, file_name=name), depth + 1)
-            return diffs
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and (not depth or _is_named_patch(where)):
+            found = (self.find(content, replace(where, file_name=name), depth + 1) for name, content in members)
+            return [diff for diffs in found for diff in diffs]
+        must_be_text = not depth or re.search(r"\.(patch|diff)\b", where.file_name)
+        if must_be_text and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise BadArchive("is in UTF-16: save it as UTF-8")
         text = _with_unix_line_ends(data.removeprefix(codecs.BOM_UTF8))
         if not _MAIL_HEADER.match(text.lstrip(b"\n")):
@@ -106,10 +101,6 @@ class DiffFinder:
         if self._bytes_left < 0:
             raise BadArchive(f"expands past the limit of {MAX_PATCH_BYTES >> 20} MiB")
         return data
-
-
-def _is_named_patch(where: Diff) -> bool:
-    return bool(re.search(r"\.(patch|diff)\b", where.file_name))
 
 
 def _with_unix_line_ends(data: bytes) -> bytes:

@@ -17,26 +17,12 @@ from pgdrill.system import process, progress
 _OPTIONS = ("--without-readline", "--without-zlib", "--without-icu", "--disable-rpath", "--enable-depend")
 _PREFIX = "usr/local/pgsql"  # never installed to: PostgreSQL finds its files relative to its programs
 _INSTALLED_FOLDERS = (
-    "src/port",
-    "src/common",
-    "src/timezone",
-    "src/backend",
-    "src/backend/utils/mb/conversion_procs",
-    "src/backend/snowball",
-    "src/include",
-    "src/interfaces/libpq",
-    "src/backend/replication/libpqwalreceiver",
-    "src/backend/replication/pgoutput",
-    "src/fe_utils",
-    "src/bin/initdb",
-    "src/bin/pg_config",
-    "src/bin/pg_ctl",
-    "src/bin/pgbench",
-    "src/bin/psql",
-    "src/pl/plpgsql",
-)
-SUITES = ("regress", "isolation")
-"""An assertion build has these folders of src/test, compiled, in PREFIX/suites."""
+    "src/port", "src/common", "src/timezone", "src/backend", "src/backend/utils/mb/conversion_procs",
+    "src/backend/snowball", "src/include", "src/interfaces/libpq", "src/backend/replication/libpqwalreceiver",
+    "src/backend/replication/pgoutput", "src/fe_utils", "src/bin/initdb", "src/bin/pg_config", "src/bin/pg_ctl",
+    "src/bin/pgbench", "src/bin/psql", "src/pl/plpgsql",
+)  # fmt: skip
+SUITES = ("regress", "isolation")  # An assertion build has these folders of src/test, compiled, in PREFIX/suites.
 
 _ENVIRONMENT = {"LD_RUN_PATH": "$ORIGIN/../lib"}
 _COMMAND = re.compile(r" -o \S|^make(\[\d+\])?: (Entering|Leaving|Nothing)")
@@ -70,7 +56,9 @@ def install(tree: Path, recipe: Recipe, lock: int, name: str, stale: list[str], 
     with sandbox(tree.parent) as box:
         if not configured:
             progress.say(f"Configuring {name}")
-            _configure(box, tree, recipe, lock)
+            argv = ["sh", "configure", f"--prefix=/{_PREFIX}", *recipe.arguments, f"CC={_compiler()}"]
+            # A failure here, such as a missing bison, is the host's fault and so is not a BuildFailed.
+            list(_output_lines(box, argv, tree, lock, "PostgreSQL's configure", PgdrillError))
         _make(box, tree, recipe, lock, name, stale)
     prefix = tree.parent / "install" / _PREFIX
     if not prefix.is_dir():
@@ -79,13 +67,6 @@ def install(tree: Path, recipe: Recipe, lock: int, name: str, stale: list[str], 
         for suite in SUITES:
             shutil.copytree(tree / "src/test" / suite, prefix / "suites" / suite, ignore=shutil.ignore_patterns("*.o"))
     return prefix
-
-
-def _configure(box: Sandbox, tree: Path, recipe: Recipe, lock: int) -> None:
-    """Run configure. A failure here, such as a missing bison, is the host's fault and so is not a BuildFailed."""
-    argv = ["sh", "configure", f"--prefix=/{_PREFIX}", *recipe.arguments, f"CC={_compiler()}"]
-    for _ in _output_lines(box, argv, tree, lock, "PostgreSQL's configure", PgdrillError):
-        pass
 
 
 def _make(box: Sandbox, tree: Path, recipe: Recipe, lock: int, name: str, stale: list[str]) -> None:

@@ -15,30 +15,27 @@ from pathlib import Path
 
 from pgdrill.postgres.builds import cache, make
 from pgdrill.system import process
+from pgdrill.system.paths import cache_dir
 
 _BUILD_SYSTEM = re.compile(r"(^|/)((GNU)?[Mm]akefile[^/]*|[^/]*\.(mk|in))$|^(configure$|config/|src/template/)")
 _NEVER_BUILT = ("doc/", "contrib/", "src/test/modules/", "src/tools/msvc/")
 _TREES_KEPT = 8
 _LISTING = "pgdrill-sources.json"
 
-Listing = dict[str, str]
-"""The digest of each source file, by its path in the tree."""
+Listing = dict[str, str]  # the digest of each source file, by its path in the tree
 
 
 def compile_tree(source: Path, recipe: make.Recipe, prefix: Path, *, name: str, tarball: str, keep: bool) -> None:
     """Compile `source` and install it as `prefix`. `tarball` is the digest of its tarball, or empty."""
     listing = _digest_files(source)
     family = _family(listing, recipe)
-    destination = cache.area("objects") / f"{family}-{tarball[:16] or 'folder'}"
+    destination = cache_dir("objects") / f"{family}-{tarball[:16] or 'folder'}"
     with cache.workspace(family) as (work, lock):
         tree = work / "postgresql"
         if reusable := reusable_tree(family, tarball):
             os.utime(reusable)
-            _copy(reusable, tree)
-            stale = _update(tree, source, listing)
-        else:
-            _copy(source, tree)
-            stale = list(listing)
+        process.run(["cp", "-a", "--reflink=auto", reusable or source, tree], timeout=1800)
+        stale = _update(tree, source, listing) if reusable else list(listing)
         make.install(tree, recipe, lock, name, stale, configured=bool(reusable)).rename(prefix)
         if keep:
             (tree / _LISTING).unlink(missing_ok=True)
@@ -55,17 +52,13 @@ def family_of(source: Path, recipe: make.Recipe) -> str:
 
 def _family(listing: Listing, recipe: make.Recipe) -> str:
     paths = [path for path in listing if _BUILD_SYSTEM.search(path) and not path.startswith(_NEVER_BUILT)]
-    return cache.key([(path, listing[path]) for path in paths], recipe.identity, str(cache.area("work")))
+    return cache.key([(path, listing[path]) for path in paths], recipe.identity, str(cache_dir("work")))
 
 
 def reusable_tree(family: str, tarball: str) -> Path | None:
     """Return the compiled tree to start from. A tarball takes only its own; a folder prefers a folder's."""
-    candidates = cache.area("objects").glob(f"{family}-{tarball[:16] or '*'}")
+    candidates = cache_dir("objects").glob(f"{family}-{tarball[:16] or '*'}")
     return max(candidates, key=lambda path: path.name.endswith("folder"), default=None)
-
-
-def _copy(tree: Path, to: Path) -> None:
-    process.run(["cp", "-a", "--reflink=auto", tree, to], timeout=1800)
 
 
 def _digest_files(tree: Path, pattern: re.Pattern[str] | None = None) -> Listing:
@@ -90,7 +83,7 @@ def _update(tree: Path, source: Path, listing: Listing) -> list[str]:
 
 def _drop_old_trees() -> None:
     with cache.workspace("old-objects") as (trash, _):
-        trees = sorted(os.scandir(cache.area("objects")), key=lambda tree: -tree.stat().st_mtime)
+        trees = sorted(os.scandir(cache_dir("objects")), key=lambda tree: -tree.stat().st_mtime)
         for tree in trees[_TREES_KEPT:]:
             with cache.if_unused(tree.name.partition("-")[0]) as unused:
                 if unused:

@@ -10,6 +10,7 @@ from pgdrill.postgres.builds.errors import BuildFailed
 from pgdrill.postgres.builds.mail import MAX_PATCH_BYTES, DiffFinder
 from pgdrill.postgres.builds.sandbox import Sandbox
 from pgdrill.postgres.builds.series import in_series_order, name_of
+from pgdrill.postgres.builds.sources import ASYNC_C
 from pgdrill.postgres.shipped_patches import shipped_texts
 from pgdrill.postgres.versions import NEWEST_PATCHED, TARGETED_WAKEUPS_MARKER
 from pgdrill.runs import schema
@@ -26,8 +27,7 @@ _MAX_REJECT_LINES = 60
 @dataclass(frozen=True)
 class Patch:
     name: str
-    texts: dict[int, bytes]
-    """The diff, by the first major version that it is for. The oldest diff is also tried on older versions."""
+    texts: dict[int, bytes]  # By the first major version of each. The oldest is tried on older versions too.
     shipped: bool
 
     def text(self, major: int) -> bytes:
@@ -83,11 +83,11 @@ def read_patches(path: Path) -> list[Patch]:
 
 def apply_patch(patch: Patch, tree: Path, major: int, box: Sandbox | None = None) -> None:
     """Patch `tree`, or raise BuildFailed. `box` is a sandbox of the tree's parent folder."""
-    if patch.shipped and major > NEWEST_PATCHED and _wakes_by_channel(tree):
+    async_c, fix = tree / ASYNC_C, f"Add --source release:{NEWEST_PATCHED}"
+    wakes_by_channel = major > NEWEST_PATCHED and async_c.is_file() and TARGETED_WAKEUPS_MARKER in async_c.read_bytes()
+    if patch.shipped and wakes_by_channel:
         why = "relies on the commit lock while it fills the queue" if patch.drops_commit_lock else "is too new for it"
-        raise BuildFailed(
-            f"{patch.name} does not apply: PostgreSQL {major} {why}. Add --source release:{NEWEST_PATCHED}"
-        )
+        raise BuildFailed(f"{patch.name} does not apply: PostgreSQL {major} {why}. {fix}")
     box = box or Sandbox(tree.parent, None, None)
     text = patch.text(major)
     rejects = tree.parent / "rejected-hunks"
@@ -98,10 +98,8 @@ def apply_patch(patch: Patch, tree: Path, major: int, box: Sandbox | None = None
     failed, output = box.run(argv, tree, text)
     output_tail = process.tail(output, 20)
     if failed and patch.shipped and not min(patch.texts) <= major <= NEWEST_PATCHED:
-        raise BuildFailed(
-            f"{patch.name} does not apply to PostgreSQL {major}: it is written for {min(patch.texts)} to "
-            f"{NEWEST_PATCHED}. Add --source release:{NEWEST_PATCHED}"
-        )
+        supported = f"{min(patch.texts)} to {NEWEST_PATCHED}"
+        raise BuildFailed(f"{patch.name} does not apply to PostgreSQL {major}: it is written for {supported}. {fix}")
     if failed:
         cause, hunks = _explain_rejects(box, tree, rejects)
         raise BuildFailed(f"{patch.name} does not apply to PostgreSQL {major}{cause}:\n{output_tail}{hunks}")
@@ -121,8 +119,3 @@ def _explain_rejects(box: Sandbox, tree: Path, rejects: Path) -> tuple[str, str]
     still_fails, _ = box.run([*retry, "-i", rejects], tree)
     cause = "" if still_fails else " (only its spaces and tabs differ: a mailer or editor may have changed them)"
     return cause, "\nRejected:" + "".join(f"\n  {line}" for line in lines)
-
-
-def _wakes_by_channel(tree: Path) -> bool:
-    source = tree / "src/backend/commands/async.c"
-    return source.is_file() and TARGETED_WAKEUPS_MARKER in source.read_bytes()

@@ -28,7 +28,7 @@ def find_bindir(prefix: Path) -> Path:
 
 
 def require_reachable(folder: Path, alternative: str) -> None:
-    """Make sure that the server user can enter the folder."""
+    """Raise unless the server user can enter the folder."""
     user = server_user()
     if user and process.run(["test", "-x", folder], user=user, check=False).returncode:
         closed = [str(path) for path in (*reversed(folder.parents), folder) if not path.stat().st_mode & stat.S_IXOTH]

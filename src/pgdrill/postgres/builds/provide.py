@@ -18,8 +18,8 @@ from pgdrill.postgres.builds.sandbox import sandbox
 from pgdrill.postgres.builds.source_text import keep_source
 from pgdrill.postgres.builds.specs import Spec, parse_release
 from pgdrill.system import process
+from pgdrill.system.paths import cache_dir
 
-_TOOLS = ("make", "patch", "tar")
 _STOCK = Spec("stock")
 _MAX_DIFF_BYTES = 2_000_000
 
@@ -34,10 +34,10 @@ def provide_builds(specs: list[Spec], source: str | None, *, assertions: bool = 
     shipped = any(patch.shipped for spec in specs if not spec.release for patch in spec.patches)
     find = functools.cache(functools.partial(find_source, source, shipped_patches=shipped))
     to_compile = [(spec, find(spec.git_ref, spec.release)) for spec in specs if spec.needs_compiler]
-    missing = [pair for pair in to_compile if not (cache.area("builds") / _key(*pair, recipe)).is_dir()]
+    missing = [pair for pair in to_compile if not (cache_dir("builds") / _key(*pair, recipe)).is_dir()]
     if to_compile:
-        prefixes.require_reachable(cache.area("builds"), "set PGDRILL_CACHE to a folder elsewhere")
-    if missing and (absent := [tool for tool in _TOOLS if not shutil.which(tool)]):
+        prefixes.require_reachable(cache_dir("builds"), "set PGDRILL_CACHE to a folder elsewhere")
+    if missing and (absent := [tool for tool in ("make", "patch", "tar") if not shutil.which(tool)]):
         raise PgdrillError(f"compiling PostgreSQL needs {' and '.join(absent)}: run `pgdrill setup`")
     for spec, origin in missing[1:]:  # The first is patched before any compile anyway.
         if spec.patches:

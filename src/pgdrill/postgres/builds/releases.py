@@ -10,9 +10,8 @@ from pathlib import Path
 from pgdrill.errors import PgdrillError
 from pgdrill.postgres.builds import apt, cache
 from pgdrill.postgres.versions import NEWEST_PATCHED, OLDEST_MAJOR
+from pgdrill.system.paths import cache_dir
 from pgdrill.system.progress import say
-
-_UPSTREAM = "https://ftp.postgresql.org/pub/source"
 
 
 def default_tarball(shipped_patches: bool) -> Path:
@@ -36,7 +35,7 @@ def release_tarball(requested: str | None) -> Path:
             if _from_distribution(private_apt, requested, into):
                 return
             errors = private_apt.errors[-4:] or ["the distribution lists no such source package"]
-        base = os.environ.get("PGDRILL_RELEASES_URL", _UPSTREAM).rstrip("/")
+        base = os.environ.get("PGDRILL_RELEASES_URL", "https://ftp.postgresql.org/pub/source").rstrip("/")
         try:
             _from_upstream(base, requested or str(NEWEST_PATCHED), into)
         except (OSError, ValueError, http.client.HTTPException) as error:
@@ -46,7 +45,7 @@ def release_tarball(requested: str | None) -> Path:
                 "Give a tarball or checkout with --source, or an install with --build NAME=PREFIX."
             ) from error
 
-    cached = next(cache.area("releases").glob(f"*/postgresql-{requested}.tar*"), None)  # perhaps fetched as the newest
+    cached = next(cache_dir("releases").glob(f"*/postgresql-{requested}.tar*"), None)  # perhaps fetched as the newest
     return cached or next(cache.entry("releases", requested or "default", fetch).glob("postgresql-*"))
 
 

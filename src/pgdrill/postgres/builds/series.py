@@ -22,8 +22,7 @@ class _Member:
     diff: Diff
     version: int
     number: int | None
-    total: int | None
-    """How many patches its series has, by its subject."""
+    total: int | None  # how many patches its series has, by its subject
     title: str
     files: frozenset[bytes]
 

@@ -14,22 +14,18 @@ from pgdrill.system import process
 from pgdrill.system.scratch import scratch_folder
 
 _TIMEOUT_SECONDS = 1800
-_ASYNC_C = "src/backend/commands/async.c"
+_UNTAR = ("tar", "--force-local", "--no-same-owner", "--no-same-permissions", "-xf")
+ASYNC_C = "src/backend/commands/async.c"
 
 
 @dataclass(frozen=True)
 class Source:
-    identity: str
-    """Changes whenever the content does."""
+    identity: str  # changes whenever the content does
     label: str
-    export: Callable[[Path], object]
-    """Copies the tree to a new path."""
-    commit: str | None = None
-    """The git commit, or for a working tree its HEAD."""
-    edited: bool = False
-    """Whether this is a working tree, which may differ from `commit`."""
-    tarball: str = ""
-    """The digest of the tarball, if the source is one."""
+    export: Callable[[Path], object]  # copies the tree to a new path
+    commit: str | None = None  # the git commit, or for a working tree its HEAD
+    edited: bool = False  # whether this is a working tree, which may differ from `commit`
+    tarball: str = ""  # the digest of the tarball, if the source is one
 
 
 def major_version(tree: Path) -> int:
@@ -45,8 +41,7 @@ def tarball_source(tarball: Path) -> Source:
     def unpack(into: Path) -> None:
         unpacked = into / "unpacked"
         unpacked.mkdir()
-        options = ["--force-local", "--no-same-owner", "--no-same-permissions"]
-        done = process.run(["tar", *options, "-xf", tarball, "-C", unpacked], timeout=_TIMEOUT_SECONDS, check=False)
+        done = process.run([*_UNTAR, tarball, "-C", unpacked], timeout=_TIMEOUT_SECONDS, check=False)
         if done.returncode:
             raise PgdrillError(f"cannot unpack {tarball}:\n{process.tail(done.stderr, 4)}")
         root = next((path for path in (unpacked, *unpacked.iterdir()) if _is_source(path)), None)
@@ -110,9 +105,7 @@ def commit_source(repository: Path, ref: str) -> Source:
         archive = to.with_suffix(".tar")
         git(repository, "archive", f"--output={archive}", commit)
         to.mkdir()
-        process.run(
-            ["tar", "--no-same-owner", "--no-same-permissions", "-xf", archive, "-C", to], timeout=_TIMEOUT_SECONDS
-        )
+        process.run([*_UNTAR, archive, "-C", to], timeout=_TIMEOUT_SECONDS)
         if not _is_source(to):
             raise _not_source(f"git:{ref}")
 
@@ -135,8 +128,8 @@ def git(repository: Path, *words: str, check: bool = True) -> subprocess.Complet
 
 
 def _is_source(tree: Path) -> bool:
-    return (tree / "configure").is_file() and (tree / _ASYNC_C).is_file()
+    return (tree / "configure").is_file() and (tree / ASYNC_C).is_file()
 
 
 def _not_source(what: object) -> UsageError:
-    return UsageError(f"{what} is not PostgreSQL's source: it has no configure and {_ASYNC_C}")
+    return UsageError(f"{what} is not PostgreSQL's source: it has no configure and {ASYNC_C}")

@@ -16,8 +16,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:+-]{0,39}")
 @dataclass(frozen=True)
 class Spec:
     name: str
-    bindir: Path | None = None
-    """The bin folder of an existing install. If None, the fields below say what to compile."""
+    bindir: Path | None = None  # The bin folder of an install. If None, the fields below say what to compile.
     git_ref: str | None = None
     release: str | None = None
     patches: tuple[Patch, ...] = ()

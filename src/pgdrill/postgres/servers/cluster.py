@@ -10,7 +10,6 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import psycopg
 from psycopg.conninfo import make_conninfo
@@ -145,7 +144,8 @@ def start_cluster(
                     death_signal=signal.SIGQUIT,  # an immediate shutdown, which takes the backends along
                 )
             )
-        target = Target(functools.partial(_connect, data), build.info.major, process.pid, cgroup)
+        connect = functools.partial(psycopg.connect, _conninfo(data), application_name=MONITOR_NAME, autocommit=True)
+        target = Target(connect, build.info.major, process.pid, cgroup)
         cluster = Cluster(build.info.name, process, data, log, target, run_settings)
         if not wait_until(lambda: _is_ready(cluster), 60):
             log_tail = tail(cluster.log_since(0))
@@ -177,20 +177,8 @@ def _is_ready(cluster: Cluster) -> bool:
 
 def _conninfo(data: Path) -> str:
     # psycopg runs in this process, so the caller's own PG* variables must find nothing left to fill in.
-    return make_conninfo(
-        host=str(data),
-        hostaddr="",
-        port=5432,
-        user=_SUPERUSER,
-        dbname="postgres",
-        options="",
-        target_session_attrs="any",
-        connect_timeout=30,
-    )
-
-
-def _connect(data: Path) -> psycopg.Connection[Any]:
-    return psycopg.connect(_conninfo(data), application_name=MONITOR_NAME, autocommit=True)
+    overrides = "hostaddr='' options='' target_session_attrs=any connect_timeout=30"
+    return make_conninfo(overrides, host=str(data), port=5432, user=_SUPERUSER, dbname="postgres")
 
 
 def _allow_descriptors(needed: int) -> None:
@@ -200,6 +188,5 @@ def _allow_descriptors(needed: int) -> None:
         try:
             resource.setrlimit(resource.RLIMIT_NOFILE, (needed, max(hard, needed)))
         except (ValueError, OSError):
-            raise PgdrillError(
-                f"this scenario needs {needed} open files and the hard limit is {hard}: raise it, or run as root"
-            ) from None
+            problem = f"this scenario needs {needed} open files and the hard limit is {hard}"
+            raise PgdrillError(f"{problem}: raise it, or run as root") from None

@@ -15,21 +15,14 @@ from pgdrill.system.process import run
 
 # A fixed list, because other settings, such as primary_conninfo, can hold a password.
 _SETTINGS = [
-    "commit_delay",
-    "fsync",
-    "max_connections",
-    "max_notify_queue_pages",
-    "notify_buffers",
-    "shared_buffers",
-    "synchronous_commit",
-    "wal_sync_method",
-]
+    "commit_delay", "fsync", "max_connections", "max_notify_queue_pages", "notify_buffers", "shared_buffers",
+    "synchronous_commit", "wal_sync_method",
+]  # fmt: skip
 
 
 def describe_build(session: Session, name: str) -> BuildInfo:
-    [(banner, number, assertions)] = session.execute(
-        "SELECT version(), current_setting('server_version_num')::int, current_setting('debug_assertions')::bool"
-    ).fetchall()
+    query = "SELECT version(), current_setting('server_version_num')::int, current_setting('debug_assertions')::bool"
+    [(banner, number, assertions)] = session.execute(query).fetchall()
     source, _, rest = banner.partition(" on ")
     if number < OLDEST_MAJOR * 10_000:
         raise PgdrillError(f"attach needs PostgreSQL {OLDEST_MAJOR} or newer, and this is {source}")
@@ -51,9 +44,8 @@ def read_settings(session: Session) -> dict[str, str]:
 
 
 def sql_limits(session: Session) -> list[Notice]:
-    [(sees_all, standby)] = session.execute(
-        "SELECT pg_has_role('pg_read_all_stats', 'USAGE'), pg_is_in_recovery()"
-    ).fetchall()
+    query = "SELECT pg_has_role('pg_read_all_stats', 'USAGE'), pg_is_in_recovery()"
+    [(sees_all, standby)] = session.execute(query).fetchall()
     notices = []
     if not sees_all:
         text = (

@@ -12,9 +12,8 @@ from psycopg.abc import Params
 
 Session = psycopg.Connection[Any]
 
+# These errors cost one sample and do not end the run, because a server that answers late is worth watching.
 TIMEOUT_ERRORS = (psycopg.errors.QueryCanceled, psycopg.errors.LockNotAvailable)
-"""These errors cost one sample and do not end the run, because a server that answers late is worth watching."""
-
 _ANSWER_SECONDS = 8
 _GUARD = (
     "SET TRANSACTION READ ONLY; SET LOCAL statement_timeout = '5s'; SET LOCAL lock_timeout = '2s'; "

@@ -7,7 +7,7 @@ import bisect
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pgdrill.postgres.servers.guarded_sql import Session
 from pgdrill.postgres.servers.shared_memory import allocations
@@ -19,8 +19,7 @@ _READ_ATTEMPTS = 3
 
 class ListenerPosition(NamedTuple):
     behind_bytes: int
-    late_seconds: float
-    """A lower bound on the age of the oldest entry that the listener has not read."""
+    late_seconds: float  # a lower bound on the age of the oldest entry that the listener has not read
     position: int
 
 
@@ -43,20 +42,16 @@ def parse_listener_list(data: bytes, layout: QueueLayout, page_bytes: int) -> tu
     return head, behind
 
 
-def _fits(data: bytes, layout: QueueLayout, page_bytes: int) -> bool:
-    """Tell whether every slot that has a pid is in the list. With a wrong layout, other fields pass for pids."""
-    parsed = parse_listener_list(data, layout, page_bytes)
-    if parsed is None:
-        return False
-    _, behind = parsed
-    return all(pid == -1 or pid in behind for pid, *_ in layout.slot.iter_unpack(data[layout.header.size :]))
-
-
 def detect_queue_layout(data: bytes, major: int, page_bytes: int) -> QueueLayout | None:
     """Return the list's layout: that of its release or of a shipped patch, or None if neither fits."""
     stock = QUEUE_LAYOUTS[min(major, max(QUEUE_LAYOUTS))]
-    candidates = (stock, PATCHED_QUEUE_LAYOUTS.get(stock, stock))
-    return next((layout for layout in candidates if _fits(data, layout, page_bytes)), None)
+    for layout in (stock, PATCHED_QUEUE_LAYOUTS.get(stock, stock)):
+        if parsed := parse_listener_list(data, layout, page_bytes):
+            # With a wrong layout, other fields pass for pids. So every slot that has a pid must be in the list.
+            slots = layout.slot.iter_unpack(data[layout.header.size :])
+            if all(pid == -1 or pid in parsed[1] for pid, *_ in slots):
+                return layout
+    return None
 
 
 @dataclass
@@ -67,13 +62,12 @@ class ListenerPositions:
     page_bytes: int
 
     def __post_init__(self) -> None:
-        self.queued_bytes = 0
-        """The bytes queued since the first sample."""
+        self.queued_bytes = 0  # the bytes queued since the first sample
         self._head: int | None = None
         self._history: deque[tuple[int, float]] = deque(maxlen=_MAX_HEAD_POSITIONS)
 
     @classmethod
-    def find(cls, session: Session, postmaster: int | None, major: int) -> "QueuePlaces | None":
+    def find(cls, session: Session, postmaster: int | None, major: int) -> Self | None:
         if postmaster is None:
             return None
         memory = Path(f"/proc/{postmaster}/mem")
@@ -86,7 +80,10 @@ class ListenerPositions:
 
     def sample(self, now: float) -> dict[int, ListenerPosition] | None:
         """Return each listener's position, by the pid that SQL reports, or None if the list cannot be read."""
-        if not (parsed := self._read()):
+        for _ in range(_READ_ATTEMPTS):
+            if parsed := parse_listener_list(_read_memory(self.memory, self.addresses), self.layout, self.page_bytes):
+                break
+        else:
             return None
         head, behind = parsed
         if self._head != head:
@@ -95,18 +92,12 @@ class ListenerPositions:
             self._head = head
             self._history.append((self.queued_bytes, now))
         current = ListenerPosition(0, 0, self.queued_bytes)
-        return {pid: self._place(distance, now) if distance else current for pid, distance in behind.items()}
+        return {pid: self._position(distance, now) if distance else current for pid, distance in behind.items()}
 
-    def _place(self, distance: int, now: float) -> ListenerPosition:
+    def _position(self, distance: int, now: float) -> ListenerPosition:
         position = self.queued_bytes - distance
         _, passed = self._history[bisect.bisect_right(self._history, position, key=lambda seen: seen[0])]
         return ListenerPosition(distance, now - passed, position)
-
-    def _read(self) -> tuple[int, dict[int, int]] | None:
-        for _ in range(_READ_ATTEMPTS):
-            if parsed := parse_listener_list(_read_memory(self.memory, self.addresses), self.layout, self.page_bytes):
-                return parsed
-        return None
 
 
 def _read_memory(memory: Path, addresses: range) -> bytes:

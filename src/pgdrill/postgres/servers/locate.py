@@ -115,7 +115,7 @@ def _by_addresses(client: socket.socket, backend: int) -> int:
     mirrored = (client.getpeername()[:2], client.getsockname()[:2])
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.NoSuchProcess):
-            if _is_postgres(process) and namespace_pids(process.pid)[-1:] == [backend]:
+            if _is_postgres(process) and namespace_pids(process.pid)[-1] == backend:
                 ends = process.net_connections("tcp")
                 if any((end.laddr, end.raddr) == mirrored for end in ends):
                     return process.ppid()
@@ -123,7 +123,7 @@ def _by_addresses(client: socket.socket, backend: int) -> int:
 
 
 def _child(postmaster: psutil.Process, sql_pid: int) -> psutil.Process | None:
-    return next((child for child in postmaster.children() if namespace_pids(child.pid)[-1:] == [sql_pid]), None)
+    return next((child for child in postmaster.children() if namespace_pids(child.pid)[-1] == sql_pid), None)
 
 
 def _is_postgres(process: psutil.Process) -> bool:

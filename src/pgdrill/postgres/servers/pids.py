@@ -6,17 +6,12 @@ from pgdrill.postgres.servers.target import Target
 
 
 def namespace_pids(pid: int) -> list[int]:
-    """Return a process's pid in each namespace, from pgdrill's inwards. The list is empty if the process is gone."""
+    """Return a process's pid in each namespace, from pgdrill's inwards. A process that is gone has the one pid 0."""
     try:
         status = Path(f"/proc/{pid}/status").read_bytes()
     except OSError:
-        return []
+        return [0]
     return next((list(map(int, line.split()[1:])) for line in status.splitlines() if line.startswith(b"NSpid:")), [pid])
-
-
-def _innermost_pid(pid: int) -> int:
-    pids = namespace_pids(pid)
-    return pids[-1] if pids else 0
 
 
 class PidTranslator:
@@ -32,7 +27,7 @@ class PidTranslator:
         """Learn the new backends, and forget those that have gone."""
         if self._nested:
             known = self._sql_pids
-            self._sql_pids = {pid: known.get(pid) or _innermost_pid(pid) for pid in self._target.pids()}
+            self._sql_pids = {pid: known.get(pid) or namespace_pids(pid)[-1] for pid in self._target.pids()}
             self._host_pids = {inside: outside for outside, inside in self._sql_pids.items()}
 
     def to_sql_pid(self, host_pid: int) -> int:

@@ -12,24 +12,17 @@ import psycopg
 
 from pgdrill.runs.schema import Role
 
-Roles = Mapping[int, Role]
-"""Each process's role, by pid. A process that is not listed is `other`."""
-
-MONITOR_NAME = "pgdrill-monitor"
-"""The application_name of pgdrill's own sessions."""
+Roles = Mapping[int, Role]  # Each process's role, by pid. A process that is not listed is `other`.
+MONITOR_NAME = "pgdrill-monitor"  # the application_name of pgdrill's own sessions
 
 
 @dataclass(frozen=True)
 class Target:
-    connect: Callable[[], psycopg.Connection[Any]]
-    """Opens a session in autocommit mode, named MONITOR_NAME."""
+    connect: Callable[[], psycopg.Connection[Any]]  # opens a session in autocommit mode, named MONITOR_NAME
     major: int
-    postmaster: int | None
-    """None when the server's processes are out of reach: SQL is all there is."""
-    cgroup: Path | None = None
-    """A cgroup v2 that holds the server and nothing else."""
-    unreachable: str = ""
-    """Why `postmaster` is None, and the fix."""
+    postmaster: int | None  # None when the server's processes are out of reach: SQL is all there is.
+    cgroup: Path | None = None  # a cgroup v2 that holds the server and nothing else
+    unreachable: str = ""  # why `postmaster` is None, and the fix
 
     def pids(self) -> list[int]:
         """Return the postmaster and its current children."""

@@ -1,6 +1,6 @@
 """Compare two profiles, function by function and call by call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -32,8 +32,7 @@ class Diff:
     unit: str  # the unit of every Change, such as "us per transaction"
     whole: Change
     drift: float  # the factor by which the typical function changed
-    functions: list[FunctionChange]
-    """Significant changes first, the largest first. A function that only passes a change on comes late."""
+    functions: list[FunctionChange]  # largest significant change first; one that is only passed on comes late
     tree: DiffNode
     notes: list[str]
 
@@ -53,11 +52,13 @@ def diff_profiles(
     """Compare two profiles. If the selection has no root, `tree_root` roots the tree but not the ranking."""
     selection = selection or Selection()
     scales, notes = _common_scales(before, after)
-    whole = make_views([before, after], Selection())
-    noise = Noise(whole, scales, is_idle)
+    noise = Noise(make_views([before, after], Selection()), scales, is_idle)
     # Before and after, and then the same two for each part that the noise is judged by.
     views = make_views([before, after, *_noise_parts(before, after, noise.blocks, is_idle)], selection)
-    tree = _tree(_rooted(views, tree_root) if tree_root and not selection.root else views, noise)
+    rooted = []
+    if tree_root and not selection.root:
+        rooted = [replace(view, stacks=from_root(view.stacks, tree_root), root=tree_root) for view in views]
+    tree = _tree(rooted if any(view.stacks for view in rooted) else views, noise)
     old, new = views[:2]
     total = Change(old.total * scales[0].factor, new.total * scales[1].factor, 0)
     notes = [*old.notes, *notes, *noise.notes]
@@ -72,16 +73,6 @@ def _noise_parts(before: Profile, after: Profile, blocks: list[int], is_idle: Is
         for side in (before, after):
             stacks, scale = side.blocks[number]
             yield replace(side, stacks={stack: weight * scale for stack, weight in stacks.items()})
-
-
-def _change(weights: Sequence[float], noise: Noise, threshold: float) -> Change:
-    shown, *parts = zip(weights[::2], weights[1::2], strict=True)
-    return noise.change(shown, parts, threshold)
-
-
-def _rooted(views: list[View], root: str) -> list[View]:
-    cut = [replace(view, stacks=from_root(view.stacks, root), root=root) for view in views]
-    return cut if any(view.stacks for view in cut) else views
 
 
 def _common_scales(before: Profile, after: Profile) -> tuple[list[Scale], list[str]]:
@@ -106,7 +97,7 @@ def _function_changes(views: list[View], noise: Noise) -> list[FunctionChange]:
     }
     threshold = noise.threshold(pair for own, total in weights.values() for pair in {own[:2], total[:2]})
     return [
-        FunctionChange(name, _change(own, noise, threshold), _change(total, noise, threshold))
+        FunctionChange(name, noise.change(own, threshold), noise.change(total, threshold))
         for name, (own, total) in weights.items()
     ]
 
@@ -117,8 +108,8 @@ def _tree(views: list[View], noise: Noise) -> DiffNode:
     threshold = noise.threshold((old.total, new.total) for old, new in sides if len(old.children | new.children) != 1)
     nodes = []
     for _, by_view in calls:
-        own = _change([call.own for call in by_view], noise, threshold)
-        total = _change([call.total for call in by_view], noise, threshold)
+        own = noise.change([call.own for call in by_view], threshold)
+        total = noise.change([call.total for call in by_view], threshold)
         nodes.append(DiffNode(by_view[0].name, own, total))
     for node, (parent, _) in zip(reversed(nodes), reversed(calls), strict=True):
         node.width += max(node.own.before, node.own.after)

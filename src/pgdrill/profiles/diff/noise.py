@@ -27,8 +27,7 @@ Pair = tuple[float, float]  # a weight before, and after
 class Change(NamedTuple):
     before: float
     after: float
-    excess: float
-    """The part of the change that drift does not explain. 0 unless it is also beyond the noise."""
+    excess: float  # The part of the change that drift does not explain. 0 unless it is also beyond the noise.
 
     @property
     def delta(self) -> float:
@@ -89,8 +88,9 @@ class Noise:
         count = sum(sum(self._samples(*pair)) >= _MIN_SAMPLES for pair in pairs)
         return NormalDist().inv_cdf(1 - _FALSE_ALARM_RATE / 2 / max(count, 1))
 
-    def change(self, shown: Pair, parts: Sequence[Pair], threshold: float) -> Change:
-        """Judge a pair. `parts` has the same pair in each of `blocks`, or for off-CPU time its non-idle part."""
+    def change(self, weights: Sequence[float], threshold: float) -> Change:
+        """Judge the first two weights. The same pair follows for each of `blocks`, or off the CPU its non-idle part."""
+        shown, *parts = zip(weights[::2], weights[1::2], strict=True)
         old, new = shown if self._sampled else parts[0]
         before, after = old * self._factors[0], new * self._factors[1]
         low, high = sorted((1.0, self.drift))

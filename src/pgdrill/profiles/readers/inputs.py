@@ -56,8 +56,8 @@ def _read(file: BinaryIO, path: Path | None, event: str | None, lines: bool) -> 
     first = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
     chunks = itertools.chain([first], chunks)
     if first.startswith(_PERF_MAGIC):
-        in_place = path if path and path.is_file() and _starts_as_recording(path) else None
-        profile = _read_recording(in_place, chunks, event, lines)
+        uncompressed = path and path.is_file() and os.pread(file.fileno(), 8, 0) in _PERF_MAGIC
+        profile = _read_recording(path if uncompressed else None, chunks, event, lines)
     elif lines:
         raise BadProfile("has no source lines: --lines takes a run folder or perf.data")
     elif first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -69,11 +69,6 @@ def _read(file: BinaryIO, path: Path | None, event: str | None, lines: bool) -> 
         profile = _read_text(whole_lines(chunks), event, file.fileno() if verbatim else None)
     profile.problems += problems
     return profile
-
-
-def _starts_as_recording(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(8) in _PERF_MAGIC
 
 
 def _chunks(file: BinaryIO, problems: list[str]) -> Iterator[bytes]:
@@ -141,9 +136,8 @@ def _refuse_event(event: str | None, what: str) -> None:
 
 def _refuse_lookalikes(start: bytes, lines: list[bytes]) -> None:
     if _REPORT_HEADER.search(start) or any(map(_REPORT_ROW.match, lines[:3])):
-        raise BadProfile(
-            "is the text of `perf report`, which has shares and no samples: give perf.data, or `perf script`"
-        )
+        problem = "is the text of `perf report`, which has shares and no samples"
+        raise BadProfile(f"{problem}: give perf.data, or `perf script`")
     two_weights = (line for line in lines if _TWO_WEIGHTS.search(line[-80:]))
     if any(b";" in line for line in lines) and len(list(two_weights)) > 0.9 * len(lines):
         raise BadProfile("is a folded diff, with two weights on a line: give its two profiles to `pgdrill diff`")

@@ -57,8 +57,7 @@ _HEADLESS = Source("", None, "", False)
 @dataclass(slots=True)
 class _Tally(Generic[Name]):
     samples: int = 0
-    weights: dict[tuple[int, Name], int] = field(default_factory=lambda: defaultdict(int))
-    """The weights, keyed by the callers' number in `PerfScript._chains` and by the leaf."""
+    weights: dict[tuple[int, Name], int] = field(default_factory=lambda: defaultdict(int))  # by _chains number and leaf
 
 
 class _Header(NamedTuple):
@@ -130,7 +129,8 @@ class PerfScript(Generic[Name]):
                     cache.clear()
                 self._cached_bytes = 0
         self._end_sample()
-        self._drop_headless()
+        if _HEADLESS in self._tallies and len(self._tallies) > 1:  # Beside whole samples, these are damaged remnants.
+            self._headless = self._tallies.pop(_HEADLESS).samples
 
     def select(self, requested: str | None) -> tuple[str, list[str]]:
         """Return the event to use, and sentences about what was left out."""
@@ -299,11 +299,6 @@ class PerfScript(Generic[Name]):
         tally = self._tallies[header.source]
         tally.weights[self._chains.setdefault(tuple(callers), len(self._chains)), leaf] += header.weight
         tally.samples += 1
-
-    def _drop_headless(self) -> None:
-        """Drop samples without a header if others have one: they are what is left of damaged samples."""
-        if _HEADLESS in self._tallies and len(self._tallies) > 1:
-            self._headless = self._tallies.pop(_HEADLESS).samples
 
     def _leaf(self, text: bytes) -> Name:
         try:

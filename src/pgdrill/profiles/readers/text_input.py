@@ -45,9 +45,8 @@ class BadLines:
     def problems(self, good: float) -> list[str]:
         """Describe the bad lines, or refuse the input if they outnumber the `good` ones."""
         if self.count > good:
-            raise BadProfile(
-                f"has {self.count:,} lines that cannot be read, which is most of them. The first: {self._first}"
-            )
+            problem = f"has {self.count:,} lines that cannot be read, which is most of them"
+            raise BadProfile(f"{problem}. The first: {self._first}")
         if self.count == 0:
             return []
         if self.count == 1:

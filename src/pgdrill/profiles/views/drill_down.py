@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pgdrill.profiles.profile import KERNEL
-from pgdrill.profiles.views.call_tree import Node, call_tree, caller_stacks
+from pgdrill.profiles.views.call_tree import call_tree, caller_stacks
 from pgdrill.profiles.views.view import NothingSelected, View, resolve_name
 
 
@@ -13,10 +13,8 @@ from pgdrill.profiles.views.view import NothingSelected, View, resolve_name
 class Layout:
     min_percent: float = 0.5
     depth: int | None = None  # the number of levels to show below the first line
-    every_branch: bool = False
-    """Open every call that is large enough, not only the largest of each level."""
-    kernel: bool = False
-    """Show the calls inside the kernel too."""
+    every_branch: bool = False  # Open every call that is large enough, not only the largest of each level.
+    kernel: bool = False  # Show the calls inside the kernel too.
 
 
 class Line(NamedTuple):
@@ -35,9 +33,11 @@ def drill_down(view: View, layout: Layout) -> list[Line]:
     pending = [(0, node, True) for node in reversed(first)]
     while pending:
         depth, node, may_open = pending.pop()
-        shown = _shown_children(node, min_weight, layout.kernel or (depth == 0 and view.labelled))
-        if not may_open or depth == layout.depth:
-            shown = []
+        shown = []
+        if may_open and depth != layout.depth:
+            show_kernel = layout.kernel or (depth == 0 and view.labelled) or node.name.endswith(KERNEL)
+            large = (child for child in node.ranked() if child.total >= min_weight)
+            shown = [child for child in large if show_kernel or not child.name.endswith(KERNEL)]
         lines.append(Line(depth, node.name, expansion_mark(shown, node.children), node.total, node.own))
         pending += [(depth + 1, child, layout.every_branch or child is shown[0]) for child in reversed(shown)]
     return lines
@@ -56,9 +56,3 @@ def callers(view: View, function: str) -> View:
     if name is None:
         raise NothingSelected(f"no stack of {view.profile.name} has {function}; `pgdrill top` lists its functions")
     return replace(view, stacks=caller_stacks(view.stacks, name), root=name)
-
-
-def _shown_children(node: Node, min_weight: float, kernel: bool) -> list[Node]:
-    show_kernel = kernel or node.name.endswith(KERNEL)
-    large = (child for child in node.ranked() if child.total >= min_weight)
-    return [child for child in large if show_kernel or not child.name.endswith(KERNEL)]

@@ -8,8 +8,7 @@ from pgdrill.profiles.views.view import View
 
 class FunctionCost(NamedTuple):
     own: float
-    total: float
-    """The cost with all callees. A stack counts once, however often the function recurses in it."""
+    total: float  # The cost with all callees. A stack counts once, however often the function recurses in it.
 
 
 def function_costs(view: View) -> dict[str, FunctionCost]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from pgdrill.errors import PgdrillError, UsageError
@@ -15,22 +16,16 @@ class NothingSelected(PgdrillError):
 
 
 class Scale(NamedTuple):
-    """Weight times `factor` is a cost in `unit`."""
-
-    factor: float
+    factor: float  # Weight times this is a cost in `unit`.
     unit: str  # such as "us per transaction", "ms" or "samples"
 
 
 @dataclass(frozen=True)
 class Selection:
-    root: str | None = None
-    """Keep the stacks that reach this function, from its outermost call on."""
-    focus: tuple[str, ...] = ()
-    """Keep the stacks that have a frame for each of these: a function's name, or else a regular expression."""
-    ignore: tuple[str, ...] = ()
-    """Drop the stacks that have a frame for any of these."""
-    kernel: bool = True
-    """False counts the kernel's time as that of the function which entered it."""
+    root: str | None = None  # Keep the stacks that reach this function, from its outermost call on.
+    focus: tuple[str, ...] = ()  # Keep the stacks with a frame for each: a function, or else a regular expression.
+    ignore: tuple[str, ...] = ()  # Drop the stacks that have a frame for any of these.
+    kernel: bool = True  # False counts the kernel's time as that of the function which entered it.
 
 
 @dataclass
@@ -62,8 +57,7 @@ def scale_of(unit: str, per: Divisor | None) -> Scale:
 
 
 def make_view(profile: Profile, selection: Selection | None = None) -> View:
-    (view,) = make_views([profile], selection or Selection())
-    return view
+    return make_views([profile], selection or Selection())[0]
 
 
 def make_views(profiles: list[Profile], selection: Selection) -> list[View]:
@@ -88,7 +82,8 @@ def make_views(profiles: list[Profile], selection: Selection) -> list[View]:
         if root:
             kept = from_root(kept, root)
         if not selection.kernel:
-            kept = _collapse_kernel(kept, profile.labelled and not root)
+            # A stack with no user frame keeps the kernel's entry point.
+            kept = map_stacks(kept, partial(without_kernel, keep=2 if profile.labelled and not root else 1))
         scale = scale_of(profile.unit, profile.per)
         views.append(View(profile, kept, profile.total, scale, root, [*notes, *profile.notes]))
     if not any(weight for view in views for weight in view.stacks.values()):
@@ -109,8 +104,3 @@ def _matching(pattern: str, names: set[str]) -> set[str]:
         return set(filter(re.compile(pattern).search, names))
     except re.error as error:
         raise UsageError(f"{pattern} is neither a function in the profile nor a regular expression: {error}") from None
-
-
-def _collapse_kernel(stacks: dict[Stack, float], labelled: bool) -> dict[Stack, float]:
-    """Charge the kernel's time to the function that entered it. A stack with no user frame keeps the entry point."""
-    return map_stacks(stacks, lambda stack: without_kernel(stack, keep=2 if labelled else 1))
