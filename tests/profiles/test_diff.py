@@ -2,7 +2,7 @@ import numpy
 import pytest
 from support.profiles import sampled
 
-from pgdrill.postgres.stacks.idle import is_idle
+from pgdrill.postgres.stacks.trunk import is_idle
 from pgdrill.profiles.diff.compare import diff_drill_down, diff_profiles
 from pgdrill.profiles.profile import Part
 from pgdrill.profiles.views.view import Selection

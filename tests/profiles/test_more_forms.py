@@ -16,7 +16,7 @@ from pgdrill.profiles.profile import KERNEL, BadProfile
 from pgdrill.profiles.readers.bcc_text import read_bcc
 from pgdrill.profiles.readers.folded import write_folded
 from pgdrill.profiles.readers.inputs import read_profile
-from pgdrill.profiles.views.pruning import SMALL_CALLS, pruned
+from pgdrill.profiles.views.call_tree import SMALL_CALLS, pruned
 from pgdrill.system import compressed
 
 INPUTS = sorted(path for path in (STACKS / "more").iterdir() if path.suffix not in (".folded", ".refuse"))

@@ -8,8 +8,7 @@ from pgdrill.instruments.cpu.summary import stack_warnings
 from pgdrill.profiles.function_names import tidy, tidy_name
 from pgdrill.profiles.readers.inputs import read_profile
 from pgdrill.profiles.views.drill_down import Layout, callers, drill_down
-from pgdrill.profiles.views.function_costs import function_costs
-from pgdrill.profiles.views.view import NothingSelected, Selection, make_view
+from pgdrill.profiles.views.view import NothingSelected, Selection, function_costs, make_view
 
 PROFILE = sampled(
     {

@@ -12,7 +12,7 @@ from support.incidents import Stage
 from support.programs import FIXTURES, pgdrill, system_prefix
 
 from pgdrill.postgres.builds import cache
-from pgdrill.postgres.builds.errors import BuildFailed
+from pgdrill.postgres.builds.build import BuildFailed
 from pgdrill.postgres.builds.patches import apply_patch, shipped_names, shipped_patch
 from pgdrill.postgres.builds.provide import provide_builds
 from pgdrill.postgres.builds.releases import release_tarball

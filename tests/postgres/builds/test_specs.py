@@ -10,7 +10,7 @@ from support.builds import ASYNC, diff, write_tree
 
 from pgdrill.errors import UsageError
 from pgdrill.output.share.attachment import attachment
-from pgdrill.postgres.builds.errors import BuildFailed
+from pgdrill.postgres.builds.build import BuildFailed
 from pgdrill.postgres.builds.patches import apply_patch, read_patches, shipped_patch
 from pgdrill.postgres.builds.specs import parse_specs
 from pgdrill.runs.schema import BuildInfo, KeptFile

@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from pgdrill.postgres.builds.build import Build
+from pgdrill.postgres.builds.build import Build, BuildFailed
 from pgdrill.postgres.builds.cache import file_digest
-from pgdrill.postgres.builds.errors import BuildFailed
 
 
 def clients_differ(builds: Sequence[Build]) -> bool:

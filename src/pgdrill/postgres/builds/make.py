@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pgdrill.errors import PgdrillError
-from pgdrill.postgres.builds.errors import BuildFailed
+from pgdrill.postgres.builds.build import BuildFailed
 from pgdrill.postgres.builds.sandbox import Sandbox, sandbox
 from pgdrill.system import process, progress
 

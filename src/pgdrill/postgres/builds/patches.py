@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pgdrill.errors import UsageError
-from pgdrill.postgres.builds.errors import BuildFailed
+from pgdrill.postgres.builds.build import BuildFailed
 from pgdrill.postgres.builds.mail import MAX_PATCH_BYTES, DiffFinder
 from pgdrill.postgres.builds.sandbox import Sandbox
 from pgdrill.postgres.builds.series import in_series_order, name_of

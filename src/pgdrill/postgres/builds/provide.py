@@ -10,12 +10,10 @@ from msgspec.structs import replace
 
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.postgres.builds import cache, make, objects, prefixes, sources
-from pgdrill.postgres.builds.build import Build
-from pgdrill.postgres.builds.errors import BuildFailed
+from pgdrill.postgres.builds.build import Build, BuildFailed, keep_source
 from pgdrill.postgres.builds.patches import apply_patch
 from pgdrill.postgres.builds.releases import default_tarball, release_tarball
 from pgdrill.postgres.builds.sandbox import sandbox
-from pgdrill.postgres.builds.source_text import keep_source
 from pgdrill.postgres.builds.specs import Spec, parse_release
 from pgdrill.system import process
 from pgdrill.system.paths import cache_dir

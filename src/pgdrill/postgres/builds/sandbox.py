@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pgdrill.postgres.builds import cache
-from pgdrill.postgres.builds.errors import BuildFailed
+from pgdrill.postgres.builds.build import BuildFailed
 from pgdrill.system import process
 from pgdrill.system.confinement import Confinement
 from pgdrill.system.scratch import cgroup_if_allowed

@@ -54,6 +54,13 @@ class Target:
         return reaped + living
 
 
+def wal_position(target: Target) -> int | None:
+    """Return the WAL insert position in bytes, or None if the server does not answer. Its clients report that."""
+    with contextlib.suppress(psycopg.Error), target.connect() as connection:
+        return int(next(connection.execute("SELECT pg_current_wal_insert_lsn() - '0/0'"))[0])
+    return None
+
+
 def page_faults(pid: int, *, of_children: bool = False) -> int:
     """Return the minor faults of a process, or of the children that it has waited for. 0 if the process is gone."""
     with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Shorten the trunk that all of a backend's stacks share."""
+"""The trunk of a server's stacks: shorten it, and tell from it whether a process is idle."""
 
 from pgdrill.profiles.profile import Profile, Stack, map_profile
 
@@ -19,3 +19,10 @@ def default_root(*profiles: Profile) -> str | None:
     """Return PostgresMain if any of the profiles has that function."""
     stacks = (stack for profile in profiles for stack in profile.stacks)
     return POSTGRES_ROOT if any(POSTGRES_ROOT in stack for stack in stacks) else None
+
+
+def is_idle(stack: Stack) -> bool:
+    """Tell whether an off-CPU stack is that of a process that waits for work, and is not held up in it."""
+    if "secure_read" in stack or "ReadCommand" in stack:
+        return "ProcessClientReadInterrupt" not in stack
+    return "PostgresMain" not in stack and (stack[0] == "other" or "PostmasterMain" in stack)

@@ -7,11 +7,9 @@ from typing import NamedTuple
 from pgdrill.profiles.diff.noise import Change, Noise
 from pgdrill.profiles.diff.ranking import FunctionChange, ranked
 from pgdrill.profiles.profile import Divisor, IsIdle, Profile, Stack, map_stacks, never_idle, without_idle
-from pgdrill.profiles.views.call_tree import Node, call_tree, from_root
+from pgdrill.profiles.views.call_tree import Node, call_tree, from_root, pruned
 from pgdrill.profiles.views.drill_down import expansion_mark
-from pgdrill.profiles.views.function_costs import FunctionCost, function_costs
-from pgdrill.profiles.views.pruning import pruned
-from pgdrill.profiles.views.view import Scale, Selection, View, make_views, scale_of
+from pgdrill.profiles.views.view import FunctionCost, Scale, Selection, View, function_costs, make_views, scale_of
 
 _SHARES = "% of total"
 

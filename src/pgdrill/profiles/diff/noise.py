@@ -12,8 +12,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from pgdrill.profiles.profile import COUNTS, IsIdle, Profile, without_idle
-from pgdrill.profiles.views.function_costs import function_costs
-from pgdrill.profiles.views.view import Scale, View
+from pgdrill.profiles.views.view import Scale, View, function_costs
 
 _FALSE_ALARM_RATE = 0.05  # the chance that sampling alone marks anything in a table, or in a tree
 _SLACK = 1.15  # the factor by which a cost may vary by chance, where no blocks show its spread

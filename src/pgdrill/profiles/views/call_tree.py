@@ -1,12 +1,14 @@
 """Stacks as a tree, downwards from the roots or upwards from one function. Nothing here recurses: stacks are deep."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pgdrill.profiles.profile import Stack, sum_by_stack
+from pgdrill.profiles.profile import Stack, map_stacks, sum_by_stack
 
 TOP = "all"
+SMALL_CALLS = "[small calls]"
+_RESOLUTION = 4000  # calls under 1/4000 of the whole are tiny: a third of a pixel in a flame graph
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -51,3 +53,29 @@ def caller_stacks(stacks: Mapping[Stack, float], function: str) -> dict[Stack, f
     """Return the stacks that reach a function, inverted: the function, its caller, and so on. Recursion counts once."""
     reaching = (stack for stack in stacks if function in stack)
     return sum_by_stack((stack[stack.index(function) :: -1], stacks[stack]) for stack in reaching)
+
+
+def pruned(sides: Sequence[dict[Stack, float]], deciding_sides: int = 1) -> list[dict[Stack, float]]:
+    """Keep trees drawable: merge calls that are tiny on all of the first `deciding_sides` sides. No total changes."""
+    if max(map(len, sides)) <= _RESOLUTION:
+        return list(sides)
+    shares: defaultdict[Stack, float] = defaultdict(float)
+    for side in sides[:deciding_sides]:
+        total = sum(side.values()) or 1
+        for stack, weight in side.items():
+            shares[stack] += weight / total
+    replacements: dict[Stack, Stack] = {}
+    pending = [(0, list({stack for side in sides for stack in side}))]
+    while pending:
+        depth, stacks = pending.pop()
+        calls = defaultdict(list)
+        for stack in stacks:
+            if len(stack) > depth:
+                calls[stack[depth]].append(stack)
+        lumped = (*stacks[0][:depth], SMALL_CALLS)
+        for stacks_below in calls.values():
+            if depth and sum(shares[stack] for stack in stacks_below) * _RESOLUTION < deciding_sides:
+                replacements.update(dict.fromkeys(stacks_below, lumped))
+            else:
+                pending.append((depth + 1, stacks_below))
+    return [map_stacks(side, lambda stack: replacements.get(stack, stack)) for side in sides]

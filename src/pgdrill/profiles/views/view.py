@@ -1,6 +1,7 @@
 """A profile made ready to be looked at: tidy names, the part that was asked for, and costs in a unit for people."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -89,6 +90,31 @@ def make_views(profiles: list[Profile], selection: Selection) -> list[View]:
     if not any(weight for view in views for weight in view.stacks.values()):
         raise NothingSelected(f"no stack of {profiles[0].name} is left by --root, --focus and --ignore")
     return views
+
+
+class FunctionCost(NamedTuple):
+    own: float
+    total: float  # The cost with all callees. A stack counts once, however often the function recurses in it.
+
+
+def function_costs(view: View) -> dict[str, FunctionCost]:
+    own: dict[str, float] = defaultdict(int)
+    total: dict[str, float] = defaultdict(int)
+    for stack, weight in view.stacks.items():
+        functions = (stack[1:] or stack) if view.labelled else stack
+        own[functions[-1]] += weight
+        for name in set(functions):
+            total[name] += weight
+    return {name: FunctionCost(own[name], weight) for name, weight in total.items()}
+
+
+def ranked_costs(view: View, by_total: bool = False, min_percent: float = 0) -> list[tuple[str, FunctionCost]]:
+    def order(item: tuple[str, FunctionCost]) -> tuple[float, float, str]:
+        name, (own, total) = item
+        return (-total, -own, name) if by_total else (-own, -total, name)
+
+    ranked = sorted(function_costs(view).items(), key=order)
+    return [(name, cost) for name, cost in ranked if view.percent(cost.total if by_total else cost.own) >= min_percent]
 
 
 def resolve_name(name: str, names: set[str]) -> str | None:
