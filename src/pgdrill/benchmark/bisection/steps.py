@@ -14,7 +14,7 @@ from pgdrill.benchmark.verdicts.goal import Goal
 from pgdrill.benchmark.verdicts.validity import invalid_builds
 from pgdrill.errors import BuildMisbehaved, PgdrillError
 from pgdrill.instruments.registry import open_run
-from pgdrill.postgres.builds.errors import BuildFailed
+from pgdrill.postgres.builds.build import BuildFailed
 from pgdrill.postgres.builds.provide import provide_builds
 from pgdrill.postgres.builds.specs import Spec
 from pgdrill.system.progress import say, warn

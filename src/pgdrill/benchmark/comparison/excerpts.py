@@ -8,8 +8,7 @@ from collections.abc import Sequence
 import msgspec
 
 from pgdrill.instruments.cpu.readings import CpuProfile
-from pgdrill.postgres.builds.build import Build
-from pgdrill.postgres.builds.source_text import source_lines
+from pgdrill.postgres.builds.build import Build, source_lines
 from pgdrill.runs.names import file_stem
 from pgdrill.runs.schema import Capture
 from pgdrill.runs.writer import RunWriter

@@ -21,8 +21,8 @@ from pgdrill.benchmark.verdicts.goal import Goal
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.host.machine import describe_host, tool_versions
 from pgdrill.instruments.registry import READING_TYPES, open_run
+from pgdrill.postgres.builds.build import BuildFailed
 from pgdrill.postgres.builds.clients import clients_differ
-from pgdrill.postgres.builds.errors import BuildFailed
 from pgdrill.postgres.servers.cluster import data_template
 from pgdrill.runs.schema import Manifest, Notice
 from pgdrill.runs.writer import RunWriter, resume_run, write_run

@@ -28,9 +28,8 @@ from pgdrill.benchmark.loads.transaction_log import count_between
 from pgdrill.benchmark.loads.turns import UNWATCHED, During, Turn
 from pgdrill.capture.recorder import Receipt
 from pgdrill.errors import PgdrillError
-from pgdrill.postgres.servers.ageing import age, ring_buffers
-from pgdrill.postgres.servers.target import Roles, own_cpu_seconds, page_faults
-from pgdrill.postgres.servers.wal import wal_position
+from pgdrill.postgres.servers.shared_memory import age, ring_buffers
+from pgdrill.postgres.servers.target import Roles, own_cpu_seconds, page_faults, wal_position
 from pgdrill.runs.schema import Load
 from pgdrill.system.pausing import pauser
 from pgdrill.system.priority import realtime_priority

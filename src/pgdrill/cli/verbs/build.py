@@ -23,7 +23,7 @@ def build(
     ] = False,
 ) -> None:
     """Compile builds into the cache, and print their install prefixes, one a line."""
-    from pgdrill.postgres.builds.errors import BuildFailed
+    from pgdrill.postgres.builds.build import BuildFailed
     from pgdrill.postgres.builds.provide import provide_builds
     from pgdrill.postgres.builds.specs import parse_specs
 

@@ -54,8 +54,7 @@ def diff(
     from pgdrill.output.profiles.flame_svg import diff_svg
     from pgdrill.output.profiles.line_tables import changed_lines
     from pgdrill.output.profiles.tables import for_format
-    from pgdrill.postgres.stacks.idle import is_idle
-    from pgdrill.postgres.stacks.trunk import default_root
+    from pgdrill.postgres.stacks.trunk import default_root, is_idle
     from pgdrill.profiles.diff.compare import diff_profiles
     from pgdrill.profiles.source_lines import diff_lines
     from pgdrill.profiles.views.view import Selection

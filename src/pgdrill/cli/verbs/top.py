@@ -43,8 +43,7 @@ def top(
     from pgdrill.output.profiles.line_tables import top_lines
     from pgdrill.output.profiles.tables import for_format, top_table
     from pgdrill.profiles.source_lines import ranked_lines
-    from pgdrill.profiles.views.function_costs import ranked_costs
-    from pgdrill.profiles.views.view import Selection
+    from pgdrill.profiles.views.view import Selection, ranked_costs
 
     choice = Choice(scenario, tuple(build or ()), tuple(param or ()), role, off_cpu, event, unit, lines)
     selection = Selection(root, tuple(focus or ()), tuple(ignore or ()), kernel is options.Kernel.OPEN)

@@ -11,8 +11,7 @@ from pgdrill.errors import PgdrillError
 from pgdrill.instruments.cpu.profiles import KINDS, PASS_NAMES, TAGS, Kind, capture_warnings, cell_profile
 from pgdrill.instruments.cpu.summary import stack_warnings
 from pgdrill.instruments.evidence import Evidence
-from pgdrill.postgres.stacks.idle import is_idle
-from pgdrill.postgres.stacks.trunk import default_root, without_trunk
+from pgdrill.postgres.stacks.trunk import default_root, is_idle, without_trunk
 from pgdrill.profiles.diff.compare import Diff, diff_profiles
 from pgdrill.profiles.profile import Profile
 from pgdrill.profiles.source_lines import LineCost, listings

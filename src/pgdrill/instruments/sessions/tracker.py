@@ -10,9 +10,9 @@ from pgdrill.instruments.sessions.session import TrackedSession
 from pgdrill.instruments.waits.sampler import ActivitySample, ActivitySampler
 from pgdrill.postgres.servers.guarded_sql import Session
 from pgdrill.postgres.servers.listener_positions import ListenerPositions
+from pgdrill.postgres.servers.locate import pooler_of
 from pgdrill.postgres.servers.names import NameMasker
 from pgdrill.postgres.servers.pids import PidTranslator
-from pgdrill.postgres.servers.poolers import pooler_of
 from pgdrill.postgres.servers.target import Target
 from pgdrill.postgres.versions import CHEAP_STATISTICS_FROM
 from pgdrill.runs.schema import Role

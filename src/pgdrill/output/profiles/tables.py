@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from pgdrill.profiles.profile import COUNTS, SAMPLES
 from pgdrill.profiles.views.drill_down import Layout, Line, drill_down
-from pgdrill.profiles.views.function_costs import FunctionCost
-from pgdrill.profiles.views.view import View
+from pgdrill.profiles.views.view import FunctionCost, View
 from pgdrill.system.text import printable
 from pgdrill.tables import Column, Format, Table, Value, number, pad, paragraph, text_width, write_tables
 

@@ -11,8 +11,7 @@ from pgdrill.instruments.cpu.cell_profiles import CellProfile
 from pgdrill.instruments.result import Result
 from pgdrill.profiles.diff.compare import Diff
 from pgdrill.profiles.profile import KERNEL
-from pgdrill.profiles.views.call_tree import call_tree
-from pgdrill.profiles.views.pruning import pruned
+from pgdrill.profiles.views.call_tree import call_tree, pruned
 from pgdrill.profiles.views.view import View as ProfileView
 from pgdrill.runs.names import workload_label
 from pgdrill.summaries import Summary
