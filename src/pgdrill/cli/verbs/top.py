@@ -30,6 +30,7 @@ def top(
     from pgdrill.output.profiles.tables import for_format, top_table
     from pgdrill.profiles.source_lines import ranked_lines
     from pgdrill.profiles.views.function_costs import ranked_costs
+    from pgdrill.profiles.views.view import Selection, ranked_costs
 
     choice.lines = lines
     tables = []

@@ -10,24 +10,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from pgdrill.postgres.shipped_patches import is_shipped_patch
+from pgdrill.postgres.shipped_patches import shipped_texts
 from pgdrill.runs.schema import BuildInfo, KeptFile, Manifest
 from pgdrill.system.paths import SCENARIOS
 
 SCRIPT = "repeat.sh"
-
 _FILES = PurePosixPath("files")
 
-Contents = Mapping[KeptFile, bytes]
-"""The content of each file that may be attached."""
+Contents = Mapping[KeptFile, bytes]  # the content of each file that may be attached
 
 
 @dataclass
 class Attachment:
-    files: dict[str, bytes] = field(default_factory=dict)
-    """Each file's content, by its path under the archive's top folder."""
-    folder: PurePosixPath = field(default_factory=PurePosixPath)
-    """The folder in which `command` is run."""
+    files: dict[str, bytes] = field(default_factory=dict)  # by path under the archive's top folder
+    folder: PurePosixPath = field(default_factory=PurePosixPath)  # the folder in which `command` is run
     command: list[str] = field(default_factory=list)
 
     def command_text(self) -> str:
@@ -116,7 +112,7 @@ def _add_build(attached: Attachment, contents: Contents, build: BuildInfo, sourc
     parts = ["stock" if build.origin == source else build.origin]
     for number, file in enumerate(build.files, 1):
         content, name = contents.get(file), _safe(file.name)
-        if content is not None and is_shipped_patch(name, content):
+        if content in shipped_texts(name).values():
             parts.append(name)
             name += ".patch"
         else:

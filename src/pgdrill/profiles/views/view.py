@@ -1,7 +1,9 @@
 """A profile made ready to be looked at: tidy names, the part that was asked for, and costs in a unit for people."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from pgdrill.errors import PgdrillError, UsageError
@@ -15,22 +17,16 @@ class NothingSelected(PgdrillError):
 
 
 class Scale(NamedTuple):
-    """Weight times `factor` is a cost in `unit`."""
-
-    factor: float
+    factor: float  # Weight times this is a cost in `unit`.
     unit: str  # such as "us per transaction", "ms" or "samples"
 
 
 @dataclass(frozen=True)
 class Selection:
-    root: str | None = None
-    """Keep the stacks that reach this function, from its outermost call on."""
-    focus: tuple[str, ...] = ()
-    """Keep the stacks that have a frame for each of these: a function's name, or else a regular expression."""
-    ignore: tuple[str, ...] = ()
-    """Drop the stacks that have a frame for any of these."""
-    kernel: bool = True
-    """False counts the kernel's time as that of the function which entered it."""
+    root: str | None = None  # Keep the stacks that reach this function, from its outermost call on.
+    focus: tuple[str, ...] = ()  # Keep the stacks with a frame for each: a function, or else a regular expression.
+    ignore: tuple[str, ...] = ()  # Drop the stacks that have a frame for any of these.
+    kernel: bool = True  # False counts the kernel's time as that of the function which entered it.
 
 
 @dataclass
@@ -62,8 +58,7 @@ def scale_of(unit: str, per: Divisor | None) -> Scale:
 
 
 def make_view(profile: Profile, selection: Selection | None = None) -> View:
-    (view,) = make_views([profile], selection or Selection())
-    return view
+    return make_views([profile], selection or Selection())[0]
 
 
 def make_views(profiles: list[Profile], selection: Selection) -> list[View]:
@@ -88,12 +83,38 @@ def make_views(profiles: list[Profile], selection: Selection) -> list[View]:
         if root:
             kept = from_root(kept, root)
         if not selection.kernel:
-            kept = _collapse_kernel(kept, profile.labelled and not root)
+            # A stack with no user frame keeps the kernel's entry point.
+            kept = map_stacks(kept, partial(without_kernel, keep=2 if profile.labelled and not root else 1))
         scale = scale_of(profile.unit, profile.per)
         views.append(View(profile, kept, profile.total, scale, root, [*notes, *profile.notes]))
     if not any(weight for view in views for weight in view.stacks.values()):
         raise NothingSelected(f"no stack of {profiles[0].name} is left by --root, --focus and --ignore")
     return views
+
+
+class FunctionCost(NamedTuple):
+    own: float
+    total: float  # The cost with all callees. A stack counts once, however often the function recurses in it.
+
+
+def function_costs(view: View) -> dict[str, FunctionCost]:
+    own: dict[str, float] = defaultdict(int)
+    total: dict[str, float] = defaultdict(int)
+    for stack, weight in view.stacks.items():
+        functions = (stack[1:] or stack) if view.labelled else stack
+        own[functions[-1]] += weight
+        for name in set(functions):
+            total[name] += weight
+    return {name: FunctionCost(own[name], weight) for name, weight in total.items()}
+
+
+def ranked_costs(view: View, by_total: bool = False, min_percent: float = 0) -> list[tuple[str, FunctionCost]]:
+    def order(item: tuple[str, FunctionCost]) -> tuple[float, float, str]:
+        name, (own, total) = item
+        return (-total, -own, name) if by_total else (-own, -total, name)
+
+    ranked = sorted(function_costs(view).items(), key=order)
+    return [(name, cost) for name, cost in ranked if view.percent(cost.total if by_total else cost.own) >= min_percent]
 
 
 def resolve_name(name: str, names: set[str]) -> str | None:
@@ -109,8 +130,3 @@ def _matching(pattern: str, names: set[str]) -> set[str]:
         return set(filter(re.compile(pattern).search, names))
     except re.error as error:
         raise UsageError(f"{pattern} is neither a function in the profile nor a regular expression: {error}") from None
-
-
-def _collapse_kernel(stacks: dict[Stack, float], labelled: bool) -> dict[Stack, float]:
-    """Charge the kernel's time to the function that entered it. A stack with no user frame keeps the entry point."""
-    return map_stacks(stacks, lambda stack: without_kernel(stack, keep=2 if labelled else 1))
