@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from support.made_up_runs import add_blocks, add_stacks, made_up_run, steady
 
 from pgdrill.instruments.registry import open_run
-from pgdrill.output.benchmark.studies import study_charts
+from pgdrill.output.files import study_charts
 from pgdrill.output.report.page import report_page
 from pgdrill.runs.schema import Notice, Patch, ScenarioInfo
 from pgdrill.summaries import summarize
@@ -254,11 +254,12 @@ def test_names_are_explained_where_they_first_appear(visit, report):
     expect(page.locator("#verdict-words")).to_contain_text(re.compile(r"unclear.*may be noise", re.S))
 
 
-def cut(page, selector):
-    """The texts of those that reach past the window's edge, or past their own."""
-    script = """all => all.filter(one => one.checkVisibility()).filter(one =>
-        one.getBoundingClientRect().right > innerWidth + 1 || one.scrollWidth > one.clientWidth + 1 && one.clientWidth
-    ).map(one => one.textContent)"""
+def clipped_texts(page, selector):
+    """Return the texts of the elements that reach past the window's edge, or overflow their own box."""
+    script = """nodes => nodes.filter(node => node.checkVisibility()).filter(node =>
+        node.getBoundingClientRect().right > innerWidth + 1
+        || node.scrollWidth > node.clientWidth + 1 && node.clientWidth
+    ).map(node => node.textContent)"""
     assert page.locator(selector).count()
     return page.locator(selector).evaluate_all(script)
 
@@ -279,16 +280,17 @@ def two_scenarios(tmp_path_factory):
 def test_nothing_is_cut_on_a_phone_or_on_paper(visit, two_scenarios):
     page = visit(two_scenarios, viewport={"width": 400, "height": 800})
     expect(selected(page)).to_have_text("all")
-    assert cut(page, "nav a, #verdicts td, .bars > span, #rows td, #lists button, .fitted td:first-child") == []
+    selector = "nav a, #verdicts td, .bars > span, #rows td, #lists button, .fitted td:first-child"
+    assert clipped_texts(page, selector) == []
     assert page.locator("#bills select:visible").bounding_box()["width"] > 350
     page.set_viewport_size({"width": 700, "height": 1000})
     page.emulate_media(media="print")
-    assert cut(page, "td, th") == []
+    assert clipped_texts(page, "td, th") == []
 
 
 def test_each_scenario_has_its_own_scale_and_the_command_repeats_the_run(visit, two_scenarios):
     page = visit(two_scenarios)
-    widths = page.locator(".bars").first.locator(".fill").evaluate_all("all => all.map(one => one.clientWidth)")
+    widths = page.locator(".bars").first.locator(".fill").evaluate_all("bars => bars.map(bar => bar.clientWidth)")
     assert min(widths) > 0.9 * max(widths)
     expect(page.locator("#environment pre")).to_have_text("sudo pgdrill collect --seed 42")
 

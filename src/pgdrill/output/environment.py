@@ -11,10 +11,12 @@ from pgdrill.summaries import Summary
 
 
 def environment_prose(manifest: Manifest, summary: Summary) -> Prose:
-    items = [f"{name}: " * bool(name) + fact for name, its in by_host(manifest).items() for fact in _machine_facts(its)]
+    items = []
+    for name, host_manifest in by_host(manifest).items():
+        items += [f"{name}: {fact}" if name else fact for fact in _machine_facts(host_manifest)]
     if manifest.settings:
         items.append(", ".join(f"{name} = {value}" for name, value in manifest.settings.items()))
-    items += [f"{where}: {how}" for where, how in load_conditions(summary).items()]
+    items += [f"{scenarios}: {text}" for scenarios, text in load_conditions(summary).items()]
     return Prose("Measured on", items)
 
 
@@ -23,10 +25,8 @@ def _machine_facts(manifest: Manifest) -> Iterator[str]:
     yield f"{host.cpus} x {host.cpu}, {host.os}, Linux {host.kernel} on {host.arch}; pgdrill {manifest.pgdrill}"
     conditions = [f"{name} {value}" for name, value in cpu_settings(host).items()]
     if usage := manifest.usage:
-        conditions.append(
-            f"during timing, other programs took {usage.other_programs / usage.capacity:.0%} of the CPUs' time "
-            f"and steal {usage.steal / usage.capacity:.0%}"
-        )
+        others, steal = usage.other_programs / usage.capacity, usage.steal / usage.capacity
+        conditions.append(f"during timing, other programs took {others:.0%} of the CPUs' time and steal {steal:.0%}")
     if conditions:
         yield "; ".join(conditions)
     for build in manifest.builds:
@@ -39,7 +39,7 @@ def _machine_facts(manifest: Manifest) -> Iterator[str]:
 
 
 def by_host(manifest: Manifest) -> dict[str, Manifest]:
-    """The manifest as each host that has answered would have it. A run on one machine has one, with no name."""
+    """Return a manifest for each host that has answered, by its name. A run on one machine has an empty name."""
     if not manifest.parts:
         return {"": manifest}
     hosts: dict[str, Manifest] = {}
@@ -51,26 +51,23 @@ def by_host(manifest: Manifest) -> dict[str, Manifest]:
 
 
 def cpu_settings(host: Host) -> dict[str, str]:
-    """Those that the kernel told, by their names."""
     switches = {"SMT": host.smt, "boost": host.boost}
     settings = {name: "on" if value else "off" for name, value in switches.items() if value is not None}
-    if host.governor:
-        settings["governor"] = host.governor
-    return settings
+    return settings | ({"governor": host.governor} if host.governor else {})
 
 
 def load_conditions(summary: Summary) -> dict[str, str]:
-    """How the load was run and where its processes ran, by the scenarios that share that."""
-    scenarios: dict[str, dict[str, None]] = {}
+    """Describe how the load was run and where its processes ran. Each key lists the scenarios that ran that way."""
+    scenarios: dict[str, list[str]] = {}
     for result in summary.results:
         if isinstance(result, BenchmarkResult):
-            one = result.conditions
-            method = "steady turns" if one.method == "steady" else "restarted slices"
-            method = f"long {method}" if one.long_turns else method
-            reason = f", because {one.reason}" if one.reason else ""
-            scenarios.setdefault(f"{method}{reason}. Processes: {one.placement}", {})[result.scenario] = None
+            load = result.conditions
+            method = "steady turns" if load.method == "steady" else "restarted slices"
+            method = f"long {method}" if load.long_turns else method
+            reason = f", because {load.reason}" if load.reason else ""
+            scenarios.setdefault(f"{method}{reason}. Processes: {load.placement}", []).append(result.scenario)
     conditions: dict[str, str] = {}
-    for how, names in scenarios.items():
-        where = ", ".join(names)
-        conditions[where] = f"{conditions[where]}. At other points: {how}" if where in conditions else how
+    for text, names in scenarios.items():
+        key = ", ".join(dict.fromkeys(names))
+        conditions[key] = f"{conditions[key]}. At other points: {text}" if key in conditions else text
     return conditions

@@ -1,8 +1,9 @@
-"""A summary as JSON and as CSV. Both halves have the same keys, and those of the other half are empty."""
+"""A summary as JSON and as CSV. A benchmark and a live server have the same keys, some of which stay empty."""
 
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict, astuple
 
 from pgdrill.benchmark.metrics import COST_METRICS
 from pgdrill.benchmark.results import Comparison, DeliveryResult, MetricRatio, comparison_of
@@ -13,46 +14,31 @@ from pgdrill.instruments.tables import cell_names
 from pgdrill.live.summary import LiveSummary
 from pgdrill.runs.schema import FORMAT, Notice
 from pgdrill.summaries import Summary
-from pgdrill.tables import Column, Table, Value
+from pgdrill.tables import Column, Table, Value, as_csv
 
-_Document = dict[str, Any]
+_EMPTY_FIELDS: dict[str, object] = {"block_tps": [], "latency_ms": None, "delivery": DeliveryResult()}
+_EMPTY_FIELDS |= {"conditions": None, "channels": [], "listeners": []}
 
 
 def as_json(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value), indent=1).decode() + "\n"
 
 
-def summary_document(summary: Summary) -> _Document:
-    document: _Document = {"format": FORMAT, "results": [_result_document(result) for result in summary.results]}
-    document |= {
-        "comparisons": [],
-        "warnings": summary.warnings,
-        "sweeps": [],
-        "scaling": [],
-        "live": None,
-        "answer": None,
-        "hosts": [],
-    }
+def summary_json(summary: Summary) -> str:
+    document = {"format": FORMAT, "results": list(map(_result_fields, summary.results)), "comparisons": []}
+    document |= {"warnings": summary.warnings, "sweeps": [], "scaling": [], "live": None, "answer": None, "hosts": []}
     if isinstance(summary, LiveSummary):
-        return document | {"live": summary.view, "answer": summary.answer}
-    return document | {key: getattr(summary, key) for key in ("comparisons", "sweeps", "scaling", "hosts")}
+        return as_json(document | {"live": summary.view, "answer": summary.answer})
+    return as_json(document | {key: getattr(summary, key) for key in ("comparisons", "sweeps", "scaling", "hosts")})
 
 
-def _result_document(result: Result) -> _Document:
-    fields: _Document = msgspec.structs.asdict(result)
-    parts: _Document = fields.pop("parts")
-    empty: _Document = {
-        "block_tps": [],
-        "latency_ms": None,
-        "delivery": DeliveryResult(),
-        "conditions": None,
-        "channels": [],
-        "listeners": [],
-    }
-    return fields | parts | {key: value for key, value in empty.items() if key not in fields}
+def _result_fields(result: Result) -> dict[str, Any]:
+    fields = asdict(result)
+    fields.update(fields.pop("parts"))
+    return fields | {key: value for key, value in _EMPTY_FIELDS.items() if key not in fields}
 
 
-def flat_table(summary: Summary) -> Table:
+def summary_csv(summary: Summary) -> str:
     """Put the main numbers of the JSON in one table, for a spreadsheet."""
     keys = [
         *("scenario", "build", "tps", "tps_low", "tps_high", "ratio", "ratio_low", "ratio_high", "verdict"),
@@ -63,12 +49,12 @@ def flat_table(summary: Summary) -> Table:
     ]
     comparisons = summary.comparisons if isinstance(summary, BenchmarkSummary) else []
     rows = [_flat_row(result, comparison_of(result, comparisons), summary.warnings) for result in summary.results]
-    return Table("Results", [Column(key, key) for key in keys], rows)
+    return as_csv(Table("Results", [Column(key, key) for key in keys], rows))
 
 
 def _flat_row(result: Result, comparison: Comparison | None, run_warnings: list[Notice]) -> list[Value]:
-    astuple, not_compared = msgspec.structs.astuple, ("",) * 4
-    delivery, profile = _result_document(result)["delivery"], result.part(PROFILE)
+    not_compared = ("", "", "", "")
+    delivery, profile = _result_fields(result)["delivery"], result.part(PROFILE)
     warnings = [*run_warnings, *result.warnings, *(comparison.warnings if comparison else [])]
     ratios = comparison.metrics if comparison else {}
     return [

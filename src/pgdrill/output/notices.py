@@ -1,15 +1,18 @@
 """Findings, warnings and gaps, as prose."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from pgdrill.benchmark.results import Comparison
+from pgdrill.instruments.result import Finding, Result
 from pgdrill.runs.names import cell_label
 from pgdrill.runs.schema import Notice
 from pgdrill.summaries import Summary
 from pgdrill.tables import markdown_text, paragraph
 
-_MOST_PLACES = 4
+_MAX_NAMED_CELLS = 4
+
+NoticeReader = Callable[[Result], Iterable[Notice | Finding]]
 
 
 @dataclass(frozen=True)
@@ -25,23 +28,22 @@ class Prose:
 
 
 def findings_prose(summary: Summary) -> Prose:
-    placed = ((cell_label(r.cell), Notice(one.id, one.text)) for r in summary.results for one in r.findings)
-    return Prose("Findings", _grouped(summary, placed))
+    return Prose("Findings", _items(summary, lambda result: result.findings))
 
 
 def warnings_prose(summary: Summary) -> Prose:
-    placed = ((cell_label(result.cell), notice) for result in summary.results for notice in result.warnings)
-    return Prose("Warnings", [*(f"[{n.id}] {n.text}" for n in summary.warnings), *_grouped(summary, placed)])
+    about_run = [f"[{notice.id}] {notice.text}" for notice in summary.warnings]
+    return Prose("Warnings", about_run + _items(summary, lambda result: result.warnings))
 
 
 def gaps_prose(summary: Summary) -> Prose:
-    placed = []
-    for result in summary.results:
+    def gaps(result: Result) -> list[Notice]:
         by_reason: dict[str, list[str]] = {}
-        for what, reason in result.not_measured.items():
-            by_reason.setdefault(" ".join(reason.split()), []).append(what)
-        placed += [(cell_label(result.cell), Notice(", ".join(whats), reason)) for reason, whats in by_reason.items()]
-    return Prose("Not measured", _grouped(summary, placed))
+        for reading, reason in result.not_measured.items():
+            by_reason.setdefault(" ".join(reason.split()), []).append(reading)
+        return [Notice(", ".join(readings), reason) for reason, readings in by_reason.items()]
+
+    return Prose("Not measured", _items(summary, gaps))
 
 
 def comparison_notes(comparisons: list[Comparison]) -> list[str]:
@@ -54,14 +56,19 @@ def withheld_notes(comparisons: list[Comparison]) -> list[str]:
     return [f"No ratio is given, because {reason}." for reason in reasons]
 
 
-def _grouped(summary: Summary, placed: Iterable[tuple[str, Notice]]) -> list[str]:
-    """The same words are said once, with where they apply."""
-    places: dict[Notice, list[str]] = {}
-    for place, notice in placed:
-        places.setdefault(notice, []).append(place)
+def cells_by_notice(summary: Summary, read: NoticeReader) -> dict[Notice, list[str]]:
+    """Map each distinct id and text to the labels of the cells that it applies to."""
+    cells: dict[Notice, list[str]] = {}
+    for result in summary.results:
+        for notice in read(result):
+            cells.setdefault(Notice(notice.id, notice.text), []).append(cell_label(result.cell))
+    return cells
+
+
+def _items(summary: Summary, read: NoticeReader) -> list[str]:
     items = []
-    for notice, where in places.items():
-        more = f" and {len(where) - _MOST_PLACES} more" if len(where) > _MOST_PLACES else ""
-        label = "" if len(where) == len(summary.results) else f"{', '.join(where[:_MOST_PLACES])}{more}: "
-        items.append(f"[{notice.id}] {label}{notice.text}")
+    for notice, cells in cells_by_notice(summary, read).items():
+        more = f" and {len(cells) - _MAX_NAMED_CELLS} more" if len(cells) > _MAX_NAMED_CELLS else ""
+        where = "" if len(cells) == len(summary.results) else f"{', '.join(cells[:_MAX_NAMED_CELLS])}{more}: "
+        items.append(f"[{notice.id}] {where}{notice.text}")
     return items

@@ -38,9 +38,8 @@ def doubt_note(results: Sequence[Result]) -> str:
 def instrument_sections(results: Sequence[Result]) -> tuple[list[Section], list[Section]]:
     """Return the sections that are results of a run, and those that are details."""
     sections = [section for instrument in reversed(INSTRUMENTS) for section in instrument.sections(results)]
-    return [section for section in sections if section.is_result], [
-        section for section in sections if not section.is_result
-    ]
+    details = [section for section in sections if not section.is_result]
+    return [section for section in sections if section.is_result], details
 
 
 def capture_quality(results: Sequence[Result]) -> Table:
@@ -52,26 +51,19 @@ def capture_quality(results: Sequence[Result]) -> Table:
         *(Column(f"{name}_tps_change", name.replace("syscalls", "sys-\ncalls"), "+.0%") for name in TRACED_PASSES),
         Column("noise", "noise", ".0%"),
     ]
-    rows: list[list[Value]] = [
-        [
-            *cell_names(r),
-            *(
-                ("", "")
-                if r.part(PROFILE).samples is None
-                else (r.part(PROFILE).coverage, r.part(PROFILE).lost_samples)
-            ),
-            r.part(SYSCOUNT_RATIO) or "",
-            *(tps_change(r, name) for name in TRACED_PASSES),
-            max((cost.noise for cost in r.passes.values() if cost.noise is not None), default=""),
-        ]
-        for r in results
-        if r.passes or r.part(PROFILE).samples is not None
-    ]
+    rows: list[list[Value]] = []
+    for result in results:
+        profile = result.part(PROFILE)
+        if result.passes or profile.samples is not None:
+            sampling = ("", "") if profile.samples is None else (profile.coverage, profile.lost_samples)
+            changes = [tps_change(result, name) for name in TRACED_PASSES]
+            noise = max((cost.noise for cost in result.passes.values() if cost.noise is not None), default="")
+            rows.append([*cell_names(result), *sampling, result.part(SYSCOUNT_RATIO) or "", *changes, noise])
     notes = []
-    if any(r.part(PROFILE).samples is not None for r in results):
+    if any(result.part(PROFILE).samples is not None for result in results):
         notes.append("Coverage is the share of the server's CPU time in the profile; lost counts its lost samples.")
-    if any(r.part(SYSCOUNT_RATIO) for r in results):
+    if any(result.part(SYSCOUNT_RATIO) for result in results):
         notes.append("bcc is syscount's total over pgdrill's.")
-    if any(r.passes for r in results):
+    if any(result.passes for result in results):
         notes.append("Under each pass is its change in tps. Chance alone can move that by the noise.")
     return Table("Quality of the captures", columns, rows, notes).without("")

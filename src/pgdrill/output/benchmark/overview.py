@@ -1,45 +1,67 @@
 """The tables with a row for each scenario and build."""
 
-from collections.abc import Sequence
+from operator import attrgetter
 
-import msgspec
-
-from pgdrill.benchmark.results import BenchmarkResult, Comparison, comparison_of
+from pgdrill.benchmark.results import BenchmarkResult, comparison_of
 from pgdrill.benchmark.summary import BenchmarkSummary
-from pgdrill.instruments.tables import CELL_COLUMNS, cell_names, common_unit
+from pgdrill.instruments.tables import CELL_COLUMNS, common_unit
 from pgdrill.output.result_tables import COST_COLUMNS, RATE_COLUMNS, cost_cells, doubt_note, marked_names
-from pgdrill.tables import Column, Table, Value
+from pgdrill.runs.names import workload_label
+from pgdrill.runs.schema import HOST
+from pgdrill.tables import Column, Table, Value, table_of
 
 
 def overview(summary: BenchmarkSummary) -> Table:
     ratio_columns = [Column("ratio", "ratio", ".2f"), Column("unclear", "")]
     columns = [*CELL_COLUMNS, Column("tps", "tps"), *ratio_columns, *COST_COLUMNS, Column("received", "recv'd")]
     rows: list[list[Value]] = [
-        [
-            *marked_names(result),
-            result.tps.mean,
-            *ratio_cells(comparison_of(result, summary.comparisons)),
-            *cost_cells(result),
-            _received(result),
-        ]
+        [*marked_names(result), result.tps.mean, *_ratio_cells(result, summary), *cost_cells(result), _received(result)]
         for result in summary.results
     ]
     unit = common_unit(summary.results)
-    quiet = [result.workload for result in summary.results if result.unit == "transaction"]
+    without_notify = dict.fromkeys(result.workload for result in summary.results if result.unit == "transaction")
     note = f"CPU time of the whole server, kill() calls, SIGUSR1 and SIGURG are per {unit}."
-    if quiet and unit == "NOTIFY":
-        note += f" Where nothing notifies ({', '.join(dict.fromkeys(quiet))}), they are per transaction."
-    elif quiet:
+    if unit == "transaction":
         note = "The load sends no notification. CPU time of the whole server and any signals are per transaction."
-    if any(row[4] for row in rows):
+    elif without_notify:
+        note += f" Where nothing notifies ({', '.join(without_notify)}), they are per transaction."
+    if any("?" in _ratio_cells(result, summary) for result in summary.results):
         note += " A ratio marked ? is unclear: it may be noise."
-    note += doubt_note(summary.results)
-    table = Table(f"Throughput, and the cost of one {unit}", columns, rows, [note])
+    table = Table(f"Throughput, and the cost of one {unit}", columns, rows, [note + doubt_note(summary.results)])
     return table.without("") if unit == "NOTIFY" else table.without("", None)
 
 
-def ratio_cells(comparison: Comparison | None) -> tuple[Value, str]:
-    """The ratio, and a mark if it may be noise."""
+def hosts_table(summary: BenchmarkSummary) -> Table:
+    """Put the hosts of a run side by side."""
+    columns = list(CELL_COLUMNS)
+    for host in summary.hosts:
+        tps = Column(f"{host}_tps", f"{host}\ntps")
+        columns += [tps, Column(f"{host}_ratio", "ratio", ".2f"), Column(f"{host}_unclear", "")]
+    cells: dict[tuple[str, str], dict[str, list[Value]]] = {}
+    for result in summary.results:
+        workload = workload_label(result.scenario, {key: value for key, value in result.params.items() if key != HOST})
+        by_host = cells.setdefault((workload, result.build), {host: ["", "", ""] for host in summary.hosts})
+        ratio, mark = _ratio_cells(result, summary)
+        by_host[result.params.get(HOST, "")] = [result.tps.mean, ratio, f"{mark}!" if result.is_doubtful else mark]
+    rows = [[*names, *(cell for host in summary.hosts for cell in by_host[host])] for names, by_host in cells.items()]
+    note = "A ratio is to the baseline on the same host. One marked ? is unclear: it may be noise."
+    if any(result.is_doubtful for result in summary.results):
+        note += " A figure marked ! has a warning about its numbers."
+    return Table("Throughput by host", columns, rows, [note]).without("")
+
+
+def throughput_table(results: list[BenchmarkResult]) -> Table:
+    columns = [*CELL_COLUMNS, Column("tps", "tps", read=attrgetter("tps.mean"))]
+    columns += [Column(key, key, read=attrgetter(f"tps.{key}")) for key in ("low", "high")]
+    columns += [Column("latency_ms", "latency\nms"), *(RATE_COLUMNS if common_unit(results) == "NOTIFY" else [])]
+    note = "Low to high is the 95% interval of the mean. It includes the machine's drift, which a verdict does not."
+    notes = [note] if any(result.block_tps for result in results) else []
+    return table_of("Throughput", results, columns, *notes)
+
+
+def _ratio_cells(result: BenchmarkResult, summary: BenchmarkSummary) -> tuple[Value, str]:
+    """Return the ratio to the baseline's tps, and a mark if the difference may be noise."""
+    comparison = comparison_of(result, summary.comparisons)
     if not (comparison and comparison.is_about_tps):
         return "", ""
     if comparison.withheld:
@@ -47,31 +69,8 @@ def ratio_cells(comparison: Comparison | None) -> tuple[Value, str]:
     return comparison.ratio, "?" if comparison.verdict == "unclear" else ""
 
 
-def throughput(results: Sequence[BenchmarkResult]) -> Table:
-    columns = [
-        *CELL_COLUMNS,
-        *(Column(key, key) for key in ("tps", "low", "high")),
-        Column("latency_ms", "latency\nms"),
-        *RATE_COLUMNS,
-    ]
-    rows: list[list[Value]] = [
-        [
-            *cell_names(r),
-            *msgspec.structs.astuple(r.tps),
-            r.latency_ms,
-            r.notifications_per_second,
-            r.notifications_per_transaction,
-        ]
-        for r in results
-    ]
-    note = "Low to high is the 95% interval of the mean. It includes the machine's drift, which a verdict does not."
-    if common_unit(results) != "NOTIFY":
-        columns, rows = columns[:-2], [row[:-2] for row in rows]
-    return Table("Throughput", columns, rows, [note] if any(r.block_tps for r in results) else [])
-
-
 def _received(result: BenchmarkResult) -> Value:
-    """Never a share that rounds to 100%."""
+    """Give a count of what went wrong, because a percentage could round to 100%."""
     delivery = result.delivery
     if any(notice.id == "nothing-received" for notice in result.warnings):
         return "none"

@@ -1,6 +1,8 @@
 """The tables and files of a throughput sweep."""
 
-from pgdrill.benchmark.studies.sweeps import Runs, Step, Sweep
+import itertools
+
+from pgdrill.benchmark.studies.sweeps import Sweep
 from pgdrill.output.chart import Chart
 from pgdrill.runs.names import file_stem
 from pgdrill.tables import Column, Table, Value, as_csv
@@ -13,7 +15,7 @@ def sweep_tables(sweep: Sweep) -> list[Table]:
 
 
 def sweep_csvs(sweep: Sweep) -> dict[str, str]:
-    """By file name."""
+    """Return each CSV by its path."""
     names = [*(f"sweep-{other}" for other in sweep.builds[1:] if not sweep.throttled), "sweep"]
     tables = zip(names, sweep_tables(sweep), strict=True)
     return {f"tables/{file_stem(sweep.scenario, name)}.csv": as_csv(table) for name, table in tables}
@@ -26,14 +28,9 @@ def sweep_chart(sweep: Sweep) -> Chart:
     return (rate_chart if sweep.throttled else throughput_chart)(sweep, file_stem(sweep.scenario, "sweep"))
 
 
-def percent_change(ratio: float | None) -> float | None:
-    return None if ratio is None else 100 * (ratio - 1)
-
-
 def _rate_table(sweep: Sweep) -> Table:
     columns = [
-        *(Column(key, key) for key in sweep.keys),
-        Column("build", "build"),
+        *(Column(key, key) for key in (*sweep.keys, "build")),
         Column("mean_tps", "tps\nreached"),
         Column("latency_ms", "latency\nms"),
         *(Column(f"delivery_{key}_us", f"delivery\n{key} us") for key in ("p50", "p99")),
@@ -61,37 +58,26 @@ def _comparison_table(sweep: Sweep, other: str) -> Table:
         Column("base_stddev", f"stddev\n{base}"),
         Column("other_stddev", f"stddev\n{other}"),
     ]
+    rows: list[list[Value]] = []
+    for step in sweep.steps:
+        sides, comparison = (step.builds.get(base), step.builds.get(other)), step.comparisons.get(other)
+        ratios = (comparison.ratio, comparison.low, comparison.high) if comparison else (None, None, None)
+        percents = [None if ratio is None else 100 * (ratio - 1) for ratio in ratios]
+        means = [runs.tps.mean if runs else None for runs in sides]
+        verdict = comparison.verdict if comparison and comparison.is_about_tps else ""
+        rows.append([*step.values, *means, *percents, verdict, *(runs.stddev if runs else None for runs in sides)])
     note = "From and to are the difference's 95% interval, which allows for the number of comparisons in the run."
-    rows = [_comparison_row(step, base, other) for step in sweep.steps]
     return Table(f"{sweep.scenario}: {other} against {base}", columns, rows, [note])
 
 
-def _comparison_row(step: Step, base: str, other: str) -> list[Value]:
-    sides = step.builds.get(base), step.builds.get(other)
-    found = step.comparisons.get(other)
-    return [
-        *step.values,
-        *(runs.tps.mean if runs else None for runs in sides),
-        *map(percent_change, (found.ratio, found.low, found.high) if found else (None, None, None)),
-        found.verdict if found and found.is_about_tps else "",
-        *(runs.stddev if runs else None for runs in sides),
-    ]
-
-
 def _runs_table(sweep: Sweep) -> Table:
-    columns = [
-        Column("build", "build"),
-        *(Column(key, key) for key in sweep.keys),
-        Column("runs", "runs"),
-        *(Column(f"{name}_tps", f"{name} tps") for name in ("min", "max", "mean")),
-        Column("stddev", "stddev"),
-    ]
-    rows: list[list[Value]] = [
-        [build, *step.values, *_runs_cells(step.builds.get(build))] for build in sweep.builds for step in sweep.steps
-    ]
+    columns = [Column(key, key) for key in ("build", *sweep.keys, "runs")]
+    columns += [*(Column(f"{name}_tps", f"{name} tps") for name in ("min", "max", "mean")), Column("stddev", "stddev")]
+    rows: list[list[Value]] = []
+    for build, step in itertools.product(sweep.builds, sweep.steps):
+        if runs := step.builds.get(build):
+            rows.append([build, *step.values, runs.count, runs.least, runs.most, runs.tps.mean, runs.stddev])
+        else:
+            rows.append([build, *step.values, 0, None, None, None, None])
     note = "A run is one block: a fresh server, loaded in turn with those of the other builds."
     return Table(f"{sweep.scenario}: runs", columns, rows, [note])
-
-
-def _runs_cells(runs: Runs | None) -> list[Value]:
-    return [runs.count, runs.least, runs.most, runs.tps.mean, runs.stddev] if runs else [0, None, None, None, None]

@@ -22,10 +22,9 @@ from pgdrill.system.flamegraph import INSTALL_HINT, find_flamegraph
 from pgdrill.system.text import printable
 from pgdrill.tables import number
 
-MIN_PERCENT = 0.1
-
 Colour = tuple[int, int, int]
 
+_MIN_PERCENT = 0.1
 _TOTAL_WEIGHT = 10**9  # the whole graph's weight in the stacks that flamegraph.pl reads
 _CHARACTER_WIDTH = 12 * 0.59  # flamegraph.pl's font size and its estimate of a character's width
 _SVG = "http://www.w3.org/2000/svg"
@@ -39,7 +38,7 @@ _OFF_CPU = ((104, 160, 232), (166, 208, 244))
 _KERNEL = ((176, 164, 196), (214, 204, 224))
 
 
-def flame_svg(view: View, min_percent: float = MIN_PERCENT, depth: int | None = None) -> str:
+def flame_svg(view: View, min_percent: float = _MIN_PERCENT, depth: int | None = None) -> str:
     user_palette = _OFF_CPU if view.profile.off_cpu else _CPU
 
     def describe(box: Box) -> str:
@@ -58,7 +57,7 @@ def flame_svg(view: View, min_percent: float = MIN_PERCENT, depth: int | None = 
     return _draw(boxes, title, " ".join([legend, *view.notes]), describe, colour)
 
 
-def diff_svg(diff: Diff, min_percent: float = MIN_PERCENT) -> str:
+def diff_svg(diff: Diff) -> str:
     def describe(box: Box) -> str:
         assert box.change and box.own_change
         return f"{_describe_change(box.change)}; self {_describe_change(box.own_change)}; {diff.unit}"
@@ -71,11 +70,9 @@ def diff_svg(diff: Diff, min_percent: float = MIN_PERCENT) -> str:
 
     title = f"From {diff.before.profile.name} to {diff.after.profile.name}"
     legend = "Red: costs more. Blue: costs less, or is gone. Grey: within noise and drift. Width: the larger side."
-    if diff.absolute:
-        legend = f"{number(diff.whole.before)} to {number(diff.whole.after)} {diff.unit}. {legend}"
-    else:
-        legend = f"Shares of each total. {legend}"
-    return _draw(diff_boxes(diff, min_percent), title, legend, describe, colour)
+    totals = f"{number(diff.whole.before)} to {number(diff.whole.after)} {diff.unit}"
+    legend = f"{totals}. {legend}" if diff.absolute else f"Shares of each total. {legend}"
+    return _draw(diff_boxes(diff, _MIN_PERCENT), title, legend, describe, colour)
 
 
 def _describe_change(change: Change) -> str:
@@ -92,7 +89,9 @@ def _draw(
 ) -> str:
     try:
         svg = ElementTree.fromstring(_run_flamegraph(boxes))
-        _fill_in_heading(_find(svg, "text[.='TITLE']"), title, legend)
+        heading = _find(svg, "text[.='TITLE']")
+        heading.text = printable(title)
+        ElementTree.SubElement(heading, "tspan", {"x": "600", "dy": "16", "font-size": "11"}).text = printable(legend)
         frames = _find(svg, ".//g[title]/..")
         groups = {_frame_name(group): group for group in frames.findall("g[title]", _NAMESPACES)}
         frames.remove(groups[_numbered(len(boxes))])  # It only made room for the legend.
@@ -119,11 +118,6 @@ def _frame_name(group: ElementTree.Element) -> str:
     return group.findtext("title", "", _NAMESPACES).partition(" ")[0]
 
 
-def _fill_in_heading(heading: ElementTree.Element, title: str, legend: str) -> None:
-    heading.text = printable(title)
-    ElementTree.SubElement(heading, "tspan", {"x": "600", "dy": "16", "font-size": "11"}).text = printable(legend)
-
-
 def _fill_in_box(group: ElementTree.Element, name: str, description: str, colour: Colour) -> None:
     tooltip = f"{name} ({description})"
     _find(group, "title").text = tooltip
@@ -133,13 +127,9 @@ def _fill_in_box(group: ElementTree.Element, name: str, description: str, colour
     rect.set("fill", f"#{bytes(colour).hex()}")
     # One style sheet sets the font of all labels, which keeps the file small.
     label.attrib = {"x": label.attrib["x"], "y": label.attrib["y"]}
-    label.text = _shorten(name, int(float(rect.attrib["width"]) / _CHARACTER_WIDTH))
-
-
-def _shorten(name: str, max_characters: int) -> str:
-    if max_characters < 3:
-        return ""
-    return name if len(name) <= max_characters else name[: max_characters - 2] + ".."
+    max_characters = int(float(rect.attrib["width"]) / _CHARACTER_WIDTH)
+    shortened = name if len(name) <= max_characters else name[: max_characters - 2] + ".."
+    label.text = shortened if max_characters >= 3 else ""
 
 
 def _run_flamegraph(boxes: list[Box]) -> str:

@@ -1,25 +1,29 @@
-"""Drill-downs and rankings of one profile."""
+"""Drill-downs of one profile, and its rankings by function and by source line."""
 
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 
 from pgdrill.profiles.profile import COUNTS, SAMPLES
+from pgdrill.profiles.source_lines import LineChange, LineCost
 from pgdrill.profiles.views.drill_down import Layout, Line, drill_down
 from pgdrill.profiles.views.function_costs import FunctionCost
 from pgdrill.profiles.views.view import View
 from pgdrill.system.text import printable
 from pgdrill.tables import Column, Format, Table, Value, number, pad, paragraph, text_width, write_tables
 
-FOR_PEOPLE = (Format.TEXT, Format.MD)
-COST_COLUMNS = (
+LINE_NOTE = "A line's self includes the libraries and the kernel that it calls, and its total all that it calls."
+_FOR_PEOPLE = (Format.TEXT, Format.MD)
+_COST_COLUMNS = (
     Column("self_percent", "self\n%", ".2f"),
     Column("self", "self"),
     Column("total_percent", "total\n%", ".2f"),
     Column("total", "total"),
 )
 _MAX_INDENTED_DEPTH = 60
+_MAX_SOURCE_CHARACTERS = 44
 
 
-def heading(view: View) -> str:
+def _heading(view: View, upwards: bool = False) -> str:
     """Return a sentence that names the profile and says what cost 100% stands for."""
     profile = view.profile
     total = f"{number(view.cost(view.total))} {view.scale.unit}"
@@ -27,10 +31,10 @@ def heading(view: View) -> str:
         total += " off the CPU"
     if profile.samples and profile.unit != SAMPLES:
         total += f", from {profile.samples:,} samples"
-    return f"{profile.name}: 100% is {total}."
+    return f"{profile.name}: 100% is {total}." + (f" Callers of {view.root}:" if upwards else "")
 
 
-def indent(depth: int) -> str:
+def _indent(depth: int) -> str:
     """Indent a call. Very deep levels are numbered, or the output would grow with the square of the depth."""
     return "   " * depth if depth <= _MAX_INDENTED_DEPTH else "   " * _MAX_INDENTED_DEPTH + f"[{depth}] "
 
@@ -46,10 +50,6 @@ def write_drill_downs(trees: Sequence[tuple[View, list[Line]]], form: Format, up
     return write_tables(for_format([_tree_table(view, lines, form, upwards) for view, lines in trees], form), form)
 
 
-def _tree_title(view: View, upwards: bool) -> str:
-    return heading(view) + (f" Callers of {view.root}:" if upwards else "")
-
-
 def _tree_text(view: View, lines: Sequence[Line], upwards: bool) -> str:
     unit = printable(view.scale.unit)
     head = [unit]
@@ -61,9 +61,9 @@ def _tree_text(view: View, lines: Sequence[Line], upwards: bool) -> str:
     rows = [pad(text, width, right_aligned=True) for text in head]
     for cost, line in zip(costs, lines, strict=True):
         call = f"{line.mark} {view.percent(line.total):.2f}% {printable(line.name)}"
-        rows.append(f"{cost:>{width}}  {indent(line.depth)}{call}")
+        rows.append(f"{cost:>{width}}  {_indent(line.depth)}{call}")
     notes = ["", *map(paragraph, view.notes)] if view.notes else []
-    return "\n".join([paragraph(_tree_title(view, upwards)), "", *rows, *notes]) + "\n"
+    return "\n".join([paragraph(_heading(view, upwards)), "", *rows, *notes]) + "\n"
 
 
 def _tree_table(view: View, lines: Sequence[Line], form: Format, upwards: bool) -> Table:
@@ -74,35 +74,55 @@ def _tree_table(view: View, lines: Sequence[Line], form: Format, upwards: bool) 
     for line in lines:
         row = [*call_cells(line.depth, line.mark, line.name, form), view.percent(line.total), view.cost(line.total)]
         rows.append(row if upwards else [*row, view.cost(line.own)])
-    table = Table(_tree_title(view, upwards), columns, rows, view.notes)
+    table = Table(_heading(view, upwards), columns, rows, view.notes)
     return with_source(table, view.profile.name, view.scale.unit, form)
 
 
 def call_columns(form: Format) -> list[Column]:
     function = Column("function", "function")
-    return [function] if form in FOR_PEOPLE else [Column("depth", "depth"), function]
+    return [function] if form in _FOR_PEOPLE else [Column("depth", "depth"), function]
 
 
 def call_cells(depth: int, mark: str, name: str, form: Format) -> list[Value]:
     """Return a call's place in a tree: an indented name for people, and a depth and a name for programs."""
-    return [f"{indent(depth)}{mark} {name}"] if form in FOR_PEOPLE else [depth, name]
-
-
-def cost_cells(view: View, own: float, total: float) -> list[Value]:
-    return [view.percent(own), view.cost(own), view.percent(total), view.cost(total)]
+    return [f"{_indent(depth)}{mark} {name}"] if form in _FOR_PEOPLE else [depth, name]
 
 
 def top_table(view: View, ranked: Sequence[tuple[str, FunctionCost]], form: Format) -> Table:
-    columns = [*COST_COLUMNS, Column("function", "function")]
-    rows = [[*cost_cells(view, own, total), name] for name, (own, total) in ranked]
+    columns = [*_COST_COLUMNS, Column("function", "function")]
+    rows = [[*_cost_cells(view, own, total), name] for name, (own, total) in ranked]
     unit = "the file's own counts" if view.scale.unit == COUNTS else view.scale.unit
     notes = [f"Costs are in {unit}. A total includes all that the function calls.", *view.notes]
-    return with_source(Table(heading(view), columns, rows, notes), view.profile.name, view.scale.unit, form)
+    return with_source(Table(_heading(view), columns, rows, notes), view.profile.name, view.scale.unit, form)
+
+
+def top_lines(view: View, ranked: Sequence[LineCost], form: Format) -> Table:
+    columns = [*_COST_COLUMNS, *line_columns("line")]
+    rows = [[*_cost_cells(view, cost.own, cost.total), *line_cells(cost, form, cost.line)] for cost in ranked]
+    table = Table(_heading(view), columns, rows, [f"Costs are in {view.scale.unit}. {LINE_NOTE}", *view.notes])
+    return with_source(table, view.profile.name, view.scale.unit, form)
+
+
+def _cost_cells(view: View, own: float, total: float) -> list[Value]:
+    return [view.percent(own), view.cost(own), view.percent(total), view.cost(total)]
+
+
+def line_columns(*line_keys: str) -> list[Column]:
+    numbers = (Column(key, key.replace("_", "\n"), "d") for key in line_keys)
+    return [Column("file", "file"), *numbers, Column("function", "function"), Column("source", "source")]
+
+
+def line_cells(place: LineCost | LineChange, form: Format, *line_numbers: int | None) -> list[Value]:
+    source = " ".join(place.text.split())
+    if form not in _FOR_PEOPLE:
+        return [place.file, *line_numbers, place.function, source]
+    file_name = PurePosixPath(place.file).name
+    return [file_name, *(line or "" for line in line_numbers), place.function, source[:_MAX_SOURCE_CHARACTERS]]
 
 
 def with_source(table: Table, profile: str, unit: str, form: Format) -> Table:
     """Add the unit and the profile's name to every row of a format for programs, since CSV has no title."""
-    if form in FOR_PEOPLE:
+    if form in _FOR_PEOPLE:
         return table
     columns = [*table.columns, Column("unit", "unit"), Column("profile", "profile")]
     return Table(table.title, columns, [[*row, unit, profile] for row in table.rows], table.notes)

@@ -1,30 +1,27 @@
 """The top of the page: verdicts, findings and warnings, and the bar charts."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from pgdrill.benchmark.results import Comparison
 from pgdrill.benchmark.summary import BenchmarkSummary
-from pgdrill.instruments.result import Estimate, Finding, Result
-from pgdrill.instruments.tables import common_unit
+from pgdrill.instruments.result import Estimate, Result
+from pgdrill.instruments.tables import CELL_COLUMNS, cell_names, common_unit
+from pgdrill.output.benchmark.verdict_tables import CHANGE_COLUMNS, interval_text, warning_ids, workload_of
 from pgdrill.output.chart import build_colour
-from pgdrill.output.notices import withheld_notes
-from pgdrill.runs.names import cell_label, workload_label
-from pgdrill.runs.schema import Notice
+from pgdrill.output.notices import NoticeReader, cells_by_notice, withheld_notes
 from pgdrill.summaries import Summary
 from pgdrill.tables import MISSING, Column, Table, Value, number
 
 _METHOD = "Builds are paired block by block, and the intervals hold for all of these comparisons at once."
-_THROUGHPUT = "tps, with its 95% interval"
-_BAR_CHARTS: dict[str, Callable[[Result], Estimate]] = {
-    _THROUGHPUT: lambda result: result.tps,
-    "CPU time per NOTIFY (us)": lambda result: Estimate(result.unit_costs.cpu_us),
-    "kill() per NOTIFY": lambda result: Estimate(result.unit_costs.kill),
-    "System calls per NOTIFY": lambda result: Estimate(result.unit_costs.syscalls),
-    "Context switches per NOTIFY": lambda result: Estimate(result.unit_costs.context_switches),
-    "Wasted wake-ups per NOTIFY": lambda result: Estimate(result.unit_costs.wasted_wakeups),
+_COST_CHARTS = {
+    "cpu_us": "CPU time per {} (us)",
+    "kill": "kill() per {}",
+    "syscalls": "System calls per {}",
+    "context_switches": "Context switches per {}",
+    "wasted_wakeups": "Wasted wake-ups per {}",
 }
 
 
@@ -32,7 +29,7 @@ _BAR_CHARTS: dict[str, Callable[[Result], Estimate]] = {
 class Span:
     """An estimate and its interval, as percentages of a plot's width."""
 
-    at: float
+    mean: float
     low: float | None
     high: float | None
 
@@ -40,17 +37,14 @@ class Span:
 @dataclass(frozen=True)
 class Verdicts:
     table: Table
-    spans: list[Span | None]
-    doubts: list[list[str]]
-    """For each row, the ids of its warnings."""
+    spans: list[Span | None]  # for each row
+    warning_ids: list[list[str]]  # for each row
 
 
 @dataclass(frozen=True)
 class Topic:
-    """The notices with one id: each distinct text, and where it applies."""
-
-    id: str
-    texts: dict[str, list[str]]
+    id: str  # of some findings or warnings
+    texts: dict[str, list[str]]  # each distinct text, and the cells that it applies to
 
 
 @dataclass(frozen=True)
@@ -62,97 +56,68 @@ class Bar:
 
 
 def verdicts(summary: BenchmarkSummary) -> Verdicts | None:
-    comparisons = [one for one in summary.comparisons if one.is_about_tps]
+    comparisons = [comparison for comparison in summary.comparisons if comparison.is_about_tps]
     if not comparisons:
         return None
-    base = comparisons[0].base
-    tps = {(workload_label(r.scenario, r.params), r.build): r.tps.mean for r in summary.results}
+    base, tps = comparisons[0].base, {cell_names(result): result.tps.mean for result in summary.results}
+    columns = [*CELL_COLUMNS, Column("base_tps", f"tps\n{base}"), Column("tps", "tps"), *CHANGE_COLUMNS]
     rows: list[list[Value]] = []
-    for one in comparisons:
-        workload = workload_label(one.scenario, one.params)
-        interval = None if one.low is None or one.high is None else f"{one.low - 1:+.1%} to {one.high - 1:+.1%}"
-        rates = tps.get((workload, one.base)), tps.get((workload, one.other))
-        figures = [None, None, None] if one.ratio is None else [*rates, one.ratio - 1]
-        rows.append([workload, one.other, *figures, interval, one.verdict])
-    columns = [
-        Column("scenario", "scenario"),
-        Column("build", "build"),
-        Column("base_tps", f"tps\n{base}"),
-        Column("tps", "tps"),
-        Column("change", "change", "+.1%"),
-        Column("interval", "95% interval"),
-        Column("verdict", "verdict"),
-    ]
-    doubts = dict.fromkeys(warning.text for one in comparisons for warning in one.warnings)
-    notes = [_METHOD, *withheld_notes(comparisons), *(f"Warning: {text}" for text in doubts)]
-    ids = [list(dict.fromkeys(warning.id for warning in one.warnings)) for one in comparisons]
-    return Verdicts(Table(f"Throughput against {base}", columns, rows, notes), _ratio_spans(comparisons), ids)
+    for comparison in comparisons:
+        workload = workload_of(comparison)
+        rates = tps.get((workload, comparison.base)), tps.get((workload, comparison.other))
+        figures = [None, None, None] if comparison.ratio is None else [*rates, comparison.ratio - 1]
+        rows.append([workload, comparison.other, *figures, interval_text(comparison), comparison.verdict])
+    warnings = dict.fromkeys(f"Warning: {notice.text}" for comparison in comparisons for notice in comparison.warnings)
+    table = Table(f"Throughput against {base}", columns, rows, [_METHOD, *withheld_notes(comparisons), *warnings])
+    return Verdicts(table, _ratio_spans(comparisons), list(map(warning_ids, comparisons)))
 
 
 def _ratio_spans(comparisons: list[Comparison]) -> list[Span | None]:
-    """On a logarithmic scale with no change in the middle."""
-
-    def distance(ratio: float) -> float:
-        return math.log(max(ratio, 1e-9))
-
-    reach = 1.1 * max(0.05, *(abs(distance(end or 1)) for c in comparisons for end in (c.ratio, c.low, c.high)))
+    """Place the ratios on a logarithmic scale that has 1 in the middle."""
+    intervals = [(comparison.ratio, comparison.low, comparison.high) for comparison in comparisons]
+    half_width = 1.1 * max(0.05, *(abs(math.log(max(end or 1, 1e-9))) for ends in intervals for end in ends))
 
     def place(ratio: float) -> float:
-        return 50 + 50 * distance(ratio) / reach
+        return 50 + 50 * math.log(max(ratio, 1e-9)) / half_width
 
-    return [
-        Span(place(c.ratio), c.low and place(c.low), c.high and place(c.high)) if c.ratio else None for c in comparisons
-    ]
+    return [Span(place(mid), low and place(low), high and place(high)) if mid else None for mid, low, high in intervals]
 
 
-def findings(summary: Summary) -> list[Topic]:
-    return _topics((cell_label(result.cell), notice) for result in summary.results for notice in result.findings)
-
-
-def warnings(summary: Summary) -> list[Topic]:
-    """Those about single results. Warnings about the run and about verdicts stand higher on the page."""
-    return _topics((cell_label(result.cell), notice) for result in summary.results for notice in result.warnings)
-
-
-def _topics(notices: Iterable[tuple[str, Notice | Finding]]) -> list[Topic]:
-    topics: dict[str, Topic] = {}
-    for where, notice in notices:
-        topics.setdefault(notice.id, Topic(notice.id, {})).texts.setdefault(notice.text, []).append(where)
-    return list(topics.values())
+def topics(summary: Summary, read: NoticeReader) -> list[Topic]:
+    by_id: dict[str, Topic] = {}
+    for notice, cells in cells_by_notice(summary, read).items():
+        by_id.setdefault(notice.id, Topic(notice.id, {})).texts[notice.text] = cells
+    return list(by_id.values())
 
 
 def bar_charts(summary: BenchmarkSummary, builds: list[str]) -> dict[str, dict[str, list[Bar]]]:
-    """By title, then by workload. A chart needs two numbers to compare. Builds share a scale, and workloads do not."""
+    """Return the bars by chart title, then by workload. A chart needs at least two numbers to compare."""
     swept = {a.scenario for a, b in pairwise(summary.results) if a.scenario == b.scenario and a.params != b.params}
     invalid = {comparison.other for comparison in summary.comparisons if comparison.verdict == "invalid"}
-    unit, charts = common_unit(summary.results), {}
-    for title, read in _BAR_CHARTS.items():
-        # A sweep's throughput has a chart of its own.
-        measured = [
-            (r, read(r))
-            for r in summary.results
-            if r.build not in invalid
-            if (r.scenario not in swept if title == _THROUGHPUT else r.unit == unit)
-        ]
-        means = [estimate.mean for _, estimate in measured if estimate.mean is not None]
-        if len(means) < 2 or not any(means):
-            continue
-        groups: dict[str, list[Bar]] = {}
-        for result, estimate in measured:
-            beside = [
-                e for r, e in measured if (r.scenario, r.params) == (result.scenario, result.params) or not builds[1:]
-            ]
-            full = max(one.high or one.mean or 0 for one in beside) or 1
-            bar = _bar(result.build, build_colour(builds.index(result.build)), estimate, full)
-            groups.setdefault(workload_label(result.scenario, result.params), []).append(bar)
-        charts[title.replace("NOTIFY", unit)] = {
-            workload: bars for workload, bars in groups.items() if any(bar.span for bar in bars)
-        }
+    valid = [result for result in summary.results if result.build not in invalid]
+    rates = [(result, result.tps) for result in valid if result.scenario not in swept]  # A sweep has its own chart.
+    unit, estimates = common_unit(summary.results), {"tps, with its 95% interval": rates}
+    for key, title in _COST_CHARTS.items():
+        costs = [(result, Estimate(getattr(result.unit_costs, key))) for result in valid if result.unit == unit]
+        estimates[title.format(unit)] = costs
+    charts = {}
+    for title, values in estimates.items():
+        means = [estimate.mean for _, estimate in values if estimate.mean is not None]
+        if len(means) >= 2 and any(means):
+            charts[title] = _bars_by_workload(values, builds)
     return charts
 
 
-def _bar(build: str, colour: str, estimate: Estimate, full: float) -> Bar:
-    if estimate.mean is None:
-        return Bar(build, colour, MISSING, None)
-    low, high = (None if end is None else max(0, 100 * end / full) for end in (estimate.low, estimate.high))
-    return Bar(build, colour, number(estimate.mean), Span(100 * estimate.mean / full, low, high))
+def _bars_by_workload(values: Sequence[tuple[Result, Estimate]], builds: list[str]) -> dict[str, list[Bar]]:
+    """Scale the builds of each workload together. If there is only one build, the workloads share one scale."""
+    groups: dict[str, list[Bar]] = {}
+    for result, estimate in values:
+        peers = [peer for other, peer in values if other.workload == result.workload or len(builds) == 1]
+        longest = max(peer.high or peer.mean or 0 for peer in peers) or 1
+        text, span = MISSING, None
+        if estimate.mean is not None:
+            low, high = (None if end is None else max(0, 100 * end / longest) for end in (estimate.low, estimate.high))
+            text, span = number(estimate.mean), Span(100 * estimate.mean / longest, low, high)
+        colour = build_colour(builds.index(result.build))
+        groups.setdefault(result.workload, []).append(Bar(result.build, colour, text, span))
+    return {workload: bars for workload, bars in groups.items() if any(bar.span for bar in bars)}

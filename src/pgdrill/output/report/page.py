@@ -16,8 +16,7 @@ from pgdrill.output.chart import INK, MUTED, PAPER, RULE, Chart
 from pgdrill.output.live.diagnosis import diagnosis
 from pgdrill.output.notices import gaps_prose
 from pgdrill.output.report import overview
-from pgdrill.output.report.environment import environment, repeating_command
-from pgdrill.output.report.legend import legend
+from pgdrill.output.report.facts import command_to_repeat, environment, legend
 from pgdrill.output.report.views import KIND_TITLES, stack_views
 from pgdrill.output.summary import summary_sections
 from pgdrill.runs.reader import Run
@@ -28,12 +27,11 @@ from pgdrill.tables import as_text
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ("page.js", "tree.js", "source.js", "functions.js", "explorer.js")
-_SHOWN_APART = ("bill", "verdicts", "costs")
-_THEMED = {INK: "--ink", MUTED: "--muted", RULE: "--rule", PAPER: "--paper"}
+_SHOWN_APART = ("bill", "verdicts", "costs")  # The template has a place for each of these sections.
+_CSS_VARIABLES = {INK: "--ink", MUTED: "--muted", RULE: "--rule", PAPER: "--paper"}
 
 
 def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
-    builds = [build.name for build in run.manifest.builds]
     sections = summary_sections(summary)
     details = [section for section in sections if not section.is_result and section.key not in _SHOWN_APART]
     views = stack_views(summary)
@@ -44,23 +42,23 @@ def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
         loader=FileSystemLoader(_HERE),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_shown,
+        finalize=_displayed,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.filters["as_text"] = as_text
     return templates.get_template("report.html.j2").render(
         manifest=run.manifest,
-        builds=builds,
-        command=repeating_command(run.manifest),
+        builds=[build.name for build in run.manifest.builds],
+        command=command_to_repeat(run.manifest),
         run_warnings=summary.warnings,
         **_opening(run.manifest, summary),
-        warnings=overview.warnings(summary),
+        warnings=overview.topics(summary, lambda result: result.warnings),
         gaps=gaps_prose(summary),
         results=[table for section in sections if section.is_result for table in section.tables],
         bills=[table for section in sections if section.key == "bill" for table in section.tables],
         details=[table for section in details for table in section.tables],
-        drawings=[(chart.title, _inline(chart.svg)) for chart in charts],
+        drawings=[(chart.title, _inline_svg(chart.svg)) for chart in charts],
         views=[asdict(view) for view in views if view.scenario in scenarios],
         first_view=recorded[0] if recorded else None,
         why_no_stacks=dict.fromkeys(view.missing for view in views if view.kind == "cpu"),
@@ -78,38 +76,32 @@ def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
 
 
 def _opening(manifest: Manifest, summary: Summary) -> dict[str, object]:
-    """Return the values for the top of the page, which is where the two halves differ."""
+    """Return the values for the top of the page, where a benchmark and a live server differ."""
     if isinstance(summary, LiveSummary):
-        return {
-            "diagnosis": diagnosis(summary),
-            "legend": {},
-            "verdicts": None,
-            "costs": cost_verdicts([]),
-            "findings": [],
-            "bar_charts": {},
-        }
+        opening = {"diagnosis": diagnosis(summary), "verdicts": None, "costs": cost_verdicts([])}
+        return opening | {"legend": {}, "findings": [], "bar_charts": {}}
     return {
         "diagnosis": None,
         "legend": legend(manifest, summary),
         "verdicts": overview.verdicts(summary),
         "costs": cost_verdicts(summary.comparisons),
-        "findings": overview.findings(summary),
+        "findings": overview.topics(summary, lambda result: result.findings),
         "bar_charts": overview.bar_charts(summary, [build.name for build in manifest.builds]),
     }
 
 
-def _shown(value: object) -> object:
-    """Applies to every value in the template, before it is escaped."""
+def _displayed(value: object) -> object:
+    """Prepare each value that the template prints, before it is escaped."""
     if isinstance(value, float):
         return round(value, 2)  # a position in a plot
     return printable_lines(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _inline(svg: str) -> Markup:
-    """Matplotlib's SVG as part of the page, in the page's light or dark colours."""
+def _inline_svg(svg: str) -> Markup:
+    """Adapt Matplotlib's SVG to be part of the page, in the page's light or dark colours."""
 
     def adapt(tag: re.Match[str]) -> str:
-        unnamed = re.sub(r'^<g id="[^"]*"', "<g", tag[0])  # every chart numbers its groups alike
-        return re.sub("|".join(_THEMED), lambda colour: f"var({_THEMED[colour[0]]})", unnamed)
+        unnamed = re.sub(r'^<g id="[^"]*"', "<g", tag[0])  # The ids would repeat from chart to chart.
+        return re.sub("|".join(_CSS_VARIABLES), lambda colour: f"var({_CSS_VARIABLES[colour[0]]})", unnamed)
 
     return Markup(re.sub("<[^>]*>", adapt, svg[svg.index("<svg") :]))

@@ -20,8 +20,7 @@ _SET_OPTION = re.compile(r"(?P<before>(?:--set=)?(?:[^=]*:)?\s*(?P<name>[\w.]+)\
 @dataclass
 class SharedFiles:
     contents: dict[KeptFile, bytes] = field(default_factory=dict)
-    left_out: list[KeptFile] = field(default_factory=list)
-    """The files that are not shared although they are needed to repeat the run."""
+    left_out: list[KeptFile] = field(default_factory=list)  # not shared, although needed to repeat the run
 
 
 def choose_files(run: Run, attach: Sequence[Path], omit: Sequence[Path]) -> SharedFiles:
@@ -78,13 +77,13 @@ def public_manifest(manifest: Manifest, shown: Sequence[str], files: SharedFiles
         return {name: public_value(name, value) for name, value in settings.items()}
 
     def public_words(words: Sequence[str]) -> list[str]:
-        result = []
+        public = []
         for previous, word in zip(["", *words], words, strict=False):
             match = _SET_OPTION.fullmatch(word)
             if match and (previous == "--set" or word.startswith("--set=")):
                 word = match["before"] + public_value(match["name"].lower(), match["value"])
-            result.append(word)
-        return result
+            public.append(word)
+        return public
 
     return replace(
         manifest,

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -9,35 +10,32 @@ from pgdrill.benchmark.metrics import get_metric
 from pgdrill.benchmark.results import Comparison, MetricRatio
 from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.instruments.result import MINOR_WARNINGS
+from pgdrill.instruments.tables import cell_names
 from pgdrill.output.benchmark.overview import overview
-from pgdrill.output.benchmark.verdict_tables import METRIC_NOTE
+from pgdrill.output.benchmark.verdict_tables import CHANGE_COLUMNS, METRIC_NOTE, interval_text, workload_of
 from pgdrill.output.environment import environment_prose
 from pgdrill.output.notices import Prose, comparison_notes, warnings_prose
 from pgdrill.output.share.attachment import SCRIPT, Attachment
 from pgdrill.runs.names import workload_label
-from pgdrill.runs.schema import BuildInfo, Cell, Manifest
-from pgdrill.tables import Column, Table, Value, as_text, number, paragraph, wrapped
+from pgdrill.runs.schema import BuildInfo, Manifest
+from pgdrill.tables import Column, Table, Value, as_text, number, paragraph, table_of, wrapped
 
-_FUNCTIONS, _DIFFS = 5, 3
+_MAX_DIFFS, _MAX_FUNCTIONS_PER_DIFF = 3, 5
 
 
 def mail_text(manifest: Manifest, summary: BenchmarkSummary, attached: Attachment, name: str) -> str:
-    builds = [build.name for build in manifest.builds]
-    subject = f"{', '.join(builds[1:])} against {builds[0]}" if builds[1:] else f"measurements of {builds[0]}"
+    base, *others = (build.name for build in manifest.builds)
+    subject = f"{', '.join(others)} against {base}" if others else f"measurements of {base}"
     loads = [f"{info.name}: {info.description or 'see the attachment'}" for info in manifest.scenarios]
-    doubts = [
-        *warnings_prose(summary).items,
-        *comparison_notes([_own_warnings(one, summary) for one in summary.comparisons]),
-    ]
-    doubts = [text for text in doubts if not text.startswith(tuple(f"[{aside}]" for aside in MINOR_WARNINGS))]
-    checkout = " --source /path/to/postgres" * any(map(_needs_source, manifest.builds))
+    caveats = _caveats(summary)
+    checkout = " --source /path/to/postgres" if any(map(_needs_source, manifest.builds)) else ""
     parts = [
         paragraph(f"Subject: {subject}", rest=" ") + "\n",
         environment_prose(manifest, summary).as_text(),
         Prose("Workload", loads).as_text(),
-        as_text(wrapped(_results(summary) if summary.comparisons else overview(summary))),
-        *(as_text(wrapped(table)) for table in _diffs(summary)),
-        *([Prose("Caveats", doubts).as_text()] if doubts else []),
+        as_text(wrapped(_results_table(summary) if summary.comparisons else overview(summary))),
+        *(as_text(wrapped(table)) for table in _diff_tables(summary)),
+        *([Prose("Caveats", caveats).as_text()] if caveats else []),
         Prose("The attachment holds", [SCRIPT, *attached.files]).as_text(),
         paragraph(f"To repeat this with pgdrill {manifest.pgdrill}, unpack the attachment and run its script:") + "\n",
         f"  tar xf {name}.tar.gz\n  sudo {name}/{SCRIPT}{checkout}\n",
@@ -47,66 +45,66 @@ def mail_text(manifest: Manifest, summary: BenchmarkSummary, attached: Attachmen
 
 
 def _needs_source(build: BuildInfo) -> bool:
-    """Whether it was compiled from anything but a release's tarball."""
+    """Tell whether the build was compiled from anything but a release's tarball."""
     tarball = re.match(r"postgresql-\d+\.\d+\.tar", build.source)
     return build.origin.startswith(("git:", "release:")) and not tarball
 
 
-def _own_warnings(comparison: Comparison, summary: BenchmarkSummary) -> Comparison:
-    """Less those that it has from its builds' results."""
-    said = {notice.id for result in summary.results for notice in result.warnings}
-    return replace(comparison, warnings=[notice for notice in comparison.warnings if notice.id not in said])
-
-
-def _results(summary: BenchmarkSummary) -> Table:
-    base = summary.comparisons[0].base
-    columns = [
-        Column("metric", ""),
-        Column("base", base),
-        Column("other", "other"),
-        Column("change", "change", "+.1%"),
-        Column("interval", "95% interval"),
-        Column("verdict", "verdict"),
-    ]
-    results = {(result.scenario, *result.params.items(), result.build): result for result in summary.results}
-    rows: list[list[Value]] = []
-    for one in summary.comparisons:
-        before, after = (results[one.scenario, *one.params.items(), build] for build in (one.base, one.other))
-        ratios: dict[str, Comparison | MetricRatio] = {"tps": one} if one.is_about_tps else {}
-        ratios |= one.metrics
-        rows.append([f"{workload_label(one.scenario, one.params)}: {one.other}", *[""] * 5])
-        for name, its in ratios.items():
-            metric = get_metric(name)
-            label = f"{metric.title}, {metric.unit}" if metric.unit else metric.title
-            if its.ratio is None:
-                rows.append([f"  {label}", None, None, None, None, its.verdict])
-                continue
-            interval = None if its.low is None or its.high is None else f"{its.low - 1:+.1%} to {its.high - 1:+.1%}"
-            rows.append([f"  {label}", metric.value(before), metric.value(after), its.ratio - 1, interval, its.verdict])
-    blocks = sorted({one.blocks for one in summary.comparisons})
-    count = f"{blocks[0]} to {blocks[-1]}" if blocks[1:] else str(blocks[0])
-    method = f"The builds took turns in {count} blocks of fresh servers, with no tracer attached."
-    return Table("Results", columns, rows, [f"{method} {METRIC_NOTE} Delivery is the time to a listener's receipt."])
-
-
-def _diffs(summary: BenchmarkSummary) -> list[Table]:
-    """Of the workloads with the largest changes, the functions that changed beyond the noise."""
-    found = [(one.cell, one.diffs.rooted) for one in summary.profiles if one.kind == "cpu" and one.diffs]
-    judged = [
-        Cell(scenario=comparison.scenario, build=comparison.other, params=comparison.params)
+def _caveats(summary: BenchmarkSummary) -> list[str]:
+    """List the warnings that matter. A comparison's warning is left out if a result has one with the same id."""
+    listed_ids = {notice.id for result in summary.results for notice in result.warnings}
+    comparisons = [
+        replace(comparison, warnings=[notice for notice in comparison.warnings if notice.id not in listed_ids])
         for comparison in summary.comparisons
-        if not comparison.withheld
     ]
-    found = [(cell, diff) for cell, diff in found if cell in judged or not summary.comparisons]
-    found.sort(key=lambda pair: -abs(pair[1].whole.delta) / (pair[1].whole.before or 1))
+    minor = tuple(f"[{warning_id}]" for warning_id in MINOR_WARNINGS)
+    texts = warnings_prose(summary).items + comparison_notes(comparisons)
+    return [text for text in texts if not text.startswith(minor)]
+
+
+def _results_table(summary: BenchmarkSummary) -> Table:
+    columns = [Column("metric", ""), Column("base", summary.comparisons[0].base), Column("other", "other")]
+    results = {cell_names(result): result for result in summary.results}
+    rows: list[list[Value]] = []
+    for comparison in summary.comparisons:
+        workload = workload_of(comparison)
+        rows.append([f"{workload}: {comparison.other}", "", "", "", "", ""])
+        ratios: dict[str, Comparison | MetricRatio] = {"tps": comparison} if comparison.is_about_tps else {}
+        for name, change in (ratios | comparison.metrics).items():
+            metric = get_metric(name)
+            label = f"  {metric.title}, {metric.unit}" if metric.unit else f"  {metric.title}"
+            if change.ratio is None:
+                rows.append([label, None, None, None, None, change.verdict])
+            else:
+                values = [metric.value(results[workload, build]) for build in (comparison.base, comparison.other)]
+                rows.append([label, *values, change.ratio - 1, interval_text(change), change.verdict])
+    blocks = sorted({comparison.blocks for comparison in summary.comparisons})
+    count = f"{blocks[0]} to {blocks[-1]}" if len(blocks) > 1 else str(blocks[0])
+    method = f"The builds took turns in {count} blocks of fresh servers, with no tracer attached."
+    note = f"{method} {METRIC_NOTE} Delivery is the time to a listener's receipt."
+    return Table("Results", columns + CHANGE_COLUMNS, rows, [note])
+
+
+def _diff_tables(summary: BenchmarkSummary) -> list[Table]:
+    """List the functions that changed beyond the noise, for the workloads that changed most."""
+    on_cpu = [profile for profile in summary.profiles if profile.kind == "cpu"]
+    diffs = [(profile.cell, profile.diffs.rooted) for profile in on_cpu if profile.diffs]
+    with_ratio = [comparison for comparison in summary.comparisons if not comparison.withheld]
+    judged = {(workload_of(comparison), comparison.other) for comparison in with_ratio}
+    columns = [
+        *(Column(key, key, read=attrgetter(f"total.{key}")) for key in ("before", "after")),
+        Column("change", "change", read=lambda function: _signed(function.total.delta)),
+        Column("name", "function"),
+    ]
     tables = []
-    for cell, diff in found:
-        rows: list[list[Value]] = [
-            [one.total.before, one.total.after, f"{'+-'[one.total.delta < 0]}{number(abs(one.total.delta))}", one.name]
-            for one in diff.functions
-            if one.verdict
-        ]
-        title = f"What changed most on {workload_label(cell.scenario, cell.params)} with {cell.build}, in {diff.unit}"
-        columns = [Column(key, key) for key in ("before", "after", "change", "function")]
-        tables += [Table(title, columns, rows[:_FUNCTIONS])] * bool(rows)
-    return tables[:_DIFFS]
+    for cell, diff in sorted(diffs, key=lambda pair: -abs(pair[1].whole.delta) / (pair[1].whole.before or 1)):
+        workload = workload_label(cell.scenario, cell.params)
+        changed = [function for function in diff.functions if function.verdict][:_MAX_FUNCTIONS_PER_DIFF]
+        if changed and ((workload, cell.build) in judged or not summary.comparisons):
+            title = f"What changed most on {workload} with {cell.build}, in {diff.unit}"
+            tables.append(table_of(title, changed, columns))
+    return tables[:_MAX_DIFFS]
+
+
+def _signed(value: float) -> str:
+    return ("-" if value < 0 else "+") + number(abs(value))
