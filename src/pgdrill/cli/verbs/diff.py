@@ -50,9 +50,8 @@ def diff(
     from pgdrill.cli.profiles.inputs import warn_of_stacks
     from pgdrill.cli.profiles.output import deliver, refuse_overwriting
     from pgdrill.cli.profiles.pairs import load_pairs
-    from pgdrill.output.profiles.diff_tables import diff_tables
+    from pgdrill.output.profiles.diff_tables import changed_lines, diff_tables
     from pgdrill.output.profiles.flame_svg import diff_svg
-    from pgdrill.output.profiles.line_tables import changed_lines
     from pgdrill.output.profiles.tables import for_format
     from pgdrill.postgres.stacks.idle import is_idle
     from pgdrill.postgres.stacks.trunk import default_root
