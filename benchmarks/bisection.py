@@ -34,7 +34,7 @@ def make_history(checkout):
             patch = PATCH.read_text().replace("3800", str(TURNS_OF_THE_LOOP))
             subprocess.run(["patch", "-sp1", "--no-backup-if-mismatch"], input=patch.encode(), cwd=checkout, check=True)
         text = source.read_text().replace("#error\n", "")
-        source.write_text(f"{text}/* {number} {time.time()} */\n" + "#error\n" * (number == BROKEN))
+        source.write_text(f"{text}/* {number} {time.time()} */\n" + ("#error\n" if number == BROKEN else ""))
         git("commit", "-qam", f"Change {number}")
 
 
@@ -43,12 +43,12 @@ def main():
     with tempfile.TemporaryDirectory() as checkout, tempfile.TemporaryDirectory() as out:
         make_history(Path(checkout))
         started = time.monotonic()
-        found = answer("bisect", "1x1", "--source", checkout, "--good", f"HEAD~{COMMITS}", "--out", out)
+        bisection = answer("bisect", "1x1", "--source", checkout, "--good", f"HEAD~{COMMITS}", "--out", out)
         took = time.monotonic() - started
-    for step in found["steps"]:
+    for step in bisection["steps"]:
         measured = f", {step['ratio']:.3f} after {step['blocks']} blocks" if step["ratio"] else ""
         print(f"{step['subject']}: {step['answer']}{measured}")
-    [subject] = [step["subject"] for step in found["steps"] if step["commit"] == found["first_bad"]]
+    [subject] = [step["subject"] for step in bisection["steps"] if step["commit"] == bisection["first_bad"]]
     verdict("first bad commit", subject, f"Change {CULPRIT}", subject == f"Change {CULPRIT}")
     verdict("wall time", f"{took:.0f} s", "5 minutes", took <= 300)
 

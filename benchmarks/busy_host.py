@@ -36,11 +36,11 @@ def main():
     quiet = measure(())["comparisons"]
     for name, shares in NEIGHBOURS.items():
         summary = measure(shares)
-        for truth, found, result in zip(quiet, summary["comparisons"], summary["results"][::2], strict=True):
-            ratio = "no verdict" if found["withheld"] else f"{found['ratio']:.2f}"
-            figure = f"{ratio} with {result['host']['other_programs']:.0%} taken; {truth['ratio']:.2f} when quiet"
-            agrees = found["withheld"] or (found["low"] <= truth["high"] and truth["low"] <= found["high"])
-            verdict(f"{found['scenario']} beside {name}", figure, "no verdict, or intervals that overlap", agrees)
+        for expected, busy, result in zip(quiet, summary["comparisons"], summary["results"][::2], strict=True):
+            ratio = "no verdict" if busy["withheld"] else f"{busy['ratio']:.2f}"
+            figure = f"{ratio} with {result['host']['other_programs']:.0%} taken; {expected['ratio']:.2f} when quiet"
+            agrees = busy["withheld"] or (busy["low"] <= expected["high"] and expected["low"] <= busy["high"])
+            verdict(f"{busy['scenario']} beside {name}", figure, "no verdict, or intervals that overlap", agrees)
 
 
 if __name__ == "__main__":

@@ -35,9 +35,10 @@ def main():
             patch.write_text(PATCH.format(size=size))
             builds += ["--build", f"dead-{size}={patch}"]
         summary = collect(*options.scenarios, *builds, "--passes", "timing", "--time", options.time)
-    for one in summary["comparisons"]:
-        figure = f"{one['verdict']}, {one['ratio']:.3f} ({one['low']:.3f} to {one['high']:.3f})"
-        verdict(f"{one['scenario']}, {one['other']}", figure, "no difference", one["verdict"] in ("same", "unclear"))
+    for comparison in summary["comparisons"]:
+        name, answer = f"{comparison['scenario']}, {comparison['other']}", comparison["verdict"]
+        figure = f"{answer}, {comparison['ratio']:.3f} ({comparison['low']:.3f} to {comparison['high']:.3f})"
+        verdict(name, figure, "no difference", answer in ("same", "unclear"))
 
 
 if __name__ == "__main__":

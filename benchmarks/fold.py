@@ -10,7 +10,7 @@ from targets import verdict
 
 from pgdrill.system.scratch import scratch_folder
 
-LEAST_MEGABYTES = 200
+MIN_MEGABYTES = 200
 
 
 def total_weight(folded: Path) -> int:
@@ -27,26 +27,26 @@ def main() -> bool:
         inferno = find_inferno(options.inferno or folder)
         text = options.text or folder / "capture.txt"
         if not options.text:
-            record(folder / "perf.data", LEAST_MEGABYTES)
+            record(folder / "perf.data", MIN_MEGABYTES)
             measure('perf script --no-inline -i "$1" > "$2"; rm "$1"', folder / "perf.data", text)
         size = text.stat().st_size
-        tenth, ours, theirs = folder / "tenth.txt", folder / "ours", folder / "theirs"
+        tenth, pgdrill_out, inferno_out = folder / "tenth.txt", folder / "pgdrill.folded", folder / "inferno.folded"
         with text.open("rb") as file:
             tenth.write_bytes(file.read(size // 10).rpartition(b"\n\n")[0] + b"\n\n")
 
         fold, small, rust = [], [], []
         for _ in range(options.rounds):
-            small.append(measure('"${@:2}" > "$1"', ours, *PGDRILL, "fold", tenth))
-            fold.append(measure('"${@:2}" > "$1"', ours, *PGDRILL, "fold", text))
-            rust.append(measure('"${@:2}" > "$1"', theirs, inferno, text))
-        weights = total_weight(ours), total_weight(theirs)
+            small.append(measure('"${@:2}" > "$1"', pgdrill_out, *PGDRILL, "fold", tenth))
+            fold.append(measure('"${@:2}" > "$1"', pgdrill_out, *PGDRILL, "fold", text))
+            rust.append(measure('"${@:2}" > "$1"', inferno_out, inferno, text))
+        weights = total_weight(pgdrill_out), total_weight(inferno_out)
 
     seconds, inferno_seconds = median_seconds(fold), median_seconds(rust)
     ratio, growth = seconds / inferno_seconds, seconds / median_seconds(small)
     memory = max(usage.megabytes for usage in fold)
     print(f"medians of {options.rounds} alternating rounds: fold {seconds:.2f} s, inferno {inferno_seconds:.2f} s")
     results = [
-        verdict("input", f"{size / 1e6:.0f} MB", f"at least {LEAST_MEGABYTES}", size >= LEAST_MEGABYTES * 1e6),
+        verdict("input", f"{size / 1e6:.0f} MB", f"at least {MIN_MEGABYTES}", size >= MIN_MEGABYTES * 1e6),
         verdict("total weight", f"{weights[0]:,}", f"inferno's {weights[1]:,}", weights[0] == weights[1]),
         verdict("time against inferno", f"{ratio:.2f}x", "at most 1x", ratio <= 1),
         verdict("peak memory", f"{memory:.0f} MB", "under 300", memory < 300),

@@ -17,13 +17,16 @@ def main():
     for scenario in ("1x1", "1x100", "100x1"):
         results = collect(scenario, *builds, "--passes=journey,locks")["results"]
         cost = {
-            name: statistics.fmean(one["passes"][name]["slowdown"] for one in results) for name in results[0]["passes"]
+            name: statistics.fmean(result["passes"][name]["slowdown"] for result in results)
+            for name in results[0]["passes"]
         }
-        journeys = [one["journey"] for one in results]
-        gap = max(abs(sum(stage["mean_us"] for stage in one["stages"]) / one["total_us"] - 1) for one in journeys)
-        unmatched = sum(one["unmatched"] for one in journeys) / sum(one["followed"] for one in journeys)
+        journeys = [result["journey"] for result in results]
+        gap = max(
+            abs(sum(stage["mean_us"] for stage in journey["stages"]) / journey["total_us"] - 1) for journey in journeys
+        )
+        unmatched = sum(journey["unmatched"] for journey in journeys) / sum(journey["followed"] for journey in journeys)
         verdict(f"{scenario}, stages against clients", f"{gap:.1%} apart, {unmatched:.1%} unmatched", "10%", gap <= 0.1)
-        locks = [one["waits"]["lock_time"] for one in results]
+        locks = [result["waits"]["lock_time"] for result in results]
         gap = max(abs((lock["held"] + lock["handing_on"] + lock["idle"]) / lock["window"] - 1) for lock in locks)
         verdict(f"{scenario}, the commit lock's states against its window", f"{gap:.1%} apart", "3%", gap <= 0.03)
         verdict(f"{scenario}, journey's cost", f"{cost['journey']:.0%} of tps", "10%", cost["journey"] <= 0.1)

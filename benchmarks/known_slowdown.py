@@ -19,10 +19,10 @@ def main():
         summary = answer("collect", "100x1", *builds, "--passes", "timing,profile", "--time", 40, "--out", out)
         first = answer("diff", out)["tables"][0]["rows"][0]
     stock, burn = (result["per_notify"]["cpu_us"] for result in summary["results"])
-    [one] = summary["comparisons"]
+    [comparison] = summary["comparisons"]
     print(f"CPU per NOTIFY: {stock:.1f} us on stock, {burn:.1f} us with the patch ({burn / stock - 1:+.1%})")
-    figure = f"{one['verdict']}, {one['ratio']:.3f} ({one['low']:.3f} to {one['high']:.3f})"
-    verdict("verdict", figure, "slower", one["verdict"] == "slower")
+    figure = f"{comparison['verdict']}, {comparison['ratio']:.3f} ({comparison['low']:.3f} to {comparison['high']:.3f})"
+    verdict("verdict", figure, "slower", comparison["verdict"] == "slower")
     verdict("head of the diff", first["function"], "burn_cpu", first["function"] == "burn_cpu")
 
 

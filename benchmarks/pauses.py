@@ -71,8 +71,9 @@ def main():
     for name, (clients, sql, sides) in CASES.items():
         # The share that a fixed sleep takes depends on the host's speed, which drifts, so the two methods alternate.
         pairs = [(plain_ratio(clients, sql, sides), pgdrill_ratio(clients, sql, sides)) for _ in range(4)]
-        plain, ours = map(statistics.fmean, zip(*pairs, strict=True))
-        verdict(name, f"{ours:.3f}, and {plain:.3f} by plain pgbench", "within 5%", abs(ours / plain - 1) < 0.05)
+        plain, measured = map(statistics.fmean, zip(*pairs, strict=True))
+        figure = f"{measured:.3f}, and {plain:.3f} by plain pgbench"
+        verdict(name, figure, "within 5%", abs(measured / plain - 1) < 0.05)
     results = collect("--passes=timing", "--time=6")["results"]
     moved = sorted({result["scenario"] for result in results if result["conditions"]["long_turns"]})
     verdict("default scenarios that moved to long turns", ", ".join(moved) or "none", "none", not moved)

@@ -55,8 +55,8 @@ def record(path: Path, megabytes: float) -> None:
 
 def find_inferno(root: Path) -> Path:
     """inferno-collapse-perf from PATH or from `root`, where cargo installs it if need be."""
-    if found := shutil.which("inferno-collapse-perf"):
-        return Path(found)
+    if path := shutil.which("inferno-collapse-perf"):
+        return Path(path)
     program = root / "bin" / "inferno-collapse-perf"
     if not program.exists():
         print(f"installing inferno in {root}", file=sys.stderr)

@@ -48,7 +48,7 @@ DIFFERENCES = [
 def measure(words, folder):
     begun = (folder / "manifest.json").exists()
     if not (begun and open_run(folder).manifest.complete):
-        argv = [*PGDRILL, "collect", *words.split(), "--yes", "--out", folder, *["--resume"] * begun]
+        argv = [*PGDRILL, "collect", *words.split(), "--yes", "--out", folder, *(["--resume"] if begun else [])]
         subprocess.run(argv, stdout=subprocess.DEVNULL, check=True)
 
 
@@ -69,7 +69,7 @@ def fill_pages(texts):
     """A page has `<!-- study: NAME -->` before each piece that is replaced, and `<!-- end -->` after it."""
     piece = re.compile(r"(<!-- study: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
     for page in (ROOT / name for name in PAGES):
-        page.write_text(piece.sub(lambda found: f"{found[1]}{texts[found[2]]}\n{found[3]}", page.read_text()))
+        page.write_text(piece.sub(lambda match: f"{match[1]}{texts[match[2]]}\n{match[3]}", page.read_text()))
 
 
 def main():

@@ -4,6 +4,7 @@ import math
 import statistics
 
 from pgdrill.instruments.bill.tables import bill_tables
+from pgdrill.instruments.journey.summary import JOURNEY
 from pgdrill.instruments.locks.summary import LOCKS
 from pgdrill.output.benchmark.overview import overview
 from pgdrill.tables import Column, Table, as_markdown, as_text, number
@@ -27,16 +28,16 @@ PUBLISHED_SLOPES = {"stock": 4.2, "targeted-wakeup": 0.2, "13": 13.1, "15": 4.2,
 
 
 def blocks(runs):
-    """By the names that the pages give them."""
+    """Return each piece by the name that the pages give it."""
     return {
         "overview": fenced(overview(runs["default"])),
         "bill": fenced(short_bill(runs["default"], "1x100")),
         "unclear": unclear(runs),
         "tps": tps(runs),
-        "cpu": costs(runs, "cpu", "stock, us", lambda one: one.bill.total.costs.cpu_us),
-        "latency": costs(runs, "latency", "stock, ms", lambda one: one.latency_ms),
-        "p50": costs(runs, "delivery_p50", "stock, us", lambda one: delivery(one, "p50_us")),
-        "p99": costs(runs, "delivery_p99", "stock, us", lambda one: delivery(one, "p99_us")),
+        "cpu": costs(runs, "cpu", "stock, us", lambda result: result.bill.total.costs.cpu_us),
+        "latency": costs(runs, "latency", "stock, ms", lambda result: result.latency_ms),
+        "p50": costs(runs, "delivery_p50", "stock, us", lambda result: delivery(result, "p50_us")),
+        "p99": costs(runs, "delivery_p99", "stock, us", lambda result: delivery(result, "p99_us")),
         "signals": signals(runs),
         "faults": faults(runs),
         "wal-bill": wal_bill(runs),
@@ -52,21 +53,23 @@ def table(titles, rows):
     return as_markdown(Table("", [Column(title, title) for title in titles], rows)).strip()
 
 
-def fenced(one):
-    return f"```\n{as_text(Table(one.title, one.columns, one.rows))}```"
+def fenced(source):
+    return f"```\n{as_text(Table(source.title, source.columns, source.rows))}```"
 
 
-def result(summary, build, **params):
-    return next(one for one in summary.results if one.build == build and params.items() <= one.params.items())
+def result_of(summary, build, **params):
+    matching = (result for result in summary.results if params.items() <= result.params.items())
+    return next(result for result in matching if result.build == build)
 
 
 def comparisons(summary, **params):
-    found = {one.other: one for one in summary.comparisons if params.items() <= one.params.items()}
-    return [found[name] for name in PATCHES]
+    matching = (comparison for comparison in summary.comparisons if params.items() <= comparison.params.items())
+    by_build = {comparison.other: comparison for comparison in matching}
+    return [by_build[name] for name in PATCHES]
 
 
 def width(ratio):
-    """The larger side of its interval."""
+    """Return the larger side of the ratio's interval, as a fraction of the ratio."""
     return ratio.high / ratio.ratio - 1
 
 
@@ -77,46 +80,47 @@ def judged(ratio):
     return f"{ratio.ratio:.2f} {spread} {ratio.verdict}"
 
 
-def delivery(one, figure):
-    return getattr(one.delivery.latency, figure) if one.delivery.latency else None
+def delivery(result, figure):
+    return getattr(result.delivery.latency, figure) if result.delivery.latency else None
 
 
 def unclear(runs):
-    verdicts = [one.verdict for name in [*SCENARIOS, "connections"] for one in runs[name].comparisons]
+    verdicts = [comparison.verdict for name in [*SCENARIOS, "connections"] for comparison in runs[name].comparisons]
     return f"Of the {len(verdicts)} verdicts on tps, {verdicts.count('unclear')} are `unclear`."
 
 
 def tps(runs):
-    rows = [
-        [name, result(runs[name], "stock").tps.mean, *map(judged, comparisons(runs[name])), PUBLISHED_TPS.get(name, "")]
-        for name in SCENARIOS
-    ]
+    rows = []
+    for name in SCENARIOS:
+        stock = result_of(runs[name], "stock").tps.mean
+        rows.append([name, stock, *map(judged, comparisons(runs[name])), PUBLISHED_TPS.get(name, "")])
     return table(["scenario", "stock tps", *PATCHES, "published"], rows)
 
 
 def costs(runs, metric, title, of_stock):
     rows = [
-        [name, stock, *(judged(one.metrics.get(metric)) for one in comparisons(runs[name]))]
+        [name, stock, *(judged(comparison.metrics.get(metric)) for comparison in comparisons(runs[name]))]
         for name in SCENARIOS
-        if (stock := of_stock(result(runs[name], "stock"))) is not None
+        if (stock := of_stock(result_of(runs[name], "stock"))) is not None
     ]
     return table(["scenario", title, *PATCHES], rows)
 
 
 def signals(runs):
-    def cell(one):
-        return f"{number(one.per_notify.sigusr1_sent)} / {number(one.per_notify.sigusr1_delivered)}"
+    def cell(result):
+        return f"{number(result.per_notify.sigusr1_sent)} / {number(result.per_notify.sigusr1_delivered)}"
 
     builds = ["stock", *PATCHES]
-    rows = [[name, *(cell(result(runs[name], build)) for build in builds)] for name in FIVE[1:]]
+    rows = [[name, *(cell(result_of(runs[name], build)) for build in builds)] for name in FIVE[1:]]
     return table(["scenario", *builds], rows)
 
 
 def faults(runs):
     def row(build):
-        its = [one.delivery for name in [*SCENARIOS, "connections"] for one in runs[name].results if one.build == build]
-        totals = (sum(getattr(one, key) or 0 for one in its) for key in ("received", "lost", "duplicated"))
-        checked = result(runs["ordering"], build).delivery
+        results = [result for name in [*SCENARIOS, "connections"] for result in runs[name].results]
+        deliveries = [result.delivery for result in results if result.build == build]
+        totals = (sum(getattr(counts, key) or 0 for counts in deliveries) for key in ("received", "lost", "duplicated"))
+        checked = result_of(runs["ordering"], build).delivery
         return [build, *totals, f"{checked.out_of_order:,} of {checked.received:,}"]
 
     return table(["build", "received", "lost", "duplicated", "out of order"], [*map(row, ["stock", *PATCHES])])
@@ -124,45 +128,45 @@ def faults(runs):
 
 def wal_bill(runs):
     def lock(name, key):
-        return lambda one: next((getattr(its, key) for its in one.part(LOCKS) if its.name == name), 0)
+        return lambda result: next((getattr(row, key) for row in result.part(LOCKS) if row.name == name), 0)
 
     def syscall(name):
-        return lambda one: one.bill.total.syscalls.get(name, 0)
+        return lambda result: result.bill.total.syscalls.get(name, 0)
 
     items = {
-        "CPU time, us": lambda one: one.per_notify.cpu_us,
-        "WAL bytes": lambda one: one.bill.wal_bytes,
+        "CPU time, us": lambda result: result.per_notify.cpu_us,
+        "WAL bytes": lambda result: result.bill.wal_bytes,
         "fdatasync": syscall("fdatasync"),
         "pread64": syscall("pread64"),
-        "kill() to hand a lock on": lambda one: one.kill_by_cause.lock_handoff,
-        "SIGUSR1 delivered": lambda one: one.per_notify.sigusr1_delivered,
+        "kill() to hand a lock on": lambda result: result.kill_by_cause.lock_handoff,
+        "SIGUSR1 delivered": lambda result: result.per_notify.sigusr1_delivered,
         **{
             f"{name} taken": lock(name, "acquires_per_notify") for name in ("LockManager", "WALInsert", "WALBufMapping")
         },
         **{f"waiting for {name}, us": lock(name, "wait_us") for name in ("WALWrite", "NotifyQueue")},
     }
     sides = [(name, build) for name in ("insert-notify", "1x1") for build in ("stock", WAL)]
-    rows = [[label, *(item(result(runs[name], build)) for name, build in sides)] for label, item in items.items()]
+    rows = [[label, *(item(result_of(runs[name], build)) for name, build in sides)] for label, item in items.items()]
     return table(
         ["for one NOTIFY", *(f"{name}, {'patched' if build == WAL else build}" for name, build in sides)], rows
     )
 
 
 def wal_journey(summary):
-    stock, wal = (result(summary, build).journey.stages for build in ("stock", WAL))
-    rows = [[one.name, one.mean_us, other.mean_us] for one, other in zip(stock, wal, strict=True)]
+    stock, wal = (result_of(summary, build).part(JOURNEY).stages for build in ("stock", WAL))
+    rows = [[before.name, before.mean_us, after.mean_us] for before, after in zip(stock, wal, strict=True)]
     rows.append(["all stages", sum(row[1] for row in rows), sum(row[2] for row in rows)])
     return table(["mean us, traced", "stock", WAL], rows)
 
 
 def short_bill(summary, scenario):
-    (bill,) = bill_tables([one for one in summary.results if one.scenario == scenario])
+    (bill,) = bill_tables([result for result in summary.results if result.scenario == scenario])
     return Table(bill.title, bill.columns, [row for row in bill.rows if row[0]])
 
 
 def connections(summary):
     def row(count, published):
-        stock = result(summary, "stock", clients=count).tps.mean
+        stock = result_of(summary, "stock", clients=count).tps.mean
         return [int(count), stock, *map(judged, comparisons(summary, clients=count)), published]
 
     rows = [row(*pair) for pair in PUBLISHED_DEDUP.items()]
@@ -172,16 +176,15 @@ def connections(summary):
 def wide(runs):
     rows = []
     for name in [*SCENARIOS, "connections"]:
-        found = runs[name].comparisons
-        if over := [one for one in found if width(one) > WIDEST]:
+        compared = runs[name].comparisons
+        if over := [comparison for comparison in compared if width(comparison) > WIDEST]:
             widest = max(over, key=width)
-            base, other = (result(runs[name], build, **widest.params).block_tps for build in ("stock", widest.other))
-            spread = statistics.stdev(math.log(theirs / ours) for ours, theirs in zip(base, other, strict=True))
-            z = statistics.NormalDist().inv_cdf(1 - 0.025 / len(found))
+            base, other = (result_of(runs[name], build, **widest.params).block_tps for build in ("stock", widest.other))
+            spread = statistics.stdev(math.log(after / before) for before, after in zip(base, other, strict=True))
+            z = statistics.NormalDist().inv_cdf(1 - 0.025 / len(compared))
             needed = math.ceil((z * spread / math.log(1 + WIDEST)) ** 2 + z**2 / 2)  # the last term is for Student's t
-            rows.append(
-                [name, f"{len(over)} of {len(found)}", f"+{width(widest):.0%}", f"{spread:.0%}", widest.blocks, needed]
-            )
+            count = f"{len(over)} of {len(compared)}"
+            rows.append([name, count, f"+{width(widest):.0%}", f"{spread:.0%}", widest.blocks, needed])
     titles = ["scenario", "wider than ±5%", "the widest", "its spread", "its blocks", "blocks for ±5%"]
     return table(titles, rows) if rows else "None is wider."
 

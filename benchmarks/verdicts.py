@@ -13,15 +13,15 @@ TWINS = ["--build", "a=stock", "--build", "b=stock", "--passes", "timing"]
 
 
 def against_itself(scenario):
-    """Each is a run of its own, so none is helped by the allowance for several comparisons."""
+    """Compare in a run of its own, so that the verdict is not helped by the allowance for several comparisons."""
     summary = collect(scenario, *TWINS)
-    [one] = summary["comparisons"]
-    one["young"] = any(
+    [comparison] = summary["comparisons"]
+    comparison["young"] = any(
         notice["id"] == "young-backends" for result in summary["results"] for notice in result["warnings"]
     )
-    one["width"] = (one["high"] - one["low"]) / 2 / one["ratio"]
-    print(f"{scenario}: {one['ratio']:.3f} +-{one['width']:.1%}, {one['verdict']}", flush=True)
-    return one
+    comparison["width"] = (comparison["high"] - comparison["low"]) / 2 / comparison["ratio"]
+    print(f"{scenario}: {comparison['ratio']:.3f} +-{comparison['width']:.1%}, {comparison['verdict']}", flush=True)
+    return comparison
 
 
 def main():
@@ -29,15 +29,17 @@ def main():
     parser.add_argument("--rounds", type=int, default=4, help="comparisons of each scenario")
     parser.add_argument("--scenarios", nargs="+", default=SCENARIOS)
     options = parser.parse_args()
-    found = [against_itself(scenario) for _ in range(options.rounds) for scenario in options.scenarios]
+    comparisons = [against_itself(scenario) for _ in range(options.rounds) for scenario in options.scenarios]
     for scenario in options.scenarios:
-        widths = [one["width"] for one in found if one["scenario"] == scenario]
+        widths = [comparison["width"] for comparison in comparisons if comparison["scenario"] == scenario]
         figure = f"+-{statistics.median(widths):.1%}, at most +-{max(widths):.1%}"
         verdict(f"{scenario}, median interval", figure, "+-5% (the goal is 2%)", statistics.median(widths) <= 0.05)
-    alarms, young = sum(one["verdict"] in ("faster", "slower") for one in found), sum(one["young"] for one in found)
-    verdict("called faster or slower", f"{alarms} of {len(found)}", "at most 1 in 10", alarms <= len(found) / 10)
-    verdict("warned of young backends", f"{young} of {len(found)}", "none", not young)
-    print(f"their mean ratio: {with_interval(paired_ratio([(1, one['ratio']) for one in found]))}")
+    alarms = sum(comparison["verdict"] in ("faster", "slower") for comparison in comparisons)
+    young, count = sum(comparison["young"] for comparison in comparisons), len(comparisons)
+    verdict("called faster or slower", f"{alarms} of {count}", "at most 1 in 10", alarms <= count / 10)
+    verdict("warned of young backends", f"{young} of {count}", "none", not young)
+    mean_ratio = paired_ratio([(1, comparison["ratio"]) for comparison in comparisons])
+    print(f"their mean ratio: {with_interval(mean_ratio)}")
 
 
 if __name__ == "__main__":

@@ -19,12 +19,12 @@ from pgdrill.instruments.registry import open_run
 
 
 def resident(process):
-    """Of pgdrill and its tools. Servers are left out, and so is `perf record`, which is nearly all buffers."""
+    """Return the memory of pgdrill and its tools, without servers or `perf record`, which is nearly all buffers."""
     total = 0
-    for one in [process, *process.children(recursive=True)]:
+    for member in [process, *process.children(recursive=True)]:
         with contextlib.suppress(psutil.Error):
-            if one.name() != "postgres" and one.cmdline()[1:2] != ["record"]:
-                total += one.memory_info().rss
+            if member.name() != "postgres" and member.cmdline()[1:2] != ["record"]:
+                total += member.memory_info().rss
     return total
 
 
@@ -51,7 +51,8 @@ def main():
     else:
         verdict("wall time", figure, "5 minutes at the default time", wall <= 300)
     verdict("memory, looked at each second", f"{peak / 1e6:.0f} MB", "under 1 GB", peak < 1e9)
-    coverage, lost = min(one["coverage"] for one in profiles), sum(one["lost_samples"] for one in profiles)
+    coverage = min(profile["coverage"] for profile in profiles)
+    lost = sum(profile["lost_samples"] for profile in profiles)
     verdict("lowest coverage", f"{coverage:.1%}, {lost} samples lost", "95%, none lost", coverage >= 0.95 and not lost)
 
 
