@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from support.made_up_runs import add_blocks, add_stacks, made_up_run, steady
 
+from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.instruments.registry import open_run
 from pgdrill.output.files import study_charts
 from pgdrill.output.report.page import report_page
@@ -25,7 +26,8 @@ NOLOCK = SHARED | {f"{COMMIT};NewWork": 400, "notifier;main;ServerLoop;PostgresM
 def publish(folder):
     run = open_run(folder)
     summary = summarize(run)
-    (folder / "report.html").write_text(report_page(run, summary, study_charts(summary)), encoding="utf-8")
+    charts = study_charts(summary) if isinstance(summary, BenchmarkSummary) else []
+    (folder / "report.html").write_text(report_page(run, summary, charts), encoding="utf-8")
     return (folder / "report.html").as_uri()
 
 
