@@ -40,9 +40,8 @@ def diff(
     from pgdrill.cli.profiles.inputs import selection_of
     from pgdrill.cli.profiles.output import refuse_overwriting, warn_of_problems, write_output
     from pgdrill.cli.profiles.pairs import load_pairs
-    from pgdrill.output.profiles.diff_tables import diff_tables
+    from pgdrill.output.profiles.diff_tables import changed_lines, diff_tables
     from pgdrill.output.profiles.flame_svg import diff_svg
-    from pgdrill.output.profiles.line_tables import changed_lines
     from pgdrill.output.profiles.tables import for_format
     from pgdrill.postgres.stacks.trunk import default_root, is_idle
     from pgdrill.profiles.diff.compare import diff_profiles
