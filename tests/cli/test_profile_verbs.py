@@ -11,8 +11,8 @@ from support.programs import pgdrill, pgdrill_process
 
 from pgdrill.instruments.cpu.profiles import cell_profile
 from pgdrill.instruments.registry import open_run
+from pgdrill.output.files import write_profile_files
 from pgdrill.output.profiles import flame_svg
-from pgdrill.output.profiles.files import write_profile_files
 from pgdrill.runs.schema import Load, Notice
 from pgdrill.summaries import evidence_of, summarize
 

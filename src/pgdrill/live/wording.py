@@ -6,10 +6,8 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from pgdrill.instruments.result import Finding
-from pgdrill.live.activity.sessions import SessionHistory, by_party
-from pgdrill.runs.names import iso
 from pgdrill.live.activity.sessions import SessionHistory, by_application
-from pgdrill.runs.clock import iso
+from pgdrill.runs.names import iso
 from pgdrill.runs.schema import SessionId
 
 _MAX_NAMED = 3  # in a sentence

@@ -11,7 +11,7 @@ from support.made_up_runs import add_blocks, add_stacks, made_up_run, ping_pong,
 from support.programs import pgdrill, pgdrill_process
 
 from pgdrill.instruments.registry import open_run
-from pgdrill.output.benchmark.studies import study_tables
+from pgdrill.output.benchmark.sections import study_tables
 from pgdrill.summaries import summarize
 
 SLOPES = {"stock": 4, "=fast": 1, "_slow$": 8}

@@ -13,7 +13,7 @@ from pgdrill.instruments.waits.sampler import ActivitySampler
 from pgdrill.instruments.waits.summary import WAITS
 from pgdrill.live.attach.schedule import Schedule
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.output.live.time_tables import live_tables
+from pgdrill.output.live.sections import live_tables
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Capture, Cell, Load, Manifest
 

@@ -23,8 +23,7 @@ def compare(
     from pgdrill.benchmark.verdicts.comparisons import compare_builds, compare_runs
     from pgdrill.cli.gate import enforce_gate
     from pgdrill.instruments.registry import open_run
-    from pgdrill.live.before_after import before_after
-    from pgdrill.live.summary import summarize_live
+    from pgdrill.live.summary import before_after, summarize_live
     from pgdrill.output.benchmark.verdict_tables import cost_verdicts, verdict_tables, verdicts
     from pgdrill.output.exports import as_json
     from pgdrill.output.live.diagnosis import before_after_tables

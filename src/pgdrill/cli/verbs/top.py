@@ -26,14 +26,9 @@ def top(
 ) -> None:
     """Rank functions, or source lines, by their own or their total cost."""
     from pgdrill.cli.profiles.inputs import load_views, selection_of
-    from pgdrill.output.profiles.line_tables import top_lines
-    from pgdrill.output.profiles.tables import for_format, top_table
-    from pgdrill.cli.profiles.choice import Choice
-    from pgdrill.cli.profiles.inputs import load_views
     from pgdrill.output.profiles.tables import for_format, top_lines, top_table
     from pgdrill.profiles.source_lines import ranked_lines
-    from pgdrill.profiles.views.function_costs import ranked_costs
-    from pgdrill.profiles.views.view import Selection, ranked_costs
+    from pgdrill.profiles.views.view import ranked_costs
 
     choice.lines = lines
     tables = []

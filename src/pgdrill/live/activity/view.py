@@ -10,14 +10,9 @@ from dataclasses import dataclass
 
 from pgdrill.instruments.sessions.readings import Sessions, StuckSession
 from pgdrill.instruments.waits.readings import WaitSample
-from pgdrill.live.activity.pileups import Pileup, find_pileups
-from pgdrill.live.activity.rates import Rates, rates, xid_rate
-from pgdrill.live.activity.sessions import SessionHistory
-from pgdrill.live.activity.traffic import Application, applications
-from pgdrill.runs.names import iso
 from pgdrill.live.activity.sessions import Histories, stuck_at_end
 from pgdrill.live.activity.traffic import Application, Rates, applications, rates, xid_rate
-from pgdrill.runs.clock import iso
+from pgdrill.runs.names import iso
 from pgdrill.runs.schema import Capture
 
 _MIN_PILEUP_WAITERS = 2

@@ -6,10 +6,8 @@ from pgdrill.instruments.waits.findings import BATCH_ADVICE, COMMIT_LOCK_PROBLEM
 from pgdrill.live.causes import has_slow_holder, lock_contenders, unreceived_channels
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute, main_channels, on_channels, parties
-from pgdrill.runs.names import clock
 from pgdrill.live.wording import attribute, main_channels, name_sessions, on_channels
-from pgdrill.runs.clock import clock
+from pgdrill.runs.names import clock
 
 RANK = 30
 _CRITICAL_WAITERS, _CRITICAL_SECONDS = 10, 5

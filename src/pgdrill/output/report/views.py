@@ -10,12 +10,8 @@ import msgspec
 from pgdrill.instruments.cpu.cell_profiles import CellProfile
 from pgdrill.instruments.result import Result
 from pgdrill.profiles.profile import KERNEL
-from pgdrill.profiles.views.call_tree import call_tree, pruned
-from pgdrill.profiles.views.view import View as ProfileView
-from pgdrill.runs.names import workload_label
 from pgdrill.profiles.source_lines import LineCost
-from pgdrill.profiles.views.call_tree import call_tree
-from pgdrill.profiles.views.pruning import pruned
+from pgdrill.profiles.views.call_tree import call_tree, pruned
 from pgdrill.profiles.views.view import View
 from pgdrill.runs.names import cell_label
 from pgdrill.summaries import Summary
