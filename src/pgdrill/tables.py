@@ -30,29 +30,29 @@ class Format(StrEnum):
 
 @dataclass(frozen=True)
 class Column:
-    key: str
-    """The name in CSV and JSON, which carry unrounded numbers."""
-    title: str
-    """The heading for people. It may have several lines."""
-    spec: str = ""
-    """A format specification for numbers; by default, three significant digits or more."""
-    read: Callable[[Any], Value] | None = None
-    """Gives `table_of` the cell of an item. By default, that is the item's attribute named `key`."""
+    key: str  # The name in CSV and JSON, which carry unrounded numbers.
+    title: str  # The heading for people. It may have several lines.
+    spec: str = ""  # A format specification for numbers; by default, three significant digits or more.
+    read: Callable[[Any], Value] | None = None  # Gives `table_of` an item's cell; by default, its attribute `key`.
+
+    def text(self, value: Value) -> str:
+        if value is None:
+            return MISSING
+        if isinstance(value, str):
+            return printable(value)
+        return format(value, self.spec) if self.spec else number(value)
 
 
 @dataclass
 class Table:
     title: str
     columns: list[Column]
-    rows: list[list[Value]]
-    """None is a number that was not measured, and "" a cell that does not apply."""
+    rows: list[list[Value]]  # None is a number that was not measured, and "" a cell that does not apply.
     notes: list[str] = field(default_factory=list)
 
     def cells(self) -> list[list[str]]:
         """Return the rows with each value formatted for people."""
-        return [
-            [_format_cell(value, column) for value, column in zip(row, self.columns, strict=True)] for row in self.rows
-        ]
+        return [[column.text(value) for value, column in zip(row, self.columns, strict=True)] for row in self.rows]
 
     def right_aligned(self) -> list[bool]:
         return [any(not isinstance(row[i], str) for row in self.rows) for i in range(len(self.columns))]
@@ -193,9 +193,8 @@ def markdown_text(text: str) -> str:
 
 def as_csv(table: Table) -> str:
     out = io.StringIO()
-    header: list[Value] = [column.key for column in table.columns]
-    for row in [header, *table.rows]:
-        csv.writer(out, lineterminator="\n").writerow(_defuse_formula(value) for value in row)
+    rows: list[list[Value]] = [[column.key for column in table.columns], *table.rows]
+    csv.writer(out, lineterminator="\n").writerows(map(_defuse_formula, row) for row in rows)
     return out.getvalue()
 
 
@@ -211,11 +210,3 @@ def _table_as_dict(table: Table) -> dict[str, object]:
     keys = [column.key for column in table.columns]
     rows = [dict(zip(keys, row, strict=True)) for row in table.rows]
     return {"title": table.title, "rows": rows, "notes": table.notes}
-
-
-def _format_cell(value: Value, column: Column) -> str:
-    if value is None:
-        return MISSING
-    if isinstance(value, str):
-        return printable(value)
-    return format(value, column.spec) if column.spec else number(value)

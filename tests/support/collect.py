@@ -16,10 +16,8 @@ from support.programs import eventually, pgdrill, system_prefix
 
 @dataclass
 class Workbench:
-    folder: Path
-    """The folder for scripts and runs."""
-    scratch: Path
-    """The run's TMPDIR."""
+    folder: Path  # The folder for scripts and runs.
+    scratch: Path  # The run's TMPDIR.
 
     @property
     def out(self):

@@ -1,6 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pgdrill.benchmark.loads.latency import wall_clock_elapsed
 from pgdrill.benchmark.loads.ordering import check_order
 
 COMMITTED = {xid: 1000 * xid for xid in range(1, 6)}
@@ -8,7 +9,7 @@ COMMITTED = {xid: 1000 * xid for xid in range(1, 6)}
 
 def check(*listeners):
     receipts = [(listener, xid, COMMITTED[xid] + 50) for listener, xids in enumerate(listeners) for xid in xids]
-    result = check_order(receipts, COMMITTED, 5 * len(listeners))
+    result = check_order(receipts, COMMITTED, 5 * len(listeners), wall_clock_elapsed)
     return result.out_of_order, result.lost, result.duplicated
 
 
@@ -25,4 +26,4 @@ def test_only_commit_order_passes(order):
 
 
 def test_latency_runs_from_commit_to_receipt():
-    assert check_order([(0, 1, 1250)], COMMITTED, 1).latency.buckets == [(250, 251, 1)]
+    assert check_order([(0, 1, 1250)], COMMITTED, 1, wall_clock_elapsed).latency.buckets == [(250, 251, 1)]

@@ -14,6 +14,7 @@ from pgdrill.benchmark.loads.client.listeners import Channel
 from pgdrill.benchmark.loads.sql_shape import Shape
 
 TRACE_OPTIONS = "-c trace_notify=on -c log_min_messages=debug1"
+LISTEN_TRACE = re.compile(r"^\d+ \S* DEBUG:  Async_Listen\(", re.M)
 
 _TRACE = re.compile(r"^(\d+) (\S*) (?:DEBUG:  Async_Notify\((.*)\)$|DEBUG:  PreCommit_Notify$|(ERROR):  )", re.M)
 _LOGIN = re.compile(r"^(\d+) \S* LOG:  connection authorized: .*? database=(.*?)(?: application_name=.*)?$", re.M)
@@ -78,18 +79,9 @@ def read_commits(log: str) -> list[Commits]:
     return [commits for commits in sessions.values() if commits]
 
 
-def any_listen(log: str) -> bool:
-    return bool(re.search(r"^\d+ \S* DEBUG:  Async_Listen\(", log, re.M))
-
-
 def expected_deliveries(sessions: Sequence[Commits], listening: Mapping[Channel, int]) -> int:
     """Return the number of deliveries if each logged call sent a notification."""
     return sum(listening.get(channel, 0) for commit in chain(*sessions) for channel in commit)
-
-
-def may_drop(sessions: Sequence[Commits]) -> bool:
-    """Tell whether the server may have dropped logged calls: duplicates, or those of a rolled-back savepoint."""
-    return any(len(commit) > 1 for commit in chain(*sessions))
 
 
 def take_census(
@@ -102,11 +94,8 @@ def take_census(
     fan_out = fan_outs.pop() if len(fan_outs) == 1 else None
     unheard = [channel for channel in sent if channel not in listening]
     notifications, deliveries = float(sent.total()), expected_deliveries(sessions, listening)
-
-    def listeners_reached(commit: Sequence[Channel]) -> tuple[int, ...]:
-        return tuple(listening.get(channel, 0) for channel in commit)
-
-    constant = _all_alike([list(map(listeners_reached, commits)) for commits in sessions], clients, rounds)
+    reached = [[tuple(listening.get(channel, 0) for channel in commit) for commit in commits] for commits in sessions]
+    constant = _all_alike(reached, clients, rounds)
     if kept is not None:
         constant = constant and bool(fan_out) and kept % transactions == 0
         notifications *= kept / deliveries

@@ -10,13 +10,12 @@ from pgdrill.benchmark.loads.census import Census
 from pgdrill.benchmark.loads.client.listeners import Receipts
 from pgdrill.benchmark.loads.command_output import CommandResult
 from pgdrill.benchmark.loads.side import Side
+from pgdrill.benchmark.loads.transaction_log import TransactionLog
 from pgdrill.postgres.servers.target import MONITOR_NAME, Roles, page_faults
 from pgdrill.runs.schema import Delivery, Load, Role
 from pgdrill.system.process import process_state, wait_until
 
-GRACE_SECONDS = 5
-"""How long to wait for something overdue. After this long without a receipt, the missing ones count as lost."""
-
+GRACE_SECONDS = 5  # The wait for something overdue. After this long without a receipt, the missing ones count as lost.
 _NEW_SESSION = re.compile(rf"^(\d+) \S* LOG:  connection authorized: (?!.*application_name={MONITOR_NAME})", re.M)
 _QUIET_SECONDS = 0.2  # The wait for another receipt, if the expected number is uncertain.
 _POLLS_AFTER_TIMEOUT = 3  # On a busy host, the time may run out before the listening client has had a CPU.
@@ -30,6 +29,7 @@ class CommandRun:
     counts: list[int]
     receipts: Receipts
     ended: float
+    log: TransactionLog | None = None  # pgbench's log, which the caller reads after `finish`.
 
     def __init__(self, side: Side, census: Census | None, arguments: Sequence[object], options: str = "") -> None:
         """Start the command with extra `arguments`, and with server `options` for its sessions."""
@@ -52,10 +52,9 @@ class CommandRun:
         notifiers: dict[int, Role] = dict.fromkeys(self.sessions(), "notifier")
         return notifiers | {listener.pid: "listener" for listener in self.side.listeners.all}
 
-    def finish(self, seconds: float) -> Load:
+    def finish(self, seconds: float) -> "CommandRun":
         """Wait for the command to end, which should take about `seconds`, and for its notifications to arrive."""
         side, listeners, census = self.side, self.side.listeners, self._census
-        assert side.call
         with side.reporting_server_crash():
             result = self.result = side.await_command(seconds)
             at_end, self.ended = listeners.tally(), time.time()
@@ -92,7 +91,7 @@ class CommandRun:
                 client_busy=client_cpu / (self.ended - self.started),
                 page_faults=page_faults(side.cluster.process.pid, of_children=True) - self._faults,
             )
-        return self.load
+        return self
 
 
 def drain(side: Side, received: int, goal: int | None, *, certain: bool) -> float:

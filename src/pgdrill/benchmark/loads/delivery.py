@@ -1,30 +1,27 @@
 """Compare what the listeners received in one run of a command with what the command sent."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
 
 from pgdrill.benchmark.loads.census import Census
-from pgdrill.benchmark.loads.census_runs import recheck_census, sample_losses
 from pgdrill.benchmark.loads.client.listeners import Channel
 from pgdrill.benchmark.loads.command_run import CommandRun
-from pgdrill.benchmark.loads.delivery_warnings import listener_stalled, nothing_received
 from pgdrill.benchmark.loads.latency import Elapsed, Times, sending_times, timed_histogram
 from pgdrill.benchmark.loads.ordering import check_order, commit_times
-from pgdrill.benchmark.loads.pace import Pace
-from pgdrill.benchmark.loads.side import Side
-from pgdrill.benchmark.loads.transaction_log import TransactionLog
+from pgdrill.benchmark.loads.pace import Pace, recheck_census
 from pgdrill.capture.recorder import Receipt
-from pgdrill.runs.schema import Delivery, GroupDelivery, Load
+from pgdrill.runs.schema import Delivery, GroupDelivery, Load, Notice
 from pgdrill.system.progress import warn
 
+_MAX_MISSING_SHARE = 0.05  # of a listener's expected receipts
+_LAST_PART = 0.1  # A stalled listener receives nothing in this final share of the load.
 
-def check_delivery(
-    run: CommandRun, traits: Pace, log: TransactionLog | None, elapsed: Elapsed | None, skip_first: bool = False
-) -> Load:
+
+def check_delivery(run: CommandRun, traits: Pace, elapsed: Elapsed | None, skip_first: bool = False) -> Load:
     """Return a finished run's load, with its notifications and delivery. To explain a gap, it may run the load again.
 
     Given `elapsed`, it measures latency too. `skip_first` leaves each client's first, cold transaction out of that.
@@ -42,11 +39,11 @@ def check_delivery(
             delivery.lost = (sum(by_listener) - sum(run.counts) + lost_in_recheck) or None
         else:
             delivery.lost, delivery.duplicated = _lost_and_duplicated(_excess(run, census))
-        latencies = _measure_latency(run, census, delivery, log, elapsed, skip_first) if elapsed else None
+        latencies = _latencies(run, census, delivery, elapsed, skip_first) if elapsed else None
     groups = dict.fromkeys(listener.call.name for listener in side.listeners.all)
     if any(groups):
         delivery.groups = [_group_delivery(name, run, census, latencies) for name in groups]
-    delivery.warnings = [*nothing_received(run, census), *listener_stalled(run, by_listener, log)]
+    delivery.warnings = [*_nothing_received(run, census), *_listener_stalled(run, by_listener)]
     for notice in delivery.warnings:
         if census.notifications and notice.id not in traits.shown_warnings:
             traits.shown_warnings.add(notice.id)
@@ -56,23 +53,9 @@ def check_delivery(
     return replace(load, estimated=census.is_estimate, clients_listen=census.clients_listen)
 
 
-def add_sampled_losses(side: Side, traits: Pace, loads: Sequence[Load]) -> None:
-    """If transactions vary in what they send, add the losses in a sample run to a side's timed loads of one block."""
-    deliveries = [load.delivery for load in loads if load.delivery]
-    if traits.census.constant or not (deliveries and side.listeners.all):
-        return
-    transactions = sum(delivery.transactions or 0 for delivery in deliveries)
-    if lost := sample_losses(side, transactions, traits.tps, traits.clients):
-        deliveries[-1].lost = (deliveries[-1].lost or 0) + lost
-        for load in loads:
-            load.notifications = None  # The number came from the receipts, which are incomplete.
-
-
-def receipts_between(
-    run: CommandRun, log: TransactionLog | None, start: float, end: float, until: float
-) -> list[Receipt] | None:
+def receipts_between(run: CommandRun, start: float, end: float, until: float) -> list[Receipt] | None:
     """Return the receipts before `until` of the transactions that began from `start` to `end`, all in seconds."""
-    sent = sending_times(run.receipts, log) if log else None
+    sent = sending_times(run.receipts, run.log) if run.log else None
     if sent is None:
         return None
     in_range = (sent >= start * 1e6) & (sent < end * 1e6) & (run.receipts["microseconds"] < until * 1e6)
@@ -109,9 +92,7 @@ def _lost_and_duplicated(excess: Sequence[int]) -> tuple[int, int]:
     return -sum(number for number in excess if number < 0), sum(number for number in excess if number > 0)
 
 
-def _measure_latency(
-    run: CommandRun, census: Census, delivery: Delivery, log: TransactionLog | None, elapsed: Elapsed, skip_first: bool
-) -> Times | None:
+def _latencies(run: CommandRun, census: Census, delivery: Delivery, elapsed: Elapsed, skip_first: bool) -> Times | None:
     """Return each receipt's latency, and sum it up in `delivery`. With --check-order it runs from the commit."""
     receipts = run.receipts
     arrived = receipts["microseconds"].astype(float)
@@ -127,7 +108,7 @@ def _measure_latency(
         times = np.array([committed.get(xid, np.nan) for xid in receipts["payload"].tolist()], float)
         return elapsed(np.where(is_checked, times, np.nan), arrived)
     complete = delivery.expected == delivery.received == len(receipts) and not delivery.lost
-    sent = sending_times(receipts, log, skip_first=skip_first) if log and complete else None
+    sent = sending_times(receipts, run.log, skip_first=skip_first) if run.log and complete else None
     if sent is None:
         return None
     latencies = elapsed(sent, arrived)
@@ -149,3 +130,42 @@ def _group_delivery(name: str, run: CommandRun, census: Census, latencies: Times
         duplicated=duplicated,
         latency=None if latencies is None else timed_histogram(latencies[members[run.receipts["listener"]]]),
     )
+
+
+def _nothing_received(run: CommandRun, census: Census) -> Iterator[Notice]:
+    active = [listener for listener in run.side.listeners.all if not listener.call.idle]
+    if not active or any(run.counts) or run.result.received or (census.deliveries and not census.constant):
+        return
+    cause = "The load sent no notification."
+    if census.deliveries:
+        cause = "The server should have delivered to them."
+    elif channels := census.unheard_channels:
+        listened = min(active[0].channels)
+        notified = next((channel for channel in channels if channel.name == listened.name), channels[0])
+        cause = (
+            f'The load notifies "{notified.name}" in the database {notified.database}, '
+            f'and they listen to "{listened.name}" in {listened.database}.'
+        )
+    yield Notice("nothing-received", f"No listener received anything. {cause} If that is meant, give them --idle.")
+
+
+def _listener_stalled(run: CommandRun, expected: Sequence[int]) -> Iterator[Notice]:
+    """Warn of listeners that miss the last of their `expected` receipts, as opposed to a few here and there."""
+    behind = [index for index, due in enumerate(expected) if due - run.counts[index] > _MAX_MISSING_SHARE * due]
+    if not behind or len(run.receipts) != sum(run.counts):
+        return
+    last_receipt = np.full(len(expected), run.started)
+    np.maximum.at(last_receipt, run.receipts["listener"], run.receipts["microseconds"] / 1e6)
+    # Transactions are the better measure of the last part, since pauses and pgbench's exit take time and send nothing.
+    cutoff = run.ended - _LAST_PART * (run.ended - run.started)
+    if run.log:
+        cutoff = run.log.starts[int((1 - _LAST_PART) * len(run.log))] / 1e6
+    if stalled := [index for index in behind if last_receipt[index] < cutoff]:
+        first = stalled[0]
+        group = run.side.listeners.all[first].call.name
+        of_group = f" of the group {group}" if group else ""
+        yield Notice(
+            "listener-stalled",
+            f"{len(stalled):,} of {len(expected):,} listeners stopped making progress. Listener {first}{of_group} "
+            f"received {run.counts[first]:,} of {expected[first]:,} notifications, and then no more.",
+        )

@@ -16,9 +16,7 @@ from pgdrill.runs.histogram import histogram
 from pgdrill.runs.schema import Histogram
 
 Times = npt.NDArray[np.float64]  # Microseconds, with NaN for what is not to be timed.
-
 Elapsed = Callable[[Times, Times], Times]  # Computes latencies from the times of sending and of arrival.
-
 _Indices = npt.NDArray[np.intp]
 
 _MAX_COMPARED_TRANSACTIONS = 128  # of each client, to tell it from the others

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import psycopg
 
-from pgdrill.benchmark.loads.latency import Elapsed, timed_histogram, wall_clock_elapsed
+from pgdrill.benchmark.loads.latency import Elapsed, timed_histogram
 from pgdrill.errors import PgdrillError
 from pgdrill.postgres.servers.target import Target
 from pgdrill.runs.schema import Ordering
@@ -32,9 +32,7 @@ def commit_times(target: Target, receipts: Sequence[Receipt]) -> dict[int, int]:
     return times
 
 
-def check_order(
-    receipts: Sequence[Receipt], commit_time: Mapping[int, int], due: int | None, elapsed: Elapsed = wall_clock_elapsed
-) -> Ordering:
+def check_order(receipts: Sequence[Receipt], commits: Mapping[int, int], due: int | None, elapsed: Elapsed) -> Ordering:
     """A receipt is out of order when its listener already had one from a transaction that committed later."""
     seen: set[tuple[int, int]] = set()
     newest: defaultdict[int, int] = defaultdict(int)
@@ -43,10 +41,10 @@ def check_order(
     for listener, xid, arrived in receipts:
         if (listener, xid) not in seen:
             seen.add((listener, xid))
-            if commit_time[xid] < newest[listener]:
+            if commits[xid] < newest[listener]:
                 out_of_order += 1
-            newest[listener] = max(newest[listener], commit_time[xid])
-            spans.append((commit_time[xid], arrived))
+            newest[listener] = max(newest[listener], commits[xid])
+            spans.append((commits[xid], arrived))
     return Ordering(
         receipts=len(receipts),
         lost=None if due is None else max(0, due - len(seen)),

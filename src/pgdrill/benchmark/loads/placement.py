@@ -56,10 +56,9 @@ def split_cores() -> tuple[list[int], list[int]]:
 
 
 def allowed_cpus(pid: int) -> set[int]:
-    try:
+    with contextlib.suppress(ProcessLookupError):
         return os.sched_getaffinity(pid)
-    except ProcessLookupError:
-        return set()
+    return set()
 
 
 def _set_affinity(pids: Iterable[int], cpus: Sequence[int]) -> None:

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 
 from pgdrill.benchmark.loads.command_output import NothingDone
 from pgdrill.benchmark.loads.command_run import GRACE_SECONDS, CommandRun
-from pgdrill.benchmark.loads.delivery import add_sampled_losses, check_delivery, receipts_between
+from pgdrill.benchmark.loads.delivery import check_delivery, receipts_between
 from pgdrill.benchmark.loads.latency import wall_clock_elapsed
-from pgdrill.benchmark.loads.pace import Pace
+from pgdrill.benchmark.loads.pace import Pace, add_sampled_losses
 from pgdrill.benchmark.loads.side import Side
-from pgdrill.benchmark.loads.transaction_log import TransactionLog
 from pgdrill.benchmark.loads.turns import UNTRACED, Context, Turn
 from pgdrill.capture.recorder import Receipt
 from pgdrill.postgres.servers.target import Roles
@@ -29,9 +28,9 @@ class RestartedTurns:
         self.side, self.conditions, self._traits = side, conditions, traits
         self.transcript: list[str] = []
         self._loads: dict[Turn, Load] = {}
-        self._traced: dict[Turn, tuple[CommandRun, TransactionLog | None]] = {}
+        self._traced: dict[Turn, CommandRun] = {}
         self._roles: dict[int, Role] = {}
-        self._checked_load(self._slice(_WARM_UP_SECONDS), self._take_log())
+        self._checked_load(self._slice(_WARM_UP_SECONDS))
         self.transcript.clear()
 
     def least_seconds(self) -> float:
@@ -51,17 +50,16 @@ class RestartedTurns:
         start = time.time()
         with during:
             run = self._slice(seconds)
-        log = self._take_log()
-        load = self._checked_load(run, log, timed=during is UNTRACED)
+        load = self._checked_load(run, timed=during is UNTRACED)
         turn = Turn(start, start + load.seconds)
         self._loads[turn] = load
         if during is not UNTRACED:
-            self._traced[turn] = run, log
+            self._traced[turn] = run
         return turn
 
     def connect_only(self) -> Load:
         """Run one transaction for each client, the cost of which is nearly all connecting and disconnecting."""
-        return self._checked_load(self._run("-t", 1, 1), self._take_log())
+        return self._checked_load(self._run("-t", 1, 1))
 
     def awake(self) -> Context:
         return UNTRACED
@@ -81,7 +79,7 @@ class RestartedTurns:
     paces = loads
 
     def receipts(self, turn: Turn) -> list[Receipt] | None:
-        return receipts_between(*self._traced[turn], 0, math.inf, math.inf)
+        return receipts_between(self._traced[turn], 0, math.inf, math.inf)
 
     def roles(self) -> Roles:
         return self._roles
@@ -103,15 +101,11 @@ class RestartedTurns:
 
     def _run(self, option: str, limit: int, seconds: float) -> CommandRun:
         logging = self.side.shell.logging_arguments() if self._traits.has_log else []
-        run = CommandRun(self.side, self._traits.census, [option, limit, *logging])
-        run.finish(seconds)
-        return run
+        return CommandRun(self.side, self._traits.census, [option, limit, *logging]).finish(seconds)
 
-    def _take_log(self) -> TransactionLog | None:
-        return self.side.shell.take_log(self.conditions.throttled) if self._traits.has_log else None
-
-    def _checked_load(self, run: CommandRun, log: TransactionLog | None, *, timed: bool = False) -> Load:
-        load = check_delivery(run, self._traits, log, wall_clock_elapsed if timed else None, skip_first=True)
-        if log and self.conditions.throttled:
-            load.latency_ms = log.warm_latency_ms() or load.latency_ms
+    def _checked_load(self, run: CommandRun, *, timed: bool = False) -> Load:
+        run.log = self.side.shell.take_log(self.conditions.throttled) if self._traits.has_log else None
+        load = check_delivery(run, self._traits, wall_clock_elapsed if timed else None, skip_first=True)
+        if run.log and self.conditions.throttled:
+            load.latency_ms = run.log.warm_latency_ms() or load.latency_ms
         return load

@@ -26,7 +26,7 @@ class Shell:
         self, name: str, process: subprocess.Popen[bytes], connection: socket.socket, folder: Path, log_folder: Path
     ) -> None:
         self._name, self._process, self.pid, self._socket = name, process, process.pid, connection
-        self._folder, self._log_folder = folder, log_folder
+        self._folder, self._log_folder, self._script_log = folder, log_folder, folder / "script.log"
         self._pending = b""
         connection.settimeout(_POLL_SECONDS)
 
@@ -36,7 +36,7 @@ class Shell:
 
     def request(self, timeout: float, poll: Callable[[], None], doing: str) -> list[str] | None:
         """Return the script's next request, or None if it has ended well. `poll` is called meanwhile, and may raise."""
-        deadline, output_size = time.monotonic() + timeout, self._output_size()
+        deadline, output_size = time.monotonic() + timeout, self._script_log.stat().st_size
         while (words := self._pop_request()) is None:
             with contextlib.suppress(TimeoutError, ConnectionError):
                 if data := self._socket.recv(65536):
@@ -47,7 +47,7 @@ class Shell:
                     raise PgdrillError(f"scenario {self._name} {describe_exit(status)}{self.output_tail()}")
                 return None
             poll()
-            if (size := self._output_size()) != output_size:  # A script that prints is not hung.
+            if (size := self._script_log.stat().st_size) != output_size:  # A script that prints is not hung.
                 deadline, output_size = time.monotonic() + timeout, size
             if time.monotonic() > deadline:
                 raise PgdrillError(
@@ -62,7 +62,7 @@ class Shell:
 
     def run_command(self, argv: Sequence[str], options: str) -> None:
         """Have `measure` run a command. A reply is split at spaces, so the words go by way of a file."""
-        (self._folder / "output.words").write_bytes(b"".join(os.fsencode(word) + b"\0" for word in [options, *argv]))
+        self.write_file("output.words", b"".join(os.fsencode(word) + b"\0" for word in [options, *argv]))
         self.reply("run")
 
     def descendants(self) -> list[int]:
@@ -92,7 +92,7 @@ class Shell:
         return read_log(lines(), throttled)
 
     def output_tail(self) -> str:
-        text = (self._folder / "script.log").read_text(errors="replace")
+        text = self._script_log.read_text(errors="replace")
         return f":\n{tail(text)}" if text.strip() else ""
 
     def command_output(self) -> str:
@@ -103,9 +103,6 @@ class Shell:
         """Return the CPU time of the script's commands that have ended."""
         times = psutil.Process(self.pid).cpu_times()
         return times.children_user + times.children_system
-
-    def _output_size(self) -> int:
-        return (self._folder / "script.log").stat().st_size
 
     def _pop_request(self) -> list[str] | None:
         count, _, rest = self._pending.partition(b"\0")
@@ -131,14 +128,8 @@ def start_shell(
             script = folder / script.name
             script.write_bytes(normalized)
         parent_end, child_end = map(stack.enter_context, socket.socketpair())
-        variables = {
-            **env,
-            "SQL": str(SCENARIOS / "sql"),
-            "HERE": str(scenario.path.parent),
-            "PSQLRC": os.devnull,
-            "PGDRILL_SOCKET": str(child_end.fileno()),
-            "PGDRILL_OUTPUT": str(folder / "output"),
-        }
+        variables = {**env, "SQL": str(SCENARIOS / "sql"), "HERE": str(scenario.path.parent), "PSQLRC": os.devnull}
+        variables |= {"PGDRILL_SOCKET": str(child_end.fileno()), "PGDRILL_OUTPUT": str(folder / "output")}
         log = stack.enter_context((folder / "script.log").open("ab"))
         argv: Argv = ["bash", "-c", 'source "$1"; source "$2"', scenario.path, SCENARIOS / "lib" / "verbs.sh", script]
         process = stack.enter_context(

@@ -16,7 +16,7 @@ from pgdrill.benchmark.loads.client.own_clients import own_clients
 from pgdrill.benchmark.loads.command_output import CommandResult, NothingDone, SessionTimedOut, read_result
 from pgdrill.benchmark.loads.script import Workload, drain_seconds
 from pgdrill.benchmark.loads.shell import Shell, start_shell
-from pgdrill.benchmark.loads.transaction_log import with_fresh_clock
+from pgdrill.benchmark.loads.transaction_log import READ_CLOCK
 from pgdrill.benchmark.loads.verbs import MeasureCall, parse_listeners, parse_measure, parse_settings
 from pgdrill.errors import BuildMisbehaved, PgdrillError, UsageError
 from pgdrill.postgres.builds.build import Build
@@ -77,25 +77,26 @@ class Side:
     listeners: Listeners
     shell: Shell
     cgroup: Path | None  # The cgroup of the script and the listening client.
-    call: MeasureCall | None = None  # The `measure` at which the script waits.
-    _points: list[dict[str, str]] = field(default_factory=list)
+    _calls: list[MeasureCall] = field(default_factory=list)
+
+    @property
+    def call(self) -> MeasureCall:
+        """The `measure` at which the script waits."""
+        return self._calls[-1]
 
     @property
     def cell(self) -> Cell:
-        assert self.call
         params = {**self.workload.params, **self.call.at}
         return Cell(scenario=self.workload.scenario.name, build=self.cluster.name, params=params)
 
     @property
     def scripts(self) -> list[Path]:
         """The files that the measured pgbench runs."""
-        assert self.call
         return [self.shell.cwd() / name for name in self.call.files]
 
     def advance(self) -> bool:
         """Let the script go on to its next `measure`. Return False if it ends instead."""
-        if self.call:
-            self.call = None
+        if self._calls:
             self.shell.reply("done")
         with self.reporting_server_crash():
             while request := self._request(0, "between verbs"):
@@ -108,19 +109,21 @@ class Side:
                 else:
                     self._require_settings(parse_settings(words, "setting"))
                 self.shell.reply("ok")
-            if not self._points:
+            if not self._calls:
                 output = self.shell.output_tail()
                 raise PgdrillError(f"scenario {self.workload.label} ended before any `measure`{output}")
         return False
 
     def start_command(self, arguments: list[str], options: str) -> None:
-        assert self.call
-        self._log_command([*self.call.command, *arguments], options)
+        argv = [*self.call.command, *arguments]
+        if argv[0] == "pingpong":
+            argv.insert(0, str(self.bench.client))
+        env = {**self.cluster.env, "PGOPTIONS": options} if options else self.cluster.env
+        commands.info("%s %s", " ".join(f"{key}={shlex.quote(value)}" for key, value in env.items()), loggable(argv))
         self.shell.run_command([*self._command(), *arguments], options)
 
     def await_command(self, seconds: float) -> CommandResult:
         """Wait for the measured command to end, which should take about `seconds`."""
-        assert self.call
         name = Path(self.call.command[0]).name
         request = self._request(3 * seconds, f"in {name}")
         if not request:
@@ -162,11 +165,10 @@ class Side:
 
     def _command(self) -> list[str]:
         """Return the measured command. At a fixed rate it names copies of its scripts, which pgbench times rightly."""
-        assert self.call
         words = list(self.call.command)
         for number, (name, path) in enumerate(zip(self.call.files, self.scripts, strict=True)):
             if self.call.throttled and path.is_file() and os.access(path, os.R_OK):
-                copy = self.shell.write_file(f"{number}-{path.name}", with_fresh_clock(path.read_bytes()))
+                copy = self.shell.write_file(f"{number}-{path.name}", path.read_bytes() + READ_CLOCK)
                 file_argument = re.compile(rf"(|-\w*f|--fi\w*=){re.escape(name)}(@\d+|)")
                 for index, word in enumerate(words):
                     if match := file_argument.fullmatch(word):
@@ -188,13 +190,11 @@ class Side:
 
     def _start_point(self, words: list[str]) -> None:
         call = parse_measure(words)
-        if call.at in self._points:
-            raise UsageError(
-                "measure: a scenario that measures more than once needs a different --at NAME=VALUE each time"
-            )
+        if any(call.at == earlier.at for earlier in self._calls):
+            rule = "a scenario that measures more than once needs a different --at NAME=VALUE each time"
+            raise UsageError(f"measure: {rule}")
         self._require_connections(call.clients)
-        self._points.append(call.at)
-        self.call = call
+        self._calls.append(call)
 
     def _require_settings(self, settings: dict[str, str]) -> None:
         for name, value in settings.items():
@@ -215,12 +215,6 @@ class Side:
         self.requirements.connections = needed + _SPARE_SESSIONS
         raise RestartWithNewSettings
 
-    def _log_command(self, argv: list[str], options: str) -> None:
-        if argv[0] == "pingpong":
-            argv = [str(self.bench.client), *argv]
-        env = {**self.cluster.env, "PGOPTIONS": options} if options else self.cluster.env
-        commands.info("%s %s", " ".join(f"{key}={shlex.quote(value)}" for key, value in env.items()), loggable(argv))
-
 
 @contextlib.contextmanager
 def start_side(bench: Testbed, workload: Workload, requirements: ServerRequirements, build: Build) -> Iterator[Side]:
@@ -229,13 +223,14 @@ def start_side(bench: Testbed, workload: Workload, requirements: ServerRequireme
     defaults = {name: values[0] for name, values in workload.scenario.defaults.items() if name in os.environ}
     with contextlib.ExitStack() as stack:
         cluster = stack.enter_context(start_cluster(build, settings, connections, bench.templates[build.info.name]))
-        own = stack.enter_context(own_clients(build, bench.client, tcp_port(settings))) if bench.own_clients else None
-        client = own.client if own else bench.client
-        folders = [own.commands if own else None, bench.tools, os.environ.get("PATH", os.defpath)]
+        client, log_folder = bench.client, None
+        if bench.own_clients:
+            client, log_folder = stack.enter_context(own_clients(build, bench.client, tcp_port(settings)))
+        folders = [client.parent if bench.own_clients else None, bench.tools, os.environ.get("PATH", os.defpath)]
         path = os.pathsep.join(str(folder) for folder in folders if folder)
         variables = {**defaults, **workload.params, "PATH": path, "PGDRILL_CLIENT": str(client), **cluster.env}
 
         cgroup = stack.enter_context(cgroup_if_allowed())  # It also holds processes that leave the script's group.
         listeners = stack.enter_context(start_listeners(client, cluster.env, cgroup))
-        shell = stack.enter_context(start_shell(workload.scenario, variables, cgroup, own.writable if own else None))
+        shell = stack.enter_context(start_shell(workload.scenario, variables, cgroup, log_folder))
         yield Side(bench, workload, requirements, cluster, listeners, shell, cgroup)

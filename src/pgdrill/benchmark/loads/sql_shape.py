@@ -19,8 +19,7 @@ _BRANCH_OR_RANDOM = re.compile(r"\\if\b|\brandom ?\(")
 
 class Shape(Enum):
     FIXED = auto()  # The script has only plain NOTIFYs, so all transactions send the same.
-    RANDOM = auto()
-    """The script branches or calls random(), so a rare transaction may send something that the census missed."""
+    RANDOM = auto()  # It branches or calls random(), so a rare transaction may send something that the census missed.
     UNKNOWN = auto()
 
 

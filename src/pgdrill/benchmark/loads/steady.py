@@ -11,14 +11,15 @@ import signal
 import statistics
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import psutil
 from msgspec.structs import replace
 
 from pgdrill.benchmark.loads.command_run import GRACE_SECONDS, CommandRun, wait_idle
-from pgdrill.benchmark.loads.delivery import add_sampled_losses, check_delivery, receipts_between
-from pgdrill.benchmark.loads.pace import Pace
+from pgdrill.benchmark.loads.delivery import check_delivery, receipts_between
+from pgdrill.benchmark.loads.pace import Pace, add_sampled_losses
 from pgdrill.benchmark.loads.pause_check import PausedLoad, pause_distortion
 from pgdrill.benchmark.loads.placement import Pin, allowed_cpus, place
 from pgdrill.benchmark.loads.side import LoadTimedOut, Side
@@ -138,12 +139,12 @@ class SteadyTurns:
         self._running.append(Turn(resumed, resumed + _ENDLESS_SECONDS))
         self._side_pauser.resume()
         count = self._await_pgbench(self.least_seconds()).transactions
-        self._log = self.side.shell.take_log()
+        self._log = self._run.log = self.side.shell.take_log()
         if len(self._log) != count:
             raise PgdrillError(f"pgbench logged {len(self._log):,} of its {count:,} transactions; is the disk full?")
         wal_end = wal_position(self.side.cluster.target)  # Read it first: `check_delivery` may run the command again.
-        elapsed = running_elapsed(self._running, timed) if timed else None
-        self._total = replace(check_delivery(self._run, self._traits, self._log, elapsed), page_faults=faults)
+        elapsed = partial(running_elapsed, self._running, timed) if timed else None
+        self._total = replace(check_delivery(self._run, self._traits, elapsed), page_faults=faults)
         if count and wal_end and self._wal_start:
             self._total.wal_bytes_each = (wal_end - self._wal_start) / count
         self._traits.tps = len(self._log) / sum(span.seconds for span in self._running[:-1])
@@ -164,7 +165,6 @@ class SteadyTurns:
         return pause_distortion(PausedLoad(starts, ends, edges, self._traits.clients, cores), steal)
 
     def loads(self, turns: Sequence[Turn]) -> list[Load]:
-        assert self.side.call
         metered = [turn for turn in turns if isinstance(turn, MeteredTurn)]
         return [load_in_turns(metered, self._total, self._log, self._traits.census, self.side.call.threads)]
 
@@ -174,7 +174,7 @@ class SteadyTurns:
     def receipts(self, turn: Turn) -> list[Receipt] | None:
         # A later receipt is from a transaction that pgbench had begun, but not yet sent, when it was paused.
         next_resume = next(span.start for span in self._running if span.start > turn.end)
-        return receipts_between(self._run, self._log, turn.start, turn.end, next_resume)
+        return receipts_between(self._run, turn.start, turn.end, next_resume)
 
     def roles(self) -> Roles:
         return self._run.roles()
@@ -261,6 +261,6 @@ class SteadyTurns:
 
     def _await_pgbench(self, seconds: float) -> Load:
         try:
-            return self._run.finish(seconds)
+            return self._run.finish(seconds).load
         except LoadTimedOut as error:
             raise LoadCannotPause("the server timed its sessions out during a pause") from error

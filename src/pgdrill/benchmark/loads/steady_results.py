@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pgdrill.benchmark.loads.census import Census
-from pgdrill.benchmark.loads.latency import Elapsed, Times
+from pgdrill.benchmark.loads.latency import Times
 from pgdrill.benchmark.loads.transaction_log import TransactionLog, count_between
 from pgdrill.benchmark.loads.turns import Turn
 from pgdrill.runs.schema import Load
@@ -35,14 +35,10 @@ def turn_edges(turns: Sequence[Turn]) -> Times:
     return np.array([(1e6 * turn.start, 1e6 * turn.end) for turn in turns])
 
 
-def running_elapsed(running: Sequence[Turn], timed: Sequence[Turn]) -> Elapsed:
-    """Return a measure of latency that leaves out the pauses, and ignores what was sent outside the `timed` turns."""
-
-    def elapsed(sent: Times, arrived: Times) -> Times:
-        in_timed_turn = np.searchsorted(turn_edges(timed).ravel(), sent) % 2 == 1
-        return np.where(in_timed_turn, running_time(running, arrived) - running_time(running, sent), np.nan)
-
-    return elapsed
+def running_elapsed(running: Sequence[Turn], timed: Sequence[Turn], sent: Times, arrived: Times) -> Times:
+    """Return latencies that leave out the pauses, with NaN for what was sent outside the `timed` turns."""
+    in_timed_turn = np.searchsorted(turn_edges(timed).ravel(), sent) % 2 == 1
+    return np.where(in_timed_turn, running_time(running, arrived) - running_time(running, sent), np.nan)
 
 
 def load_in_turns(turns: Sequence[MeteredTurn], total: Load, log: TransactionLog, census: Census, threads: int) -> Load:

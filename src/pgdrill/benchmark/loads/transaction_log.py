@@ -12,6 +12,9 @@ from dataclasses import dataclass, field
 
 from pgdrill.errors import PgdrillError
 
+# pgbench reads the clock after a meta-command. At a fixed rate, only a script that ends in one logs true durations.
+READ_CLOCK = b"\n\n\\set pgdrill_clock 0\n"
+
 
 @dataclass(frozen=True)
 class TransactionLog:
@@ -58,11 +61,6 @@ def read_log(lines: Iterable[bytes], throttled: bool = False) -> TransactionLog:
     for times in (log.starts, log.ends, log.failures):
         times.sort()
     return log
-
-
-def with_fresh_clock(script: bytes) -> bytes:
-    """Append a meta-command, after which pgbench reads the clock. At a fixed rate nothing else gives true durations."""
-    return script + b"\n\n\\set pgdrill_clock 0\n"
 
 
 def count_between(times: list[int], start: float, end: float) -> int:

@@ -26,12 +26,10 @@ class Channel(NamedTuple):
 class Listener(NamedTuple):
     pid: int
     channels: frozenset[Channel]
-    drain_seconds: float
     call: ListenersCall
 
 
 Receipts = npt.NDArray[np.void]  # An array of client.c's Receipt structs, in the order of arrival.
-
 RECEIPT = np.dtype([("microseconds", "i8"), ("payload", "i8"), ("listener", "i4"), ("sender", "i4")])
 
 
@@ -45,11 +43,7 @@ class Listeners:
         self._process = process
         self.pid = process.pid
         self.all: list[Listener] = []
-
-    @property
-    def drain_seconds(self) -> float:
-        """The longest that any listener goes without reading."""
-        return max((listener.drain_seconds for listener in self.all), default=0)
+        self.drain_seconds: float = 0  # The longest that any listener goes without reading.
 
     def add(self, call: ListenersCall, drain_seconds: float) -> None:
         """Connect one listener, and return once its LISTENs are acknowledged."""
@@ -57,7 +51,8 @@ class Listeners:
         fields = [f"listen {round(drain_seconds * 1000)}", call.database, call.user, call.options, *names]
         reply = self._ask("\t".join(fields))
         channels = frozenset(Channel(call.database, name) for name in names)
-        self.all.append(Listener(int(reply[1]), channels, drain_seconds, call))
+        self.all.append(Listener(int(reply[1]), channels, call))
+        self.drain_seconds = max(drain_seconds, self.drain_seconds)
 
     def count_by_channel(self, group: str | None = None) -> Counter[Channel]:
         members = [listener for listener in self.all if group in (None, listener.call.name)]

@@ -8,7 +8,6 @@ import shutil
 import signal
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from pgdrill.postgres.builds.build import Build
@@ -21,16 +20,12 @@ from pgdrill.system.users import server_user
 _LAUNCH = Path(__file__).with_name("launch_confined.py")
 
 
-@dataclass(frozen=True)
-class OwnClients:
-    commands: Path  # A folder for the front of PATH, whose `pgbench` starts the build's own.
-    client: Path  # A script that starts pgdrill's client with the build's libpq.
-    writable: Path  # The only folder in which these clients can write.
-
-
 @contextlib.contextmanager
-def own_clients(build: Build, client: Path, tcp_port: int | None) -> Iterator[OwnClients]:
-    """`client` is pgdrill's compiled client, and `tcp_port` the server's, if it has one."""
+def own_clients(build: Build, client: Path, tcp_port: int | None) -> Iterator[tuple[Path, Path]]:
+    """Yield a script that starts pgdrill's `client` with the build's libpq, and the only folder that it can write in.
+
+    Beside that script is a `pgbench` that starts the build's own in the same way. `tcp_port` is the server's, if any.
+    """
     with scratch_folder() as folder:
         folder.chmod(0o711)
         commands, copies, home = folder / "commands", folder / "copies", folder / "home"
@@ -48,15 +43,11 @@ def own_clients(build: Build, client: Path, tcp_port: int | None) -> Iterator[Ow
         settings = {"launcher": launcher, "environment": confinement.environment(), "copies": copies, "home": home}
         (folder / "settings.json").write_text(json.dumps(settings, default=str))
 
-        def write_command(name: str, program: Path) -> None:
-            words = [sys.executable, "-I", "-S", _LAUNCH, folder / "settings.json", program]
-            script = f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n'
-            (commands / name).write_bytes(os.fsencode(script))
-            (commands / name).chmod(0o755)
-
         reachable_client = Path(shutil.copy(client, copies))
         reachable_client.chmod(0o755)
-        write_command("pgdrill-client", reachable_client)
-        if pgbench := pgbench_of(build):
-            write_command("pgbench", pgbench)
-        yield OwnClients(commands, commands / "pgdrill-client", home)
+        for name, program in {"pgdrill-client": reachable_client, "pgbench": pgbench_of(build)}.items():
+            if program:
+                words = [sys.executable, "-I", "-S", _LAUNCH, folder / "settings.json", program]
+                (commands / name).write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n'))
+                (commands / name).chmod(0o755)
+        yield commands / "pgdrill-client", home
