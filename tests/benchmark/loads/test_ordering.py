@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pgdrill.benchmark.loads.delivery import check_order
 from pgdrill.benchmark.loads.latency import wall_clock_elapsed
-from pgdrill.benchmark.loads.ordering import check_order
 
 COMMITTED = {xid: 1000 * xid for xid in range(1, 6)}
 

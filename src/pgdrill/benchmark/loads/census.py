@@ -94,8 +94,11 @@ def take_census(
     fan_out = fan_outs.pop() if len(fan_outs) == 1 else None
     unheard = [channel for channel in sent if channel not in listening]
     notifications, deliveries = float(sent.total()), expected_deliveries(sessions, listening)
-    reached = [[tuple(listening.get(channel, 0) for channel in commit) for commit in commits] for commits in sessions]
-    constant = _all_alike(reached, clients, rounds)
+
+    def listeners_reached(commit: Sequence[Channel]) -> tuple[int, ...]:
+        return tuple(listening.get(channel, 0) for channel in commit)
+
+    constant = _all_alike([list(map(listeners_reached, commits)) for commits in sessions], clients, rounds)
     if kept is not None:
         constant = constant and bool(fan_out) and kept % transactions == 0
         notifications *= kept / deliveries

@@ -1,24 +1,31 @@
 """Compare what the listeners received in one run of a command with what the command sent."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
+import psycopg
 from msgspec.structs import replace
 
 from pgdrill.benchmark.loads.census import Census
 from pgdrill.benchmark.loads.client.listeners import Channel
 from pgdrill.benchmark.loads.command_run import CommandRun
 from pgdrill.benchmark.loads.latency import Elapsed, Times, sending_times, timed_histogram
-from pgdrill.benchmark.loads.ordering import check_order, commit_times
 from pgdrill.benchmark.loads.pace import Pace, recheck_census
 from pgdrill.capture.recorder import Receipt
-from pgdrill.runs.schema import Delivery, GroupDelivery, Load, Notice
+from pgdrill.errors import PgdrillError
+from pgdrill.runs.schema import Delivery, GroupDelivery, Load, Notice, Ordering
 from pgdrill.system.progress import warn
 
 _MAX_MISSING_SHARE = 0.05  # of a listener's expected receipts
 _LAST_PART = 0.1  # A stalled listener receives nothing in this final share of the load.
+_COMMIT_TIMES = """
+    SELECT id, (extract(epoch FROM pg_xact_commit_timestamp((id %% 4294967296)::text::xid)) * 1000000)::bigint
+    FROM unnest(%s::bigint[]) AS id
+"""
+
+_Checked = tuple[int, int, int]  # A receipt: its listener, its payload (a transaction id), and Unix microseconds.
 
 
 def check_delivery(run: CommandRun, traits: Pace, elapsed: Elapsed | None, skip_first: bool = False) -> Load:
@@ -103,7 +110,7 @@ def _latencies(run: CommandRun, census: Census, delivery: Delivery, elapsed: Ela
         expected = None
         if census.constant and census.by_channel is not None:
             expected = sum(compress(_expected_by_listener(run, census), checks_order)) or None
-        committed = commit_times(run.side.cluster.target, checked)
+        committed = _commit_times(run, list({xid for _, xid, _ in checked}))
         delivery.ordering = check_order(checked, committed, expected, elapsed)
         times = np.array([committed.get(xid, np.nan) for xid in receipts["payload"].tolist()], float)
         return elapsed(np.where(is_checked, times, np.nan), arrived)
@@ -114,6 +121,38 @@ def _latencies(run: CommandRun, census: Census, delivery: Delivery, elapsed: Ela
     latencies = elapsed(sent, arrived)
     delivery.latency = timed_histogram(latencies)
     return latencies
+
+
+def _commit_times(run: CommandRun, ids: list[int]) -> dict[int, int]:
+    rule = "with --check-order, every payload must be txid_current()"
+    try:
+        with run.side.cluster.target.connect() as connection:
+            times = dict(connection.execute(_COMMIT_TIMES, [ids]).fetchall())
+    except psycopg.Error as error:
+        raise PgdrillError(f"cannot read commit timestamps; {rule}:\n  {error}") from error
+    if None in times.values():
+        raise PgdrillError(f"a payload is not the id of a committed transaction: {rule}")
+    return times
+
+
+def check_order(receipts: list[_Checked], commits: Mapping[int, int], due: int | None, elapsed: Elapsed) -> Ordering:
+    """A receipt is out of order when its listener already had one from a transaction that committed later."""
+    spans: dict[tuple[int, int], tuple[int, int]] = {}  # The commit and first arrival, by listener and transaction.
+    newest: defaultdict[int, int] = defaultdict(int)
+    out_of_order = 0
+    for listener, xid, arrived in receipts:
+        if (listener, xid) not in spans:
+            spans[listener, xid] = commits[xid], arrived
+            if commits[xid] < newest[listener]:
+                out_of_order += 1
+            newest[listener] = max(newest[listener], commits[xid])
+    return Ordering(
+        receipts=len(receipts),
+        lost=None if due is None else max(0, due - len(spans)),
+        duplicated=len(receipts) - len(spans),
+        out_of_order=out_of_order,
+        latency=timed_histogram(elapsed(*np.array(list(spans.values()), float).reshape(-1, 2).T)),
+    )
 
 
 def _group_delivery(name: str, run: CommandRun, census: Census, latencies: Times | None) -> GroupDelivery:

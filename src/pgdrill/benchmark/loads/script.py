@@ -33,11 +33,9 @@ class Scenario:
     def info(self) -> ScenarioInfo:
         comment = _DESCRIPTION.search(self.text)
         first_comment = " ".join(comment[1].split()) if comment else ""
-        return ScenarioInfo(
-            name=self.name,
-            description="" if credential_in_script(first_comment) else printable(first_comment),
-            sha256=hashlib.sha256(self.text.encode(errors="surrogateescape")).hexdigest(),
-        )
+        description = "" if credential_in_script(first_comment) else printable(first_comment)
+        digest = hashlib.sha256(self.text.encode(errors="surrogateescape")).hexdigest()
+        return ScenarioInfo(name=self.name, description=description, sha256=digest)
 
     @property
     def defaults(self) -> dict[str, list[str]]:

@@ -50,10 +50,8 @@ class Shell:
             if (size := self._script_log.stat().st_size) != output_size:  # A script that prints is not hung.
                 deadline, output_size = time.monotonic() + timeout, size
             if time.monotonic() > deadline:
-                raise PgdrillError(
-                    f"scenario {self._name} hung {doing}: nothing for {timeout:.0f} s. "
-                    f"If it only needs longer, raise --timeout{self.output_tail()}"
-                )
+                advice = f"If it only needs longer, raise --timeout{self.output_tail()}"
+                raise PgdrillError(f"scenario {self._name} hung {doing}: nothing for {timeout:.0f} s. {advice}")
         return words
 
     def has_request(self) -> bool:

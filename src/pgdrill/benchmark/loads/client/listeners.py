@@ -49,9 +49,8 @@ class Listeners:
         """Connect one listener, and return once its LISTENs are acknowledged."""
         names = call.channels_of(len(self.all))
         fields = [f"listen {round(drain_seconds * 1000)}", call.database, call.user, call.options, *names]
-        reply = self._ask("\t".join(fields))
-        channels = frozenset(Channel(call.database, name) for name in names)
-        self.all.append(Listener(int(reply[1]), channels, call))
+        pid = int(self._ask("\t".join(fields))[1])
+        self.all.append(Listener(pid, frozenset(Channel(call.database, name) for name in names), call))
         self.drain_seconds = max(drain_seconds, self.drain_seconds)
 
     def count_by_channel(self, group: str | None = None) -> Counter[Channel]:
