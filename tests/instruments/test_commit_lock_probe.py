@@ -18,7 +18,7 @@ from pgdrill.system.process import spawn
 pytestmark = pytest.mark.tracing
 
 
-def work_the_gate():
+def toggle_gate():
     name = Path("/proc/self/comm")
     name.write_text(name.read_text().strip())
 
@@ -36,10 +36,10 @@ def test_the_opening_of_a_window_is_no_release_of_the_lock():
                 probe = tracing.enter_context(spawn(with_tracefs(list(map(str, argv))), stdout=subprocess.PIPE))
                 assert any(b"Ctrl-C" in line for line in probe.stdout)
                 queue(waiter)
-                work_the_gate()
+                toggle_gate()
                 time.sleep(0.5)
                 before_the_release = time.monotonic_ns()
-            work_the_gate()
+            toggle_gate()
             since_the_release = time.monotonic_ns() - before_the_release
             maps = read_maps(last_output(probe).decode())
     assert maps.scalar("@wait_total_ns") > 0.5e9

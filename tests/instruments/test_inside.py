@@ -22,7 +22,7 @@ LOAD = "NOTIFY channel_1;\nSELECT count(*) FROM generate_series(1, 4000);"
 
 
 def results_of(run):
-    return {one["build"]: one for one in json.loads((run / "summary.json").read_text())["results"]}
+    return {result["build"]: result for result in json.loads((run / "summary.json").read_text())["results"]}
 
 
 def stages(result):
@@ -35,13 +35,7 @@ def delayed(tmp_path_factory):
         builds = [f"--build={place}={PATCH}" for place in PLACES]
         settings = [f"--set={place}:cluster_name={place}" for place in PLACES]
         scenario = bench.scenario('listeners 1\nmeasure pgbench -n -f "$HERE/load.sql"', load=LOAD)
-        words = [
-            scenario,
-            *builds,
-            *settings,
-            "--probe=AtCommit_Notify",
-            "--probe=asyncQueueAddEntries",
-        ]
+        words = [scenario, *builds, *settings, "--probe=AtCommit_Notify", "--probe=asyncQueueAddEntries"]
         bench.collect(*words, builds=(), passes="locks,journey", time=2)
         yield bench.out
 
@@ -97,16 +91,16 @@ def test_a_spin_is_on_its_own_line_and_shifted_lines_are_matched(tmp_path, visit
 
 @compiles
 @pytest.mark.parametrize(
-    ("name", "said"),
+    ("name", "message"),
     [
         ("SignalBackends", "inlined.*AtCommit_Notify"),
         ("PreComit_Notify", "Did you mean PreCommit_Notify"),
         ("zzz", "no function"),
     ],
 )
-def test_a_function_that_cannot_be_probed_is_explained(tmp_path, name, said):
+def test_a_function_that_cannot_be_probed_is_explained(tmp_path, name, message):
     done = pgdrill("collect", "1x1", "--build=stock", "--probe", name, "--out", tmp_path / "run", status=2)
-    assert re.search(said, done.stderr)
+    assert re.search(message, done.stderr)
 
 
 def test_a_name_is_never_code():
@@ -153,7 +147,7 @@ def test_sleeps_on_an_lwlock_keep_their_callers(tmp_path):
 
 def test_a_live_server_is_followed_and_spared_a_hot_probe(tmp_path, monkeypatch):
     """The limit is lowered, so that any host can reach it."""
-    monkeypatch.setattr("pgdrill.live.attach.run.MOST_CALLS", 500)
+    monkeypatch.setattr("pgdrill.live.attach.run.MAX_CALLS_A_SECOND", 500)
     with server() as target, listeners(target, 2), load(target, "NOTIFY channel", 1, "--rate=500"):
         probes = ["--probe=LWLockRelease", "--probe=InitPostgres"]
         words = ["--dsn", target.dsn, "--time=3", "--passes=journey", *probes, "--out", tmp_path / "run"]

@@ -40,15 +40,17 @@ def test_the_cost_of_going_through_wal_is_shown(tmp_path):
         stock, wal = json.loads((bench.out / "summary.json").read_text())["results"]
         text = (bench.out / "summary.txt").read_text()
     # A commit record is 34 bytes and takes up 40. The patch adds 12 to it, and a record of 62 for the notification.
-    assert [one["bill"]["wal_bytes"] for one in (stock, wal)] == pytest.approx([40, 48 + 64], rel=0.1)
+    assert [result["bill"]["wal_bytes"] for result in (stock, wal)] == pytest.approx([40, 48 + 64], rel=0.1)
     inserts = [
-        lock["acquires_per_notify"] for one in (stock, wal) for lock in one["locks"] if lock["name"] == "WALInsert"
+        lock["acquires_per_notify"]
+        for result in (stock, wal)
+        for lock in result["locks"]
+        if lock["name"] == "WALInsert"
     ]
     assert inserts == pytest.approx([1, 2], rel=0.1)
     assert wal["journey"]["followed"] > 10 * wal["journey"]["unmatched"]
-    assert (
-        "\nWAL bytes " in text and "\nWALInsert " in text.partition("LWLocks by build")[2].partition("LWLocks, per")[0]
-    )
+    assert "\nWAL bytes " in text
+    assert "\nWALInsert " in text.partition("LWLocks by build")[2].partition("LWLocks, per")[0]
 
 
 @pytest.mark.slow
@@ -60,4 +62,4 @@ def test_an_attach_counts_its_commits(tmp_path):
         stage.load("sender", "SELECT pg_notify('jobs', 'a'), pg_notify('jobs', 'b')", 1, "-R", "500")
         result = watch(target.dsn, tmp_path / "run", "timing,signals", seconds=5)
     assert result["notifications_per_transaction"] == pytest.approx(2, rel=0.05)
-    assert "notify-storm" not in [one["id"] for one in result["findings"]]
+    assert "notify-storm" not in [finding["id"] for finding in result["findings"]]

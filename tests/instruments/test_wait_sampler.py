@@ -12,8 +12,8 @@ from support.programs import eventually
 
 from pgdrill.instruments.registry import windows_of
 from pgdrill.instruments.waits.readings import WaitEvents
+from pgdrill.instruments.waits.recorders import WaitSampler
 from pgdrill.instruments.waits.sampler import ActivitySampler, SamplerThread
-from pgdrill.instruments.waits.wait_events import WaitSampler
 from pgdrill.postgres.servers.target import MONITOR_NAME
 from pgdrill.runs.schema import Load
 
@@ -59,12 +59,12 @@ def test_a_lost_session_keeps_its_samples_and_warns(server, tmp_path):
     def observe():
         with server.cluster.target.connect() as admin:
 
-            def last_look():
+            def last_sample_time():
                 query = f"SELECT max(query_start) {others} AND query LIKE '%%wait_event%%'"
                 return admin.execute(query, [MONITOR_NAME]).fetchone()[0]
 
-            first = eventually(last_look)
-            eventually(lambda: (last_look() or first) - first > timedelta(seconds=0.2))
+            first = eventually(last_sample_time)
+            eventually(lambda: (last_sample_time() or first) - first > timedelta(seconds=0.2))
             admin.execute(f"SELECT pg_terminate_backend(pid, 30000) {others}", [MONITOR_NAME])
         eventually(lambda: threading.active_count() == threads)
         return NO_LOAD, {}
@@ -75,10 +75,10 @@ def test_a_lost_session_keeps_its_samples_and_warns(server, tmp_path):
     assert reading(result, WaitEvents).samples
 
 
-def test_looks_are_no_closer_than_asked_and_the_queue_is_read_more_seldom(server):
+def test_samples_are_no_closer_than_asked_and_the_queue_is_read_more_seldom(server):
     with server.cluster.target.connect() as session:
         sampler_thread, samples = SamplerThread(ActivitySampler(session), 0.05, queue_interval=3600), []
         with sampler_thread.running():
-            eventually(lambda: samples.extend(sampler_thread.take(lambda _: "other")) or len(samples) >= 4)
+            eventually(lambda: samples.extend(sampler_thread.drain(lambda _: "other")) or len(samples) >= 4)
     assert all(later.at - earlier.at >= 0.049 for earlier, later in itertools.pairwise(samples))
     assert [sample.queue_usage is not None for sample in samples[:4]] == [True, False, False, False]

@@ -9,12 +9,12 @@ FIGURES = ["mean_us", "p50_us", "p99_us", "typical_us", "slow_us", "slowest_us"]
 
 
 def tables(*builds):
-    def result(place, build):
-        stage = Stage(name="waiting for the commit lock", **{key: 100.0 * place + n for n, key in enumerate(FIGURES)})
-        journey = Journey(total_us=7.0 * place, stages=[stage], followed=1, unmatched=0)
+    def result(number, build):
+        stage = Stage(name="waiting for the commit lock", **{key: 100.0 * number + n for n, key in enumerate(FIGURES)})
+        journey = Journey(total_us=7.0 * number, stages=[stage], followed=1, unmatched=0)
         return Result(scenario="1x1", build=build, params={}, parts={"journey": journey})
 
-    [section] = journey_sections([result(place, build) for place, build in enumerate(builds, 1)])
+    [section] = journey_sections([result(number, build) for number, build in enumerate(builds, 1)])
     return section.tables
 
 
@@ -24,9 +24,9 @@ def test_two_short_names_share_a_table():
 
 
 def test_more_builds_get_a_table_for_each_figure_that_fits_a_mail():
-    found = tables("stock", "nolock", "notify-through-wal")
-    assert [table.rows[0][1:] for table in found] == [[100 + n, 200 + n, 300 + n] for n in range(6)]
-    assert [table.columns[1].key for table in found] == [f"{key}:stock" for key in FIGURES]
-    assert found[0].rows[1:] == [["all stages", 100, 200, 300], ["the clients measured", 7, 14, 21]]
-    assert len(found[1].rows) == 1
-    assert max(len(line) for table in found for line in as_text(table).splitlines()) <= WIDTH
+    split = tables("stock", "nolock", "notify-through-wal")
+    assert [table.rows[0][1:] for table in split] == [[100 + n, 200 + n, 300 + n] for n in range(6)]
+    assert [table.columns[1].key for table in split] == [f"{key}:stock" for key in FIGURES]
+    assert split[0].rows[1:] == [["all stages", 100, 200, 300], ["the clients measured", 7, 14, 21]]
+    assert len(split[1].rows) == 1
+    assert max(len(line) for table in split for line in as_text(table).splitlines()) <= WIDTH

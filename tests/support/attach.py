@@ -50,7 +50,7 @@ class Server:
 
     @property
     def postmaster(self):
-        """As the host sees it."""
+        """The postmaster's pid, as the host sees it."""
         started = psutil.Process(self.process.pid)
         return started.children()[0].pid if started.name() == "unshare" else started.pid
 
@@ -156,7 +156,9 @@ def load(target, script, clients=1, *options, application="pgbench"):
     with tempfile.NamedTemporaryFile("w") as file:
         file.write(script or "")
         file.flush()
-        argv = pgbench_command(target, "-n", "-c", clients, "-T", 3600, *options, *(["-f", file.name] * bool(script)))
+        argv = pgbench_command(
+            target, "-n", "-c", clients, "-T", 3600, *options, *(["-f", file.name] if script else [])
+        )
         env = {**CLEAN_ENV, "PGAPPNAME": application}
         with subprocess.Popen(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
             try:
@@ -175,14 +177,14 @@ def attach(dsn, out, *options, seconds=2):
 
 
 def watch(dsn, out, passes, *, seconds):
-    """The same, without drawing the report."""
+    """Attach in this process, without drawing the report, and return the one result of the summary."""
     run_attach(Login(dsn), seconds, choose_passes(passes), out)
     [result] = summarize(open_run(out)).results
     return msgspec.to_builtins(result)
 
 
 def readings(out, kind):
-    """All of one kind in an attach's run folder, in the order of their windows."""
+    """Return the readings of one kind in an attach's run folder, in the order of their windows."""
     captures = open_run(out).measurements.values()
     return [reading for capture in captures for reading in capture.readings if isinstance(reading, kind)]
 

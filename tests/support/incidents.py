@@ -61,7 +61,7 @@ class Stage(contextlib.ExitStack):
         self.callback(done.set)
 
     def pgbouncer(self, mode):
-        """The DSN of a pooler before the server, on a Unix socket."""
+        """Start a pooler in front of the server, on a Unix socket, and return its DSN."""
         folder = self.enter_context(open_folder())
         (folder / "ini").write_text(
             f"[databases]\npostgres = host={self.target.folder} port={self.target.port} user=postgres\n"
@@ -118,8 +118,8 @@ def burst(stage):
     """A healthy load. Six seconds later, 30 more sessions write for two seconds."""
 
     def cron():
-        with Stage(stage.target) as own:
-            own.load("cron", "INSERT INTO sales (body) VALUES ('x')", 30)
+        with Stage(stage.target) as cron_stage:
+            cron_stage.load("cron", "INSERT INTO sales (body) VALUES ('x')", 30)
             time.sleep(2)
 
     healthy(stage)
@@ -130,12 +130,12 @@ def burst(stage):
 
 def hangs_for_the_standby(target, writer):
     """Commits get through until the checkpointer has seen the new setting, so send another whenever one has ended."""
-    wire = writer.pgconn
-    wire.consume_input()
-    if not wire.is_busy():
-        while wire.get_result():
+    connection = writer.pgconn
+    connection.consume_input()
+    if not connection.is_busy():
+        while connection.get_result():
             pass
-        wire.send_query(b"INSERT INTO sales (body) VALUES ('x')")
+        connection.send_query(b"INSERT INTO sales (body) VALUES ('x')")
     return target.one("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
 
 

@@ -17,10 +17,8 @@ class Pass:
 
     name: str
     windows: tuple[Window, ...]
-    tools: tuple[str, ...] = ("bpftrace",)
-    """The programs that it needs, by their names in doctor/packages.py."""
-    live_cost: str = ""
-    """What it does that can halve a server's throughput. `attach` warns with these words."""
+    tools: tuple[str, ...] = ("bpftrace",)  # the programs that it needs, by their names in doctor/packages.py
+    live_cost: str = ""  # what it does that can halve a server's throughput; `attach` warns with these words
 
 
 def _nothing(*_: object) -> tuple[()]:
@@ -32,9 +30,7 @@ class Instrument:
     readings: tuple[type[Reading], ...] = ()
     passes: tuple[Pass, ...] = ()
     parts: tuple[ResultPart[Any], ...] = ()
-    warnings: Callable[[Result, Evidence], Iterable[Notice]] = _nothing
-    """Yields the reasons to doubt its figures."""
+    warnings: Callable[[Result, Evidence], Iterable[Notice]] = _nothing  # the reasons to doubt its figures
+    # Each figure that is missing although its reading was taken, with the reason.
     gaps: Callable[[Result, Evidence], Iterable[tuple[str, str]]] = _nothing
-    """Yields each figure that is missing although its reading was taken, with the reason."""
-    sections: Callable[[Sequence[Result]], Iterable[Section]] = _nothing
-    """Yields its tables, for all results of a run."""
+    sections: Callable[[Sequence[Result]], Iterable[Section]] = _nothing  # its tables, for all results of a run

@@ -68,9 +68,8 @@ class Evidence(ABC):
     def readings(self, kind: type[AnyReading]) -> list[tuple[AnyReading, Load]]:
         """Return each reading with the load of its own window, which is the only load that it may be divided by."""
         captures = self.captures if kind.is_cross_check else self.main_captures
-        return [
-            (reading, capture.load) for capture in captures if capture.load for reading in capture.readings_of(kind)
-        ]
+        loaded = [(capture, capture.load) for capture in captures if capture.load]
+        return [(reading, load) for capture, load in loaded for reading in capture.readings_of(kind)]
 
     def per_unit(self, kind: type[AnyReading], amount: Callable[[AnyReading], float]) -> float | None:
         """Return an amount in these readings for one NOTIFY, or for one transaction where none was sent."""
@@ -80,5 +79,5 @@ class Evidence(ABC):
 def quotient(pairs: Iterable[tuple[float | None, float | None]]) -> float | None:
     """Divide the sum of the numerators by the sum of the denominators. Pairs with an unknown number are left out."""
     known = [(top, bottom) for top, bottom in pairs if top is not None and bottom is not None]
-    bottom = sum(bottom for _, bottom in known)
-    return sum(top for top, _ in known) / bottom if bottom > 0 else None
+    divisor = sum(bottom for _, bottom in known)
+    return sum(top for top, _ in known) / divisor if divisor > 0 else None

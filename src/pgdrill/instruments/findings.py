@@ -1,6 +1,6 @@
-"""What the findings of both halves share.
+"""What the findings of a benchmark and of a live server share.
 
-A half keeps its findings in a package, with a module for each. The module has a `RANK`, lowest first, and a function
+Each keeps its findings in a package, with a module for each. The module has a `RANK`, lowest first, and a function
 `find(result, evidence) -> Finding | None`. Findings go by measurements alone, never by the name of a scenario or a
 build. Severity goes by harm: time waited, delay, or a share of a core.
 """

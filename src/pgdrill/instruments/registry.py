@@ -1,8 +1,8 @@
 """The list of instruments. Whatever is listed here serves `collect`, `attach`, `watch` and every report."""
 
-import importlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from pgdrill.capture.window import Window
@@ -12,15 +12,11 @@ from pgdrill.instruments.bill.readings import Counts
 from pgdrill.runs.reader import Run, read_run
 from pgdrill.runs.schema import Reading
 
+# Passes are taken in this order. Tables come in the opposite order, so that the most specialised one leads.
 _FOLDERS = ("host", "sessions", "traffic", "cpu", "signals", "syscalls", "waits", "locks", "functions", "journey")
-"""Passes are taken in this order. Tables come in the opposite order, so that the most specialised one leads."""
-INSTRUMENTS: list[Instrument] = [
-    importlib.import_module(f"pgdrill.instruments.{folder}.instrument").INSTRUMENT for folder in _FOLDERS
-]
-READING_TYPES: tuple[type[Reading], ...] = (
-    Counts,
-    *(kind for instrument in INSTRUMENTS for kind in instrument.readings),
-)
+INSTRUMENTS: list[Instrument] = [import_module(f"{__package__}.{folder}.instrument").INSTRUMENT for folder in _FOLDERS]
+_INSTRUMENT_READINGS = [kind for instrument in INSTRUMENTS for kind in instrument.readings]
+READING_TYPES: tuple[type[Reading], ...] = (Counts, *_INSTRUMENT_READINGS)
 TRACED_PASSES = {traced.name: traced for instrument in INSTRUMENTS for traced in instrument.passes}
 PASSES = ("timing", *TRACED_PASSES)
 
@@ -30,7 +26,7 @@ def open_run(path: Path) -> Run:
 
 
 def parse_passes(text: str) -> list[str]:
-    """The value of `--passes`, in the order in which they are taken."""
+    """Return the passes that a value of `--passes` names, in the order in which they are taken."""
     names = {name.strip() for name in text.split(",")}
     if unknown := names - {*PASSES, "all"}:
         raise UsageError(f"--passes: there is no pass {min(unknown)!r}. Choose from {','.join(PASSES)}, or say all")
@@ -45,6 +41,6 @@ def windows_of(passes: Sequence[str]) -> list[Window]:
 
 
 def tools_for(passes: Iterable[str], *, probes: bool = False) -> set[str]:
-    """Return the programs that these passes need, and that `--probe` does."""
+    """Return the programs that these passes need. With `probes`, add those that `--probe` needs."""
     tools = {tool for name in passes if name in TRACED_PASSES for tool in TRACED_PASSES[name].tools}
     return tools | {"bpftrace", "addr2line"} if probes else tools

@@ -16,10 +16,7 @@ from pgdrill.runs.schema import Cell, Notice, Role, SessionId
 T = TypeVar("T")
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
-
-
-MINOR_WARNINGS = ("tracing-slowdown", "young-backends", "blocks-left-out")
-"""The warnings that do not make a result's main numbers doubtful."""
+MINOR_WARNINGS = ("tracing-slowdown", "young-backends", "blocks-left-out")  # These cast no doubt on the main numbers.
 
 
 class Finding(Struct, kw_only=True):
@@ -28,7 +25,7 @@ class Finding(Struct, kw_only=True):
     severity: Severity
     start: str | None = None  # ISO 8601; on a live server
     end: str | None = None
-    sessions: list[SessionId] = []  # the guilty
+    sessions: list[SessionId] = []  # those that cause the problem
     channels: list[str] = []
     fix: str = ""
 
@@ -77,7 +74,7 @@ class RoleCosts(Struct, kw_only=True):
 
 
 class Bill(Struct, kw_only=True):
-    unit: Unit  # the latter where the load sends no notification
+    unit: Unit  # "transaction" where the load sends no notification
     total: RoleCosts
     roles: dict[Role, RoleCosts]
     wal_bytes: float | None = None  # in steady turns
@@ -112,8 +109,7 @@ class ResultPart(Generic[T]):
 class Result(Struct, kw_only=True):
     """The figures of one scenario on one build, or of a live server."""
 
-    shows_rates: ClassVar[bool] = False
-    """Whether tables give counts for each second too. That says little of a load that runs as fast as it can."""
+    shows_rates: ClassVar[bool] = False  # whether tables add counts a second, which say little of an unthrottled load
     scenario: str
     build: str
     params: dict[str, str]
@@ -143,7 +139,7 @@ class Result(Struct, kw_only=True):
 
     @property
     def unit(self) -> Unit:
-        """What its costs are shown for."""
+        """The unit of work that costs are shown for."""
         return "NOTIFY"
 
     @property

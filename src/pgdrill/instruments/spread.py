@@ -22,7 +22,7 @@ class Spread(Struct, kw_only=True):
 
 
 def spread(histograms: Sequence[Histogram]) -> Spread | None:
-    """None when there is no histogram. An empty one has a count of 0, and no durations."""
+    """Merge histograms, or return None if there are none. Empty ones give a count of 0, and no durations."""
     if not histograms:
         return None
     counts: Counter[tuple[float, float]] = Counter()

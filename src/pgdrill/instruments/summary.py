@@ -13,7 +13,7 @@ from pgdrill.runs.schema import Notice, Role, Slices
 def add_figures(
     result: Result, evidence: Evidence, cpu_us: float | None, cpu_shares: Mapping[Role, float] | None
 ) -> None:
-    """Fill in the bill and what each instrument derives. Each half has its own way to find the bill's CPU time."""
+    """Fill in the bill and what each instrument derives. A benchmark and a live server differ in finding CPU time."""
     result.notifications_per_second = quotient((load.notifications, load.seconds) for load in evidence.loads)
     result.bill = bill(evidence, cpu_us, cpu_shares)
     if result.bill.unit == "NOTIFY":
@@ -45,7 +45,6 @@ def derived_gaps(result: Result, evidence: Evidence) -> dict[str, str]:
 
 
 def recorded_warnings(evidence: Evidence) -> list[Notice]:
-    """Return what was noticed while the windows were recorded."""
     return [notice for capture in evidence.captures for notice in capture.warnings]
 
 

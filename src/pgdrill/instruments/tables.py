@@ -14,13 +14,10 @@ CELL_COLUMNS = [Column("scenario", "scenario", read=lambda result: result.worklo
 
 @dataclass(frozen=True)
 class Section:
-    key: str
-    """Picks it in `summary --table`."""
+    key: str  # selects the section in `summary --table`
     tables: list[Table]
-    is_result: bool = False
-    """Whether the report shows it among the results, and not among the details."""
-    is_brief: bool = False
-    """Whether it is in the brief summary that ends a run."""
+    is_result: bool = False  # whether the report shows it among the results, and not among the details
+    is_brief: bool = False  # whether it is in the brief summary that ends a run
 
 
 def cell_names(result: Result) -> tuple[str, str]:
@@ -45,10 +42,9 @@ def tps_change(result: Result, pass_name: str) -> Value:
 
 
 def slowdown_notes(results: Sequence[Result], pass_name: str) -> list[str]:
-    changes = [
-        f"{tps_change(result, pass_name):+.0%} on {result.build}" for result in results if pass_name in result.passes
-    ]
-    return [f"These times are of a traced server, whose tps changed by {', '.join(changes)}."] if changes else []
+    traced = [result for result in results if pass_name in result.passes]
+    changes = ", ".join(f"{tps_change(result, pass_name):+.0%} on {result.build}" for result in traced)
+    return [f"These times are of a traced server, whose tps changed by {changes}."] if traced else []
 
 
 def spread_columns(counted: str) -> list[Column]:

@@ -65,8 +65,8 @@ def test_a_list_that_changes_while_it_is_read_gives_no_listener_that_could_not_b
     in_use = [offset for offset in range(0, len(memory), 4) if memory[offset : offset + 4] != bytes(4)]
     offset = data.draw(st.sampled_from(in_use))
     memory[offset : offset + 4] = data.draw(st.integers(-2, 9) | st.just(2**30)).to_bytes(4, "little", signed=True)
-    if found := parse_listener_list(bytes(memory), layout, PAGE):
-        assert all(pid > 0 and distance >= 0 for pid, distance in found[1].items())
+    if parsed := parse_listener_list(bytes(memory), layout, PAGE):
+        assert all(pid > 0 and distance >= 0 for pid, distance in parsed[1].items())
 
 
 @pytest.mark.server
@@ -85,8 +85,8 @@ def test_only_a_verb_and_a_channel_leave_the_server():
         "SELECT 1 AS listening": ("", ""),
     }
     with server() as target, target.connect() as session, Login(target.dsn).connect() as monitor:
-        for statement, said in statements.items():
+        for statement, expected in statements.items():
             session.execute(statement)
             [row] = [row for row in read_activity(monitor, 0).rows if row.pid == session.info.backend_pid]
-            assert row.said() == said, statement
+            assert row.verb_and_channel() == expected, statement
             assert "SECRET" not in str(row)

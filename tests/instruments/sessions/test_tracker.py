@@ -26,8 +26,8 @@ def target():
 
 @pytest.fixture
 def stage(target):
-    with Stage(target) as made:
-        yield made
+    with Stage(target) as stage:
+        yield stage
 
 
 @pytest.fixture
@@ -36,21 +36,21 @@ def tracker(target, monkeypatch):
     monkeypatch.setattr(tracker_module, "_OVERLAP_SECONDS", 0)
     login = Login(target.dsn)
     with contextlib.closing(login.connect()) as session:
-        made = SessionTracker(
+        tracker = SessionTracker(
             session, Target(login.connect, session.info.server_version // 10000, target.postmaster), name_masker(False)
         )
-        made.look()
-        yield made
+        tracker.sample()
+        yield tracker
 
 
 def record_of(tracker, application):
-    sessions, _ = tracker.take(stuck_from=0)
+    sessions, _ = tracker.drain(min_stuck_seconds=0)
     [record] = [record for record in sessions.sessions if record.who.application == application]
     return record
 
 
 def stuck_sessions(tracker):
-    _, stuck = tracker.take(stuck_from=1e-6)
+    _, stuck = tracker.drain(min_stuck_seconds=1e-6)
     return {session.pid: session.event for session in stuck.sessions}
 
 
@@ -60,8 +60,8 @@ def blocked(target, stage, tracker):
     listener = stage.session("worker", "LISTEN jobs")
     stage.sql(FLOOD)
     target.wait_for_event(listener.info.backend_pid, "ClientWrite")
-    tracker.look()
-    tracker.look()
+    tracker.sample()
+    tracker.sample()
     assert stuck_sessions(tracker) == {listener.info.backend_pid: "Client/ClientWrite"}
     return listener
 
@@ -69,9 +69,9 @@ def blocked(target, stage, tracker):
 def test_a_listener_that_has_caught_up_is_no_longer_stuck(target, tracker, blocked):
     assert len(list(blocked.notifies(timeout=60, stop_after=200))) == 200
     target.wait_for_event(blocked.info.backend_pid, "ClientRead")
-    tracker.look()
+    tracker.sample()
     assert stuck_sessions(tracker) == {}
-    tracker.look()
+    tracker.sample()
     assert record_of(tracker, "worker").events == {}
 
 
@@ -83,7 +83,7 @@ def test_a_blocked_listener_that_a_signal_has_just_woken_is_still_blocked(tracke
         return activity._replace(rows=[row._replace(event="CPU") for row in activity.rows])
 
     monkeypatch.setattr(tracker_module, "read_activity", everything_is_running)
-    tracker.look()
+    tracker.sample()
     assert stuck_sessions(tracker) == {blocked.info.backend_pid: "Client/ClientWrite"}
 
 
@@ -93,7 +93,7 @@ def test_a_listener_that_has_gone_on_to_a_long_statement_is_not_blocked(target, 
     assert len(list(blocked.notifies(timeout=60, stop_after=200))) == 200
     blocked.pgconn.send_query(b"DO $$BEGIN LOOP END LOOP; END$$")
     eventually(lambda: target.one(f"SELECT state = 'active' AND wait_event IS NULL FROM pg_stat_get_activity({pid})"))
-    tracker.look()
+    tracker.sample()
     assert stuck_sessions(tracker)[pid] != "Client/ClientWrite"
 
 
@@ -102,7 +102,7 @@ def test_listening_and_ceasing_to_are_counted(target, stage, tracker):
     for statement in ("LISTEN replies", "UNLISTEN *", "LISTEN replies"):
         poller.execute(statement)
         target.wait_for_event(poller.info.backend_pid, "ClientRead")
-        tracker.look()
+        tracker.sample()
     record = record_of(tracker, "poller")
     assert (record.listens, record.unlistens, record.listening, record.listens_to) == (2, 1, True, ["replies"])
 
@@ -110,19 +110,19 @@ def test_listening_and_ceasing_to_are_counted(target, stage, tracker):
 def test_a_pooled_backend_is_seen_to_change_clients(stage, tracker):
     pool = stage.pgbouncer("transaction")
     stage.session("worker", "LISTEN jobs", dsn=pool)
-    tracker.look()
+    tracker.sample()
     stage.session("web", "SELECT 1", dsn=pool)
-    tracker.look()
+    tracker.sample()
     record = record_of(tracker, "web")
     assert (record.listening, record.renames, record.pooler) == (True, 1, "pgbouncer")
 
 
 def test_the_length_of_a_listeners_transactions_is_noted(stage, tracker):
     worker = stage.session("busy", "LISTEN jobs")
-    tracker.look()
+    tracker.sample()
     worker.execute("BEGIN; SELECT pg_sleep(0.6)")
-    tracker.look()
+    tracker.sample()
     worker.execute("COMMIT")
-    tracker.look()
+    tracker.sample()
     record = record_of(tracker, "busy")
     assert record.longest_transaction >= 0.6 and record.transactions_ended == 1

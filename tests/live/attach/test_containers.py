@@ -27,7 +27,7 @@ def test_it_is_traced_with_its_own_symbols_and_its_own_pids(contained, tmp_path)
         for line in stacks
     )
     assert [who["application"] for who in result["channels"][0]["senders"]] == ["shop"]
-    [stalled] = [one for one in result["findings"] if one["id"] == "stalled-listener"]
+    [stalled] = [finding for finding in result["findings"] if finding["id"] == "stalled-listener"]
     assert [who["pid"] for who in stalled["sessions"]] == [stuck]
 
 

@@ -24,8 +24,8 @@ def target():
 
 @pytest.fixture
 def stage(target):
-    with Stage(target) as made:
-        yield made
+    with Stage(target) as stage:
+        yield stage
     others = "FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
     eventually(lambda: target.one(f"SELECT count(pg_terminate_backend(pid)) {others}") == 0)
 
@@ -87,8 +87,8 @@ def test_channels_that_differ_only_in_a_space_stay_apart(stage, tmp_path):
     stage.listeners("till", 1, "a b")
     stage.load("shop", "SELECT pg_notify('a b', 'xx'), pg_notify('ab', '');", 1, "--rate=100")
     result = watch(stage.target.dsn, tmp_path, "timing", seconds=2)
-    found = {item["name"]: (item["payload_bytes"], item["deliveries_per_second"] > 0) for item in result["channels"]}
-    assert found == {"a b": (2, True), "ab": (0, False)}
+    channels = {item["name"]: (item["payload_bytes"], item["deliveries_per_second"] > 0) for item in result["channels"]}
+    assert channels == {"a b": (2, True), "ab": (0, False)}
 
 
 def test_a_role_that_cannot_see_others_fails_the_check(stage, tmp_path):
@@ -105,7 +105,7 @@ def test_an_attach_whose_session_hangs_is_not_complete(stage, tmp_path):
         os.kill(backend, signal.SIGSTOP)
         time.sleep(4.5)
         os.kill(backend, signal.SIGCONT)
-        said = attach.communicate()[1]
-    assert attach.returncode == 1 and "did not answer pgdrill's session" in said
+        stderr = attach.communicate()[1]
+    assert attach.returncode == 1 and "did not answer pgdrill's session" in stderr
     assert not json.loads((tmp_path / "manifest.json").read_text())["complete"]
     assert "cannot tell" in json.loads((tmp_path / "summary.json").read_text())["answer"]["text"]

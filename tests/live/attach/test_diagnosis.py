@@ -51,7 +51,9 @@ def test_the_bill_is_of_the_chosen_cluster_alone_and_holds_no_secret(target, tmp
     assert result["profile"]["coverage"] > 1 - sampling_noise(result["profile"]["samples"])
     assert "fan-out" in findings(result)
     assert "--passes" in result["not_measured"]["syscalls"]
-    assert {(one.clients, one.listeners, one.estimated) for one in loads(tmp_path / "run")} == {(1, 50, False)}
+    assert {(window.clients, window.listeners, window.estimated) for window in loads(tmp_path / "run")} == {
+        (1, 50, False)
+    }
 
     files = [path for path in (tmp_path / "run").rglob("*") if path.is_file()]
     assert {".html", ".svg", ".folded"} <= {path.suffix for path in files}
@@ -114,10 +116,10 @@ def test_stuck_listeners_are_named_and_a_bystander_is_not(target, tmp_path):
         bystander = stage.session("c", "BEGIN; LISTEN uncommitted").info.backend_pid
         stage.load("d", "SELECT pg_notify('channel', repeat(n::text, 7000)) FROM generate_series(1, 2) n", 1, "-R50")
         target.wait_for_event(unread, "ClientWrite")
-        found = findings(watch(target.dsn, tmp_path, "timing", seconds=3))
-    assert f"pid {in_transaction}, in a transaction" in found["stalled-listener"]
-    assert f"pid {unread}, blocked on its client" in found["stalled-listener"]
-    assert f"pid {bystander}," not in found["stalled-listener"]
+        texts = findings(watch(target.dsn, tmp_path, "timing", seconds=3))
+    assert f"pid {in_transaction}, in a transaction" in texts["stalled-listener"]
+    assert f"pid {unread}, blocked on its client" in texts["stalled-listener"]
+    assert f"pid {bystander}," not in texts["stalled-listener"]
     stuck_at_the_end = readings(tmp_path, StuckSessions)[-1].sessions
     assert [session.listening for session in stuck_at_the_end if session.pid == bystander] == [None]
     # A window with three calls or fewer may hold only the ends of two transactions.

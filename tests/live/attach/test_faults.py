@@ -28,7 +28,7 @@ def target():
 
 @contextlib.contextmanager
 def attached(target, out, passes="timing", seconds=300):
-    """Gives an attach, and checks afterwards that it left no process and kept its measurements."""
+    """Yield a running attach, and check afterwards that it left no process and kept its measurements."""
     with start_attach(target.dsn, out, "--passes", passes, "--time", str(seconds)) as process:
         children = psutil.Process(process.pid).children(recursive=True)
         try:
@@ -49,25 +49,25 @@ def alive(process):
 
 
 def output_tail(process, status=1):
-    said = process.communicate(timeout=120)[1]
-    assert process.returncode == status, said
-    assert "Traceback" not in said
-    return said
+    stderr = process.communicate(timeout=120)[1]
+    assert process.returncode == status, stderr
+    assert "Traceback" not in stderr
+    return stderr
 
 
 @pytest.mark.parametrize("fault", ["killed", "crash and restart"])
 def test_the_server_goes_away(tmp_path, fault):
-    with server() as doomed, listeners(doomed, 1) as [listener], attached(doomed, tmp_path) as process:
-        os.kill(doomed.process.pid if fault == "killed" else listener.info.backend_pid, signal.SIGKILL)
-        said = output_tail(process)
-    assert "the server stopped, restarted" in said
+    with server() as target, listeners(target, 1) as [listener], attached(target, tmp_path) as process:
+        os.kill(target.process.pid if fault == "killed" else listener.info.backend_pid, signal.SIGKILL)
+        stderr = output_tail(process)
+    assert "the server stopped, restarted" in stderr
     assert "the server stopped, restarted" in pgdrill("summary", tmp_path).stdout
 
 
 def test_a_tracer_dies(target, tmp_path):
     with attached(target, tmp_path) as process:
         children = psutil.Process(process.pid).children(recursive=True)
-        [tracer] = [one for one in children if one.name() == "bpftrace" and "notifies.bt" in str(one.cmdline())]
+        [tracer] = [child for child in children if child.name() == "bpftrace" and "notifies.bt" in str(child.cmdline())]
         tracer.kill()
         assert "bpftrace (notifies.bt) was killed by signal 9" in output_tail(process)
 
@@ -97,7 +97,11 @@ def test_ctrl_c_keeps_the_window_that_it_cuts_short(target, tmp_path):
         eventually(sampled_four_times)
         process.send_signal(signal.SIGINT)
         output_tail(process, -signal.SIGINT)
-    [cut] = [one.load for one in open_run(tmp_path).measurements.values() if one.load and one.pass_name == "timing"]
+    [cut] = [
+        capture.load
+        for capture in open_run(tmp_path).measurements.values()
+        if capture.load and capture.pass_name == "timing"
+    ]
     assert 0 < cut.seconds < time.monotonic() - started and cut.notifications > 0
     assert "NOTIFY is not this server's problem" in (tmp_path / "summary.txt").read_text()
 

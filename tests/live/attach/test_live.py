@@ -82,27 +82,27 @@ def test_tables_average_each_period():
     assert holders.rows == [[7, 1, 5, "IO/WALSync", ""]]
 
 
-def looks(waiters, interval=0.5):
+def wait_events(waiters, interval=0.5):
     def sample(number, count):
-        events = [WaitCount(role="notifier", event="Lock/object", sessions=count)] * bool(count)
+        events = [WaitCount(role="notifier", event="Lock/object", sessions=count)] if count else []
         return WaitSample(at=1e9 + number * interval, events=events, lock_waiters=count)
 
     return WaitEvents(samples=[sample(number, count) for number, count in enumerate(waiters)])
 
 
 def test_a_burst_of_two_seconds_in_an_hour_has_a_row_of_its_own():
-    view = view_of(run_of(looks([0] * 3000 + [25, 29, 27, 23] + [0] * 4196)))
+    view = view_of(run_of(wait_events([0] * 3000 + [25, 29, 27, 23] + [0] * 4196)))
     [pileup] = view.pileups
     assert (pileup.start - 1e9, pileup.peak) == (1500, 29)
-    assert [(one.start, one.lock_waiters) for one in view.periods if one.peak_waiters] == [(1500, 26)]
+    assert [(period.start, period.lock_waiters) for period in view.periods if period.peak_waiters] == [(1500, 26)]
 
 
 def test_one_slow_flush_is_no_pileup():
-    assert not view_of(run_of(looks([0, 1, 0, 3, 3, 3, 0, 2] + [0] * 50))).pileups
+    assert not view_of(run_of(wait_events([0, 1, 0, 3, 3, 3, 0, 2] + [0] * 50))).pileups
 
 
-def test_every_look_at_a_live_server_counts_towards_the_mean():
-    run = run_of(looks([19] + [0] * 19))
+def test_every_sample_of_a_live_server_counts_towards_the_mean():
+    run = run_of(wait_events([19] + [0] * 19))
     run.measurements["0"].load = Load(seconds=10, transactions=None, notifications=None, clients=19)
     assert WAITS.derive(evidence(run)).lock_waiters == 0.95
 
@@ -110,12 +110,12 @@ def test_every_look_at_a_live_server_counts_towards_the_mean():
 @given(st.floats(1, 3600), st.floats(0, 1e6))
 def test_a_schedule_is_bounded_and_fills_its_time(seconds, rate):
     schedule = Schedule(seconds)
-    untraced = schedule.untraced(seconds / schedule.rounds)
+    untraced = schedule.untraced_seconds(seconds / schedule.rounds)
     assert sum(untraced) * schedule.rounds == pytest.approx(seconds)
     assert len(untraced) * schedule.rounds <= 110
-    assert seconds / schedule.look_interval <= 7201
-    assert schedule.look_interval <= 0.5, "a burst of 2 s gets several looks"
-    assert 0 < schedule.traced(3, rate) <= max(0.3, seconds / schedule.rounds / 6)
+    assert seconds / schedule.sample_interval <= 7201
+    assert schedule.sample_interval <= 0.5, "a burst of 2 s gets several samples"
+    assert 0 < schedule.traced_seconds(3, rate) <= max(0.3, seconds / schedule.rounds / 6)
 
 
 def test_a_queue_that_clears_between_two_queries_is_still_the_commit_locks():
@@ -130,5 +130,5 @@ def test_a_queue_that_clears_between_two_queries_is_still_the_commit_locks():
             return next(self._answers)
 
     waiting = [(1, "Lock/object"), (2, "Lock/object")]
-    looker = ActivitySampler(Scripted(waiting[:1], [(1, False, None)], waiting, []))
-    assert [looker.look().lock_waiters for _ in range(2)] == [[1], [1]]
+    sampler = ActivitySampler(Scripted(waiting[:1], [(1, False, None)], waiting, []))
+    assert [sampler.sample().lock_waiters for _ in range(2)] == [[1], [1]]

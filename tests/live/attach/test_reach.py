@@ -115,7 +115,7 @@ def test_without_tracers_the_packages_are_named(target, tmp_path, monkeypatch):
 
 @pytest.mark.tracing
 def test_no_tracer_starts_once_the_time_is_long_spent(target, tmp_path, monkeypatch):
-    monkeypatch.setattr(Schedule, "limit", lambda *_: 0)
+    monkeypatch.setattr(Schedule, "tracing_deadline", lambda *_: 0)
     result = watch(target.dsn, tmp_path, None, seconds=1)
     assert all("too busy" in result["not_measured"][tag] for tag in ("signals", "cpu-profile"))
     assert result["waits"]["events"]

@@ -35,8 +35,8 @@ def watching(target, out, *options):
             assert "Watching the server" in process.stderr.readline()
             yield process
             process.send_signal(signal.SIGTERM)
-            said = process.communicate(timeout=60)[1]
-            assert process.returncode == 0 and "Traceback" not in said, said
+            stderr = process.communicate(timeout=60)[1]
+            assert process.returncode == 0 and "Traceback" not in stderr, stderr
         finally:
             process.kill()
 
@@ -46,7 +46,7 @@ def reports(out):
 
 
 def finding_ids(run):
-    return {one["id"] for one in json.loads((run / "summary.json").read_text())["results"][0]["findings"]}
+    return {finding["id"] for finding in json.loads((run / "summary.json").read_text())["results"][0]["findings"]}
 
 
 def test_a_burst_is_kept_with_what_came_before_and_tracing_has_a_budget(target, tmp_path):
@@ -105,26 +105,28 @@ def test_it_outlives_a_crash_of_the_server_and_a_full_disk(target, tmp_path):
 def test_prometheus_scrapes_it_fires_the_alert_and_answers_the_dashboard(target, tmp_path):
     if not shutil.which("prometheus"):
         pytest.skip("prometheus is not installed")
-    ours, theirs = free_port(), free_port()
+    metrics_port, prometheus_port = free_port(), free_port()
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [str(ROOT / "deploy" / "alerts.yml")],
-        "scrape_configs": [{"job_name": "pgdrill", "static_configs": [{"targets": [f"127.0.0.1:{ours}"]}]}],
+        "scrape_configs": [{"job_name": "pgdrill", "static_configs": [{"targets": [f"127.0.0.1:{metrics_port}"]}]}],
     }
     (tmp_path / "config").write_text(json.dumps(config))
     argv = ["prometheus", f"--config.file={tmp_path}/config", f"--storage.tsdb.path={tmp_path}/data"]
 
     def ask(query):
-        url = f"http://127.0.0.1:{theirs}/api/v1/query?{urllib.parse.urlencode({'query': query})}"
+        url = f"http://127.0.0.1:{prometheus_port}/api/v1/query?{urllib.parse.urlencode({'query': query})}"
         with contextlib.suppress(OSError):
             return json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url))["data"]["result"]
 
-    with Stage(target) as stage, watching(target, tmp_path / "out", "--listen", f"127.0.0.1:{ours}"):
-        prometheus = subprocess.Popen([*argv, f"--web.listen-address=127.0.0.1:{theirs}"], stderr=subprocess.DEVNULL)
+    with Stage(target) as stage, watching(target, tmp_path / "out", "--listen", f"127.0.0.1:{metrics_port}"):
+        prometheus = subprocess.Popen(
+            [*argv, f"--web.listen-address=127.0.0.1:{prometheus_port}"], stderr=subprocess.DEVNULL
+        )
         stage.enter_context(prometheus)
         stage.callback(prometheus.kill)
         incidents.deaf_listener(stage)
         eventually(lambda: ask('ALERTS{alertname="NotifyWarning", id="stalled-listener", alertstate="firing"}'))
         for panel in json.loads((ROOT / "deploy" / "dashboard.json").read_text())["panels"]:
-            query = panel["targets"][0]["expr"].replace("$instance", f"127.0.0.1:{ours}")
+            query = panel["targets"][0]["expr"].replace("$instance", f"127.0.0.1:{metrics_port}")
             eventually(lambda query=query: ask(query), timeout=10)

@@ -10,6 +10,7 @@ HARMFUL_WASTED_CORES = 0.1
 _HARMFUL_FAN_OUT_CORES = 0.25
 _USEFUL_SHARE = 0.9  # of wake-ups
 _TYPICAL_WAKEUP_US = 25
+_TARGETED_RELEASE = f"PostgreSQL {TARGETED_WAKEUPS_FROM}"
 _HARMLESS = "At this rate it does no harm."
 
 
@@ -27,9 +28,7 @@ def fan_out(result: Result, deliveries_per_notify: float | None, major: int) -> 
     fix = "Use fewer listening sessions, and fan out in the application."
     wakeups, wasted = costs.wakeups, costs.wasted_wakeups
     if wakeups and wasted is not None and 1 - wasted / wakeups >= _USEFUL_SHARE and major < TARGETED_WAKEUPS_FROM:
-        fix += (
-            f" Nearly every wake-up delivers, so PostgreSQL {TARGETED_WAKEUPS_FROM}'s targeted wake-ups would not help."
-        )
+        fix += f" Nearly every wake-up delivers, so {_TARGETED_RELEASE}'s targeted wake-ups would not help."
     return make_finding("fan-out", "warning", problem, fix)
 
 
@@ -52,10 +51,8 @@ def wasted_wakeups(result: Result, major: int) -> Finding | None:
 def wasted_wakeups_advice(major: int) -> str:
     advice = "Let a few sessions listen, and pass the messages on."
     if major < TARGETED_WAKEUPS_FROM:
-        advice += (
-            f" PostgreSQL {TARGETED_WAKEUPS_FROM} would help this load: it wakes only a channel's own listeners, "
-            "and none that has a wake-up pending."
-        )
+        advice += f" {_TARGETED_RELEASE} would help this load: it wakes only a channel's own listeners, "
+        advice += "and none that has a wake-up pending."
     return advice
 
 
@@ -65,6 +62,6 @@ def likely_cores(result: Result, wakeups_per_second: float) -> float:
 
 
 def _listeners_cores(result: Result) -> float:
-    """Return 0 if that was not measured."""
+    """Return the cores that listeners use, or 0 if that was not measured."""
     cpu_us = result.bill.roles["listener"].costs.cpu_us if result.bill else None
     return (cpu_us or 0) * (result.notifications_per_second or 0) / 1e6

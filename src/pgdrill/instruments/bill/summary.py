@@ -1,8 +1,7 @@
 """What one NOTIFY, or one transaction, costs: in all and by role."""
 
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
 from pgdrill.instruments.bill.readings import Counts
 from pgdrill.instruments.evidence import Evidence, quotient
@@ -14,10 +13,9 @@ from pgdrill.runs.schema import ROLES, Role
 
 
 def bill(evidence: Evidence, cpu_us: float | None, cpu_shares: Mapping[Role, float] | None) -> Bill:
-    """`cpu_shares` splits the CPU time among the roles."""
-    total = _Account(evidence, None).costs()
+    """Return the costs in all and by role. `cpu_shares` splits the CPU time among the roles."""
+    total, roles = _costs_of(ROLES, evidence), {role: _costs_of([role], evidence) for role in ROLES}
     total.costs.cpu_us = cpu_us
-    roles = {role: _Account(evidence, role).costs() for role in ROLES}
     if cpu_us is not None and cpu_shares:
         for role, part in roles.items():
             part.costs.cpu_us = cpu_us * cpu_shares.get(role, 0)
@@ -26,68 +24,50 @@ def bill(evidence: Evidence, cpu_us: float | None, cpu_shares: Mapping[Role, flo
     return Bill(unit=evidence.unit, total=total, roles=roles, wal_bytes=wal)
 
 
-@dataclass(frozen=True)
-class _Account:
-    evidence: Evidence
-    role: Role | None
-    """None for all of them."""
+def _costs_of(roles: Sequence[Role], evidence: Evidence) -> RoleCosts:
+    per_unit = evidence.per_unit
 
-    def costs(self) -> RoleCosts:
-        listens = self.role in (None, "listener")
-        costs = Costs(
-            kill=self._kills(),
-            sigusr1_sent=self._kills(signal="SIGUSR1"),
-            sigusr1_delivered=self.evidence.per_unit(
-                Signals, lambda signals: self._count(signals.delivered, "SIGUSR1")
-            ),
-            sigusr1_coalesced=self.evidence.per_unit(
-                Signals, lambda signals: self._count(signals.coalesced, "SIGUSR1")
-            ),
-            sigurg_sent=self._kills(signal="SIGURG"),
-            syscalls=self.evidence.per_unit(Syscalls, lambda syscalls: self._calls(syscalls).total()),
-            context_switches=self.evidence.per_unit(
-                ContextSwitches, lambda it: self._sum(it.voluntary) + self._sum(it.forced)
-            ),
-            voluntary_switches=self.evidence.per_unit(ContextSwitches, lambda switches: self._sum(switches.voluntary)),
-            forced_switches=self.evidence.per_unit(ContextSwitches, lambda switches: self._sum(switches.forced)),
-            wakeups=self.evidence.per_unit(Wakeups, lambda wakeups: wakeups.total * listens),
-            wasted_wakeups=self.evidence.per_unit(Wakeups, lambda wakeups: wakeups.wasted * listens),
-        )
-        causes = KillCauses(**{cause: self._kills(cause=cause) for cause in CAUSES})
-        if not handoffs_seen(self.evidence):
-            causes.lock_handoff = causes.other = None
-        return RoleCosts(costs=costs, kill_by_cause=causes, syscalls=self._by_name(), counts=self._other_counts())
+    def total(by_role: Mapping[Role, int]) -> int:
+        return sum(by_role.get(role, 0) for role in roles)
 
-    def _kills(self, signal: str | None = None, cause: Cause | None = None) -> float | None:
-        return self.evidence.per_unit(Signals, lambda signals: self._count(signals.kills, signal, cause))
+    def matching(counts: list[SignalCount], signal: str | None = None, cause: Cause | None = None) -> int:
+        of_roles = (count for count in counts if count.role in roles)
+        return sum(count.count for count in of_roles if signal in (None, count.signal) and cause in (None, count.cause))
 
-    def _count(self, counts: list[SignalCount], signal: str | None, cause: Cause | None = None) -> int:
-        return sum(
-            one.count
-            for one in counts
-            if self.role in (None, one.role) and signal in (None, one.signal) and cause in (None, one.cause)
-        )
+    def kills(signal: str | None = None, cause: Cause | None = None) -> float | None:
+        return per_unit(Signals, lambda signals: matching(signals.kills, signal, cause))
 
-    def _sum(self, by_role: Mapping[Role, int]) -> int:
-        return sum(count for role, count in by_role.items() if self.role in (None, role))
+    costs = Costs(
+        kill=kills(),
+        sigusr1_sent=kills("SIGUSR1"),
+        sigusr1_delivered=per_unit(Signals, lambda signals: matching(signals.delivered, "SIGUSR1")),
+        sigusr1_coalesced=per_unit(Signals, lambda signals: matching(signals.coalesced, "SIGUSR1")),
+        sigurg_sent=kills("SIGURG"),
+        syscalls=per_unit(Syscalls, lambda syscalls: _calls_of(roles, syscalls).total()),
+        context_switches=per_unit(ContextSwitches, lambda switches: total(switches.voluntary) + total(switches.forced)),
+        voluntary_switches=per_unit(ContextSwitches, lambda switches: total(switches.voluntary)),
+        forced_switches=per_unit(ContextSwitches, lambda switches: total(switches.forced)),
+        wakeups=per_unit(Wakeups, lambda wakeups: wakeups.total if "listener" in roles else 0),
+        wasted_wakeups=per_unit(Wakeups, lambda wakeups: wakeups.wasted if "listener" in roles else 0),
+    )
+    causes = KillCauses(**{cause: kills(cause=cause) for cause in CAUSES})
+    if not handoffs_seen(evidence):
+        causes.lock_handoff = causes.other = None
+    events = defaultdict(list)
+    for reading, load in evidence.readings(Counts):
+        events[reading.name].append((total(reading.by_role), evidence.units(load)))
+    counts = {name: quotient(pairs) for name, pairs in events.items()}
+    return RoleCosts(costs=costs, kill_by_cause=causes, syscalls=_syscalls_by_name(roles, evidence), counts=counts)
 
-    def _calls(self, syscalls: Syscalls) -> Counter[str]:
-        return sum((Counter(calls) for role, calls in syscalls.calls.items() if self.role in (None, role)), Counter())
 
-    def _other_counts(self) -> dict[str, float | None]:
-        found = self.evidence.readings(Counts)
-        return {
-            name: quotient(
-                (self._sum(one.by_role), self.evidence.units(load)) for one, load in found if one.name == name
-            )
-            for name in dict.fromkeys(one.name for one, _ in found)
-        }
+def _calls_of(roles: Sequence[Role], syscalls: Syscalls) -> Counter[str]:
+    return sum((Counter(calls) for role, calls in syscalls.calls.items() if role in roles), Counter())
 
-    def _by_name(self) -> dict[str, float] | None:
-        calls: Counter[str] = Counter()
-        divisor = 0.0
-        for syscalls, load in self.evidence.readings(Syscalls):
-            if (count := self.evidence.units(load)) is not None:
-                calls += self._calls(syscalls)
-                divisor += count
-        return {name: count / divisor for name, count in calls.most_common()} if divisor else None
+
+def _syscalls_by_name(roles: Sequence[Role], evidence: Evidence) -> dict[str, float] | None:
+    calls, divisor = Counter[str](), 0.0
+    for syscalls, load in evidence.readings(Syscalls):
+        if (units := evidence.units(load)) is not None:
+            calls += _calls_of(roles, syscalls)
+            divisor += units
+    return {name: count / divisor for name, count in calls.most_common()} if divisor else None

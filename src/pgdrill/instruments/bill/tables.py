@@ -2,16 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from pgdrill.instruments.result import Bill, Result, RoleCosts
 from pgdrill.instruments.tables import role_name
-from pgdrill.runs.names import workload_label
-from pgdrill.runs.schema import ROLES, Role
+from pgdrill.runs.schema import ROLES
 from pgdrill.tables import Column, Table, Value
 
 Item = Callable[[RoleCosts], float | None]
-
-_SMALL = 0.005
+_MIN_SHOWN = 0.005
 _ITEMS: dict[str, Item] = {
     "CPU microseconds": lambda part: part.costs.cpu_us,
     "kill()": lambda part: part.costs.kill,
@@ -32,9 +31,10 @@ _ITEMS: dict[str, Item] = {
 
 
 def bill_tables(results: Sequence[Result]) -> list[Table]:
-    """A workload with no more to show than the overview has no table."""
+    """Return a table for each workload that has more to show than the overview does."""
     tables = []
-    for (label, unit), group in itertools.groupby(results, _workload):
+    groups = itertools.groupby(results, lambda result: (result.workload, result.bill.unit if result.bill else ""))
+    for (label, unit), group in groups:
         billed = list(group)
         bills = {result.build: result.bill for result in billed if result.bill}
         rows = list(_rows(list(bills.values())))
@@ -46,13 +46,13 @@ def bill_tables(results: Sequence[Result]) -> list[Table]:
             if any(wal := [bill.wal_bytes for bill in bills.values()]):
                 rows.append(["WAL bytes", "all", *wal])
             columns = [Column("item", ""), Column("role", "role"), *(Column(f"build:{name}", name) for name in bills)]
-            tables.append(Table(f"The bill for one {unit}: {label}", columns, rows, _distortion(billed)))
+            tables.append(Table(f"The bill for one {unit}: {label}", columns, rows, _distortion_notes(billed)))
     if tables:
-        tables[-1].notes.append(f"Roles and syscalls under {_SMALL} are left out here, and are in the JSON.")
+        tables[-1].notes.append(f"Roles and syscalls under {_MIN_SHOWN} are left out here, and are in the JSON.")
     return tables
 
 
-def _distortion(results: list[Result]) -> list[str]:
+def _distortion_notes(results: list[Result]) -> list[str]:
     slowed = [
         f"{name} by {cost.slowdown:.0%} on {result.build}"
         for result in results
@@ -63,37 +63,36 @@ def _distortion(results: list[Result]) -> list[str]:
     return [note] if slowed else []
 
 
-def _workload(result: Result) -> tuple[str, str]:
-    return workload_label(result.scenario, result.params), result.bill.unit if result.bill else ""
-
-
 def _rows(bills: list[Bill]) -> Iterator[list[Value]]:
-    names = dict.fromkeys(name for bill in bills for name in bill.total.syscalls or {})
-    syscalls = {f"  {name}": _syscall(name) for name in names}
-    others = {name: _other(name) for bill in bills for name in bill.total.counts}
-    for label, item in [*_ITEMS.items(), *syscalls.items(), *others.items()]:
-        totals = [item(bill.total) for bill in bills]
-        if label in syscalls and not _shows(totals):
-            continue
-        parts: dict[Role, list[float | None]] = {role: [item(bill.roles[role]) for bill in bills] for role in ROLES}
-        parts = {role: values for role, values in parts.items() if _shows(values)}
-        alone = [role for role, values in parts.items() if _alike(values, totals)]
-        yield [label, alone[0] if alone else "all", *totals]
-        if not alone:
-            yield from (["", role, *values] for role, values in parts.items())
+    for label, read in _ITEMS.items():
+        yield from _item_rows(label, read, bills)
+    for name in dict.fromkeys(name for bill in bills for name in bill.total.syscalls or {}):
+        if _is_shown([_syscall(name, bill.total) for bill in bills]):
+            yield from _item_rows(f"  {name}", partial(_syscall, name), bills)
+    for name in dict.fromkeys(name for bill in bills for name in bill.total.counts):
+        yield from _item_rows(name, partial(_other_count, name), bills)
 
 
-def _syscall(name: str) -> Item:
-    return lambda part: None if part.syscalls is None else part.syscalls.get(name, 0.0)
+def _item_rows(label: str, read: Item, bills: list[Bill]) -> list[list[Value]]:
+    """Return a row for the total and a row for each role, or a single row if one role accounts for the total."""
+    totals = [read(bill.total) for bill in bills]
+    rows: list[list[Value]] = [[label, "all", *totals]]
+    for role in ROLES:
+        values = [read(bill.roles[role]) for bill in bills]
+        if _is_shown(values):
+            if all(abs((total or 0) - (value or 0)) < _MIN_SHOWN for value, total in zip(values, totals, strict=True)):
+                return [[label, role, *totals]]
+            rows.append(["", role, *values])
+    return rows
 
 
-def _other(name: str) -> Item:
-    return lambda part: part.counts.get(name)
+def _syscall(name: str, part: RoleCosts) -> float | None:
+    return None if part.syscalls is None else part.syscalls.get(name, 0.0)
 
 
-def _shows(values: list[float | None]) -> bool:
-    return any(value and value >= _SMALL for value in values)
+def _other_count(name: str, part: RoleCosts) -> float | None:
+    return part.counts.get(name)
 
 
-def _alike(values: list[float | None], totals: list[float | None]) -> bool:
-    return all(abs((total or 0) - (value or 0)) < _SMALL for value, total in zip(values, totals, strict=True))
+def _is_shown(values: list[float | None]) -> bool:
+    return any(value and value >= _MIN_SHOWN for value in values)

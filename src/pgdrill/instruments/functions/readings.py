@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pgdrill.runs.bounds import duration_limits
 from pgdrill.runs.schema import Extent, Histogram, Limit, Reading, Role
 
-FUNCTIONS_PASS = "functions"
-"""It is asked for by `--probe`."""
+FUNCTIONS_PASS = "functions"  # `--probe` asks for this pass, and `--passes` does not
 _MAX_RECURSION = 100
 
 

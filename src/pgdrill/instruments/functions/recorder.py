@@ -1,6 +1,7 @@
 """The calls of one function that the user named, and their times."""
 
 import re
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -19,12 +20,12 @@ from pgdrill.profiles.symbols.binaries import Binary, open_binary
 from pgdrill.runs.schema import Histogram, Notice, Role
 from pgdrill.system.paths import root_of
 
+# Every transaction calls these. As a rule the first starts with a push, and the second does not.
 _EMPTY_FUNCTIONS = ("PreCommit_on_commit_actions", "AtEOXact_Enum")
-"""Every transaction calls them. As a rule the first starts with a push, and the second does not."""
 
 
 def refuse_absent(names: Iterable[str], programs: Mapping[str, Path]) -> None:
-    """A function that one build has is worth a run, since a patch may add it or inline it."""
+    """Refuse a function that no build has. One build is enough, since a patch may add or inline a function."""
     for name in names:
         reasons = []
         for program in programs.values():
@@ -41,24 +42,23 @@ class FunctionTimer(ProbeRecorder):
 
     probe = "function.bt"
 
-    def __init__(self, setup: Setup, name: str, most_calls: int) -> None:
+    def __init__(self, setup: Setup, name: str, max_calls_a_second: int) -> None:
         super().__init__(setup)
-        self._name, self._most_calls = name, most_calls
+        self._name, self._max_calls_a_second = name, max_calls_a_second
         self.tags = (f"--probe {name}",)
 
     def more_parameters(self) -> list[str]:
         postmaster = postmaster_of(self.target)
-        program = str(Path(f"/proc/{postmaster}/exe").readlink())
-        if program.endswith(" (deleted)"):
-            binary = open_binary(f"/proc/{postmaster}/exe", Path("/"))
-        else:
-            binary = open_binary(program, root_of(postmaster))
+        exe = Path(f"/proc/{postmaster}/exe")
+        program = str(exe.readlink())
+        is_deleted = program.endswith(" (deleted)")
+        binary = open_binary(str(exe), Path("/")) if is_deleted else open_binary(program, root_of(postmaster))
         self._function = find_function(binary, self._name)
         empties = [find_function(binary, name).address for name in _EMPTY_FUNCTIONS]
-        with Path(f"/proc/{postmaster}/exe").open("rb") as file:
+        with exe.open("rb") as file:
             pushes = {at: _starts_with_push(file, binary, at) for at in (self._function.address, *empties)}
-        alike = next((at for at in empties if pushes[at] == pushes[self._function.address]), empties[0])
-        return [hex(self._function.address), hex(alike), str(self._most_calls)]
+        baseline = next((at for at in empties if pushes[at] == pushes[self._function.address]), empties[0])
+        return [hex(self._function.address), hex(baseline), str(self._max_calls_a_second)]
 
     def wait_ready(self) -> None:
         try:
@@ -75,21 +75,18 @@ class FunctionTimer(ProbeRecorder):
         return super().read(window)
 
     def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
-        role = window.role
-        calls, totals = Counter[Role](), Counter[Role]()
-        for into, name in ((calls, "@calls"), (totals, "@total_ns")):
-            for (pid,), amount in maps.counts(name).items():
-                into[role(pid)] += amount
+        calls, total_ns = Counter[Role](), Counter[Role]()
+        for by_role, map_name in ((calls, "@calls"), (total_ns, "@total_ns")):
+            for (pid,), amount in maps.counts(map_name).items():
+                by_role[window.role(pid)] += amount
         timed: defaultdict[Role, Counter[int]] = defaultdict(Counter)
         for (pid, nanoseconds), count in maps.counts("@timed").items():
-            timed[role(pid)][nanoseconds] += count
-        times = {who: Histogram(_buckets(counts), totals[who] / 1000) for who, counts in timed.items()}
-        yield FunctionCalls(name=self._name, calls=dict(calls), times=times, probe_us=_median_us(maps))
-        if hosts := self._function.inlined_in:
-            yield Notice(
-                "partly-inlined",
-                f"{self._name} is also inlined in {', '.join(hosts)}. Calls from there are not counted.",
-            )
+            timed[window.role(pid)][nanoseconds] += count
+        times = {role: Histogram(_buckets(counts), total_ns[role] / 1000) for role, counts in timed.items()}
+        yield FunctionCalls(name=self._name, calls=dict(calls), times=times, probe_us=_probe_us(maps))
+        if callers := ", ".join(self._function.inlined_in):
+            text = f"{self._name} is also inlined in {callers}. Calls from there are not counted."
+            yield Notice("partly-inlined", text)
 
     def _refuse_if_hot(self) -> None:
         if rate := read_maps(self._output()).scalar("@too_hot"):
@@ -100,7 +97,7 @@ class FunctionTimer(ProbeRecorder):
 
 
 def _starts_with_push(file: BinaryIO, binary: Binary, address: int) -> bool:
-    """The kernel emulates that instruction, and single-steps most others at several times the cost."""
+    """The kernel emulates a probed push, and single-steps most other instructions at several times the cost."""
     file.seek(next(address - at + offset for offset, at, size in binary.segments if 0 <= address - at < size))
     return bool(re.match(rb"\x41?[\x50-\x57]", file.read(2)))
 
@@ -109,18 +106,17 @@ def _buckets(counts: Counter[int]) -> list[tuple[float, float, int]]:
     return [(ns / 1000, (ns + 10 ** max(2, len(str(ns)) - 2)) / 1000, count) for ns, count in sorted(counts.items())]
 
 
-def _median_us(maps: Maps) -> float | None:
-    buckets = [one for one in maps.values.get("@empty_ns") or [] if "min" in one]
-    left = sum(one["count"] for one in buckets) / 2
-    return next(((one["min"] + 50) / 1000 for one in buckets if (left := left - one["count"]) < 0), None)
+def _probe_us(maps: Maps) -> float | None:
+    """Return the median time of the empty function. Its histogram's buckets are 100 ns wide."""
+    buckets = maps.values.get("@empty_ns") or []
+    counts = Counter({bucket["min"]: bucket["count"] for bucket in buckets if "min" in bucket})
+    return (statistics.median_high(counts.elements()) + 50) / 1000 if counts.total() else None
 
 
-def function_windows(names: Sequence[str], most_calls: int = 0) -> list[Window]:
-    """One for each, or a function's time would hold the probes on those that it calls."""
+def function_windows(names: Sequence[str], max_calls_a_second: int = 0) -> list[Window]:
+    """Return a window for each function. In a shared window, its time would include the probes on its callees."""
     for name in names:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]{0,99}", name):
             raise UsageError(f"--probe {name}: expected the name of one C function, such as PreCommit_Notify")
-    return [
-        Window(f"probe-{name}", (partial(FunctionTimer, name=name, most_calls=most_calls),), FUNCTIONS_PASS)
-        for name in dict.fromkeys(names)
-    ]
+    timers = {name: partial(FunctionTimer, name=name, max_calls_a_second=max_calls_a_second) for name in names}
+    return [Window(f"probe-{name}", (timer,), FUNCTIONS_PASS) for name, timer in timers.items()]

@@ -7,7 +7,7 @@ from msgspec import Struct
 from pgdrill.runs.bounds import HEAD_START_SECONDS
 from pgdrill.runs.schema import Extent, Histogram, Limit, Reading
 
-STAGES = (
+STAGES = (  # The first and the last need the times of pgdrill's own clients.
     "reaching the commit",
     "waiting for the commit lock",
     "writing the queue",
@@ -18,7 +18,6 @@ STAGES = (
     "sending",
     "the client's read",
 )
-"""Of a notification's journey. The first and the last take the times of pgdrill's own clients."""
 
 
 class Trip(Struct, array_like=True):
@@ -33,11 +32,11 @@ class Trip(Struct, array_like=True):
 class Journeys(Reading, kw_only=True, tag="journey"):
     stages: dict[str, Histogram]
     slowest: list[float]  # microseconds by stage: the mean of the slowest 1%
-    typical: list[float]  # the one at the median
-    slow: list[float]  # the one at the 99th percentile
-    unmatched: int
+    typical: list[float]  # the stages of the trip at the median
+    slow: list[float]  # the stages of the trip at the 99th percentile
+    unmatched: int  # deliveries that could not be followed
     measured: Histogram | None  # by the clients, of every delivery in the same span
-    stretch: list[Trip]
+    stretch: list[Trip]  # those of consecutive commits, from the middle of the window
 
     def limits(self, extent: Extent) -> Iterator[Limit]:
         longest = max(self.slowest + self.slow, default=0) / 1e6

@@ -23,16 +23,13 @@ _STRETCH_TRIPS, _STRETCH_COMMITS = 2000, 300
 
 
 class Commit(NamedTuple):
-    """Times are microseconds of Unix time."""
-
     sender: int
-    began: float
-    asked: float
+    began: float  # in microseconds of Unix time, as are the rest
+    asked: float  # for the commit lock
     granted: float
     written: float
     signalling: float
-    marked: float
-    """As committed, which is after its flush and before anybody can see it."""
+    marked: float  # as committed, which is after its flush and before anybody can see it
 
 
 class JourneyTracer(ProbeRecorder):
@@ -44,19 +41,16 @@ class JourneyTracer(ProbeRecorder):
         events = Events(maps, shift)
         receipts = window.receipts
         if receipts is None:
-            found = [events.trip(*key) for key, read in events.reads.items() if events.opened <= read <= events.until]
-            trips, unmatched = [trip for trip in found if trip], found.count(None)
+            tried = [events.trip(*key) for key, read in events.reads.items() if events.opened <= read <= events.until]
         else:
-            receipts = [one for one in receipts if events.opened <= one.sent <= events.until]
-            trips = [trip for trip in map(events.whole_trip, receipts) if trip]
-            unmatched = len(receipts) - len(trips)
-        if not trips:
-            raise Unavailable(
-                "no notification could be followed: this build's queue may not hold transaction ids as stock's does"
-                if unmatched
-                else "no notification was delivered during its window"
-            )
-        return [summed_up(trips, unmatched, receipts)]
+            receipts = [receipt for receipt in receipts if events.opened <= receipt.sent <= events.until]
+            tried = [events.whole_trip(receipt) for receipt in receipts]
+        if not tried:
+            raise Unavailable("no notification was delivered during its window")
+        if not any(tried):
+            cause = "this build's queue may not hold transaction ids as stock's does"
+            raise Unavailable(f"no notification could be followed: {cause}")
+        return [_sum_up([trip for trip in tried if trip], tried.count(None), receipts)]
 
 
 class Events:
@@ -75,44 +69,43 @@ class Events:
             lock = (asked, granted) if began <= asked <= granted else (began, began)  # else it is an earlier commit's
             self._commits[int(xid)] = Commit(pid, *map(at, (began, *lock, written, signalling, marked)))
             self._by_sender[pid].append((at(began), int(xid)))
+        for commits in self._by_sender.values():
+            commits.sort()
         self._wakes: defaultdict[int, list[tuple[float, float]]] = defaultdict(list)
-        for (pid, woke), signalled in maps.counts("@wakes").items():
+        for (pid, woke), signalled in sorted(maps.counts("@wakes").items()):
             self._wakes[pid].append((at(woke), at(signalled)))
         self._sends: defaultdict[int, list[float]] = defaultdict(list)
-        for pid, sent in maps.counts("@sends"):
+        for pid, sent in sorted(maps.counts("@sends")):
             self._sends[pid].append(at(sent))
-        for lists in (self._by_sender, self._wakes, self._sends):
-            for one in lists.values():
-                one.sort()
         self._released = dict(self._releases())
 
     def _releases(self) -> Iterator[tuple[tuple[int, int], float]]:
-        """When each read became possible. Without the commit lock, one ahead in the queue may commit later."""
+        """Yield when each read became possible. Without the commit lock, an earlier entry may commit later."""
         last: dict[int, Commit] = {}
         for listener, xid in sorted(self.reads, key=self.reads.__getitem__):
             if commit := self._commits.get(xid):
-                ahead = last[listener] = max(last.get(listener, commit), commit, key=lambda one: one.marked)
+                ahead = last[listener] = max(last.get(listener, commit), commit, key=lambda other: other.marked)
                 yield (listener, xid), ahead.signalling if ahead.marked > commit.signalling else commit.signalling
 
     def trip(self, listener: int, xid: int) -> Trip | None:
-        """Within the server."""
-        commit, read, sends = self._commits.get(xid), self.reads.get((listener, xid)), self._sends[listener]
-        if not commit or not read or (sent := bisect.bisect_left(sends, read)) == len(sends):
+        """Return the part of a trip that lies within the server."""
+        commit, read, sends = self._commits.get(xid), self.reads[listener, xid], self._sends[listener]
+        sent = bisect.bisect_left(sends, read)
+        if not commit or sent == len(sends):
             return None
         # The first signal that the listener took since, whoever sent it. It may have been pending already.
-        wakes = self._wakes[listener]
-        ready = self._released[listener, xid]
+        wakes, ready = self._wakes[listener], self._released[listener, xid]
         taken = bisect.bisect_left(wakes, (ready,))
         woke, signalled = wakes[taken] if taken < len(wakes) and wakes[taken][0] <= read else (ready, ready)
         steps = [commit.asked, commit.granted, commit.written, ready, max(signalled, ready), woke]
-        # A listener that is awake may find a commit before its sender has begun to signal.
+        # A listener that is already running may find a commit before its sender has begun to signal.
         return Trip(xid, commit.sender, listener, [*(min(step, read) for step in steps), read, sends[sent]])
 
     def whole_trip(self, receipt: Receipt) -> Trip | None:
-        """A backend runs one transaction at a time, so a receipt's is among its first commits since its start."""
+        """Return a receipt's trip. A backend commits serially, so it is among the first commits since `sent`."""
         commits = self._by_sender[receipt.sender]
-        for place in range(bisect.bisect_left(commits, (receipt.sent - _CLOCK_SLACK,)), len(commits)):
-            began, xid = commits[place]
+        for index in range(bisect.bisect_left(commits, (receipt.sent - _CLOCK_SLACK,)), len(commits)):
+            began, xid = commits[index]
             if began > receipt.arrived:
                 break
             if (receipt.listener, xid) in self.reads:
@@ -124,8 +117,8 @@ class Events:
         return None
 
 
-def summed_up(trips: list[Trip], unmatched: int, receipts: Sequence[Receipt] | None) -> Journeys:
-    names = list(STAGES if receipts is not None else STAGES[1:-1])
+def _sum_up(trips: list[Trip], unmatched: int, receipts: Sequence[Receipt] | None) -> Journeys:
+    names = STAGES[1:-1] if receipts is None else STAGES
     trips = sorted(trips, key=lambda trip: trip.times[-1] - trip.times[0])
     stages = [[end - start for start, end in itertools.pairwise(trip.times)] for trip in trips]
     slowest = stages[-max(1, len(stages) // 100) :]
@@ -135,17 +128,18 @@ def summed_up(trips: list[Trip], unmatched: int, receipts: Sequence[Receipt] | N
         typical=stages[len(stages) // 2],
         slow=slowest[0],
         unmatched=unmatched,
-        measured=None if receipts is None else histogram([one.arrived - one.sent for one in receipts]),
+        measured=None if receipts is None else histogram([receipt.arrived - receipt.sent for receipt in receipts]),
         stretch=list(_stretch(trips)),
     )
 
 
 def _stretch(trips: list[Trip]) -> Iterator[Trip]:
-    """Whole commits that follow each other, from the middle of the window."""
+    """Yield the trips of consecutive whole commits, from the middle of the window."""
     by_xid: defaultdict[int, list[Trip]] = defaultdict(list)
     for trip in sorted(trips, key=lambda trip: trip.times[2]):
         by_xid[trip.xid].append(trip)
     commits = list(by_xid.values())
     count = max(1, min(_STRETCH_COMMITS, _STRETCH_TRIPS * len(commits) // len(trips)))
-    for its in commits[max(0, (len(commits) - count) // 2) :][:count]:
-        yield from (Trip(one.xid, one.sender, one.listener, [round(at, 1) for at in one.times]) for one in its)
+    first = max(0, (len(commits) - count) // 2)
+    for trip in itertools.chain(*commits[first : first + count]):
+        yield Trip(trip.xid, trip.sender, trip.listener, [round(at, 1) for at in trip.times])

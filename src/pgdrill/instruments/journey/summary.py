@@ -14,7 +14,7 @@ from pgdrill.runs.schema import Notice
 _MAX_GAP = 0.1  # between the sum of the stages and what the clients measured
 
 
-class Stage(Struct, kw_only=True):
+class Stage(Struct):
     name: str
     mean_us: float
     p50_us: float
@@ -24,7 +24,7 @@ class Stage(Struct, kw_only=True):
     slow_us: float  # in the one at the 99th percentile
 
 
-class Journey(Struct, kw_only=True):
+class Journey(Struct):
     total_us: float | None  # the mean that the clients measured of every delivery, followed or not
     stages: list[Stage]
     followed: int
@@ -32,32 +32,21 @@ class Journey(Struct, kw_only=True):
 
 
 def _journey(evidence: Evidence) -> Journey | None:
-    if not (found := [reading for reading, _ in evidence.readings(Journeys) if reading.stages]):
+    readings = [reading for reading, _ in evidence.readings(Journeys) if reading.stages]
+    if not readings:
         return None
-    counts = [sum(count for *_, count in next(iter(one.stages.values())).buckets) for one in found]
-    fullest = found[counts.index(max(counts))]
+    followed = [sum(count for *_, count in next(iter(reading.stages.values())).buckets) for reading in readings]
+    fullest = readings[followed.index(max(followed))]
     stages = []
-    for place, name in enumerate(fullest.stages):
-        its = spread([one.stages[name] for one in found])
-        assert its
-        stages.append(
-            Stage(
-                name=name,
-                mean_us=its.mean_us or 0,
-                p50_us=(its.mean_us and its.p50_us) or 0,  # a stage that a build lacks is not rounded up
-                p99_us=(its.mean_us and its.p99_us) or 0,
-                slowest_us=statistics.fmean([one.slowest[place] for one in found], counts),
-                typical_us=fullest.typical[place],
-                slow_us=fullest.slow[place],
-            )
-        )
-    measured = spread([one.measured for one in found if one.measured])
-    return Journey(
-        total_us=measured.mean_us if measured else None,
-        stages=stages,
-        followed=sum(counts),
-        unmatched=sum(one.unmatched for one in found),
-    )
+    for index, name in enumerate(fullest.stages):
+        times = spread([reading.stages[name] for reading in readings])
+        # A stage that a build lacks takes no time, and its percentiles are not rounded up.
+        mean, p50, p99 = (times.mean_us, times.p50_us or 0, times.p99_us or 0) if times and times.mean_us else (0, 0, 0)
+        slowest = statistics.fmean([reading.slowest[index] for reading in readings], followed)
+        stages.append(Stage(name, mean, p50, p99, slowest, fullest.typical[index], fullest.slow[index]))
+    measured = spread([reading.measured for reading in readings if reading.measured])
+    unmatched = sum(reading.unmatched for reading in readings)
+    return Journey(measured.mean_us if measured else None, stages, sum(followed), unmatched)
 
 
 JOURNEY = ResultPart("journey", _journey)
@@ -67,10 +56,10 @@ def journey_warnings(result: Result, evidence: Evidence) -> Iterator[Notice]:
     journey = result.part(JOURNEY)
     if not (journey and journey.total_us):
         return
-    stages = sum(stage.mean_us for stage in journey.stages)
-    if abs(stages / journey.total_us - 1) > _MAX_GAP:
+    sum_us = sum(stage.mean_us for stage in journey.stages)
+    if abs(sum_us / journey.total_us - 1) > _MAX_GAP:
         yield Notice(
             "passes-disagree",
-            f"The journey's stages add up to {stages:,.0f} us, and the clients measured {journey.total_us:,.0f}. "
+            f"The journey's stages add up to {sum_us:,.0f} us, and the clients measured {journey.total_us:,.0f}. "
             f"The {journey.unmatched:,} deliveries that could not be followed were not like the others.",
         )

@@ -6,7 +6,7 @@ from pgdrill.instruments.locks.readings import LWLocks
 from pgdrill.instruments.locks.recorder import LWLockTimer
 from pgdrill.instruments.locks.summary import LOCKS, lock_gaps
 from pgdrill.instruments.locks.tables import lock_sections
-from pgdrill.instruments.waits.commit_lock import COMMIT_LOCK_WINDOW
+from pgdrill.instruments.waits.recorders import COMMIT_LOCK_WINDOW
 
 _WINDOWS = (COMMIT_LOCK_WINDOW, Window("lwlocks", (LWLockTimer,)))
 _PASS = Pass("locks", _WINDOWS, tools=("bpftrace", "addr2line"), live_cost="stops at every LWLock")

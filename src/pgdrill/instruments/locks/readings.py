@@ -6,8 +6,7 @@ from msgspec import Struct
 
 from pgdrill.runs.schema import Extent, Limit, Reading, Role
 
-UNNAMED_LOCK = "tranche "
-"""With its number, the name of an LWLock whose own name could not be read."""
+UNNAMED_LOCK = "tranche "  # followed by its number, the name of an LWLock whose own name could not be read
 
 
 class LockUse(Struct):
@@ -15,7 +14,7 @@ class LockUse(Struct):
     role: Role
     caller: str
     acquires: int
-    waits: int  # that slept
+    waits: int  # the acquisitions that slept
     wait_ns: int
     hold_ns: int
 

@@ -7,6 +7,7 @@ from pgdrill.capture.prerequisites import postmaster_of
 from pgdrill.capture.probe_output import Maps
 from pgdrill.capture.recorder import ClosedWindow, Recorded
 from pgdrill.capture.user_stacks import UNNAMED, UserStacks
+from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.locks.names import tranche_names
 from pgdrill.instruments.locks.readings import UNNAMED_LOCK, LockUse, LWLocks
 from pgdrill.profiles.profile import UNKNOWN
@@ -27,22 +28,22 @@ class LWLockTimer(ProbeRecorder):
         self._names = tranche_names(postmaster_of(self.target))
 
     def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
-        found = [(what, key.split(",", 2), n) for what in _FIGURES for key, n in maps.entries(f"@{what}").items()]
-        callers = self._stacks.named((key[2] for _, key, _ in found), on_return=True)
+        stacks = (key.split(",", 2)[2] for figure in _FIGURES for key in maps.entries(f"@{figure}"))
+        callers = self._stacks.named(stacks, on_return=True)
         sums: defaultdict[tuple[str, Role, str], Counter[str]] = defaultdict(Counter)
-        for what, (pid, tranche, text), amount in found:
-            name = self._names.get(int(tranche), f"{UNNAMED_LOCK}{tranche}")
-            sums[name, window.role(int(pid)), (callers[text] or (UNKNOWN,))[-1]][what] += amount
+        for figure in _FIGURES:
+            for key, amount in maps.entries(f"@{figure}").items():
+                pid, tranche, stack = key.split(",", 2)
+                name = self._names.get(int(tranche), f"{UNNAMED_LOCK}{tranche}")
+                sums[name, window.role(int(pid)), (callers[stack] or (UNKNOWN,))[-1]][figure] += amount
         trap_ns, uses = _trap_ns(maps), []
-        for key, figures in sums.items():
+        for owner, figures in sums.items():
             hold_ns = max(0, figures["hold_ns"] - round(trap_ns * figures["hold_traps"]))
-            uses.append(LockUse(*key, figures["acquires"], figures["waits"], figures["wait_ns"], hold_ns))
+            uses.append(LockUse(*owner, figures["acquires"], figures["waits"], figures["wait_ns"], hold_ns))
         return [LWLocks(uses=uses)]
 
 
 def _trap_ns(maps: Maps) -> float:
-    """The mean cost of one trap into the probe. Acquiring a free lock takes one, and next to nothing else."""
+    """Return the mean cost of a trap into the probe. Acquiring a free lock takes one trap, and next to nothing else."""
     buckets = [bucket for bucket in maps.values.get("@trap_ns") or [] if "min" in bucket and "max" in bucket]
-    count = sum(bucket["count"] for bucket in buckets)
-    total: float = sum((bucket["min"] + bucket["max"]) / 2 * bucket["count"] for bucket in buckets)
-    return total / count if count else 0
+    return quotient(((bucket["min"] + bucket["max"]) / 2 * bucket["count"], bucket["count"]) for bucket in buckets) or 0

@@ -11,38 +11,41 @@ from pgdrill.instruments.result import Result, ResultPart
 from pgdrill.runs.schema import Role
 
 
-class LockCosts(Struct, kw_only=True):
-    """Per NOTIFY, or per transaction where the bill is."""
+class LockCosts(Struct):
+    """Costs for one unit of the bill: a NOTIFY, or else a transaction."""
 
     acquires_per_notify: float
-    waits_per_notify: float  # that slept
+    waits_per_notify: float  # the acquisitions that slept
     wait_us: float
     hold_us: float
 
+    def total_us(self) -> float:
+        return self.wait_us + self.hold_us
 
-class LockCaller(LockCosts, kw_only=True):
+
+class LockCaller(LockCosts):
     role: Role
     caller: str
 
 
-class Lock(LockCosts, kw_only=True):
+class Lock(LockCosts):
     name: str
     callers: list[LockCaller]
 
 
 def _locks(evidence: Evidence) -> list[Lock]:
-    """The most time first."""
-    found = [(reading, count) for reading, load in evidence.readings(LWLocks) if (count := evidence.units(load))]
-    each = sum(count for _, count in found)
-    uses: defaultdict[str, defaultdict[tuple[Role, str], list[LockUse]]] = defaultdict(lambda: defaultdict(list))
-    for use in (use for reading, _ in found for use in reading.uses):
-        uses[use.name][use.role, use.caller].append(use)
-    result = []
-    for name, its in uses.items():
-        callers = [LockCaller(role=role, caller=caller, **_costs(some, each)) for (role, caller), some in its.items()]
-        callers.sort(key=lambda one: -one.wait_us - one.hold_us)
-        result.append(Lock(name=name, callers=callers, **_costs([use for some in its.values() for use in some], each)))
-    return sorted(result, key=lambda one: -one.wait_us - one.hold_us)
+    """Return the locks, those that take the most time first."""
+    readings = [(reading, units) for reading, load in evidence.readings(LWLocks) if (units := evidence.units(load))]
+    units = sum(units for _, units in readings)
+    groups: defaultdict[str, defaultdict[tuple[Role, str], list[LockUse]]] = defaultdict(lambda: defaultdict(list))
+    for use in (use for reading, _ in readings for use in reading.uses):
+        groups[use.name][use.role, use.caller].append(use)
+    locks = []
+    for name, by_caller in groups.items():
+        callers = [LockCaller(*_costs(uses, units), role, caller) for (role, caller), uses in by_caller.items()]
+        costs = _costs([use for uses in by_caller.values() for use in uses], units)
+        locks.append(Lock(*costs, name, sorted(callers, key=LockCosts.total_us, reverse=True)))
+    return sorted(locks, key=LockCosts.total_us, reverse=True)
 
 
 LOCKS = ResultPart("locks", _locks)
@@ -54,10 +57,8 @@ def lock_gaps(result: Result, evidence: Evidence) -> Iterator[tuple[str, str]]:
         yield "LWLock names", "they could not be found in this server's program, so its locks go by their numbers"
 
 
-def _costs(uses: Sequence[LockUse], each: float) -> dict[str, float]:
-    return {
-        "acquires_per_notify": sum(use.acquires for use in uses) / each,
-        "waits_per_notify": sum(use.waits for use in uses) / each,
-        "wait_us": sum(use.wait_ns for use in uses) / 1000 / each,
-        "hold_us": sum(use.hold_ns for use in uses) / 1000 / each,
-    }
+def _costs(uses: Sequence[LockUse], units: float) -> tuple[float, float, float, float]:
+    """Return the fields of LockCosts."""
+    acquires, waits = sum(use.acquires for use in uses), sum(use.waits for use in uses)
+    wait_us, hold_us = sum(use.wait_ns for use in uses) / 1000, sum(use.hold_ns for use in uses) / 1000
+    return acquires / units, waits / units, wait_us / units, hold_us / units

@@ -7,7 +7,6 @@ from pgdrill.postgres.servers.guarded_sql import Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
 
 IDLE = "Client/ClientRead"
-
 _SAMPLED_XIDS = 64
 
 # A byte that is not ASCII stands as a backslash and three digits here, and a backslash as two.
@@ -20,11 +19,11 @@ _PATTERNS = {
 
 
 def _escaped(expression: str) -> str:
-    """SQL for a text's bytes in ASCII. It is in its own database's encoding, which may be invalid in this session's."""
+    """Return SQL for a text's bytes in ASCII. Its own database's encoding may be invalid in this session's."""
     return f"encode(replace({expression}, chr(92), repeat(chr(92), 2))::bytea, 'escape')"
 
 
-# Sessions that have stayed idle come as one row of pids, which makes a look at hundreds of them cheap.
+# Sessions that have stayed idle come as one row of pids, which makes a sample of hundreds of them cheap.
 # An idle listener's xact_start is left over from its last statement.
 _QUERY = f"""
 WITH sessions AS MATERIALIZED (
@@ -71,13 +70,11 @@ class Row(NamedTuple):
     user: str | None
     database: str | None
     client: str
-    statement: list[str | None] | None
-    """The verb, and a channel's name in quotes or without."""
-    call: list[str | None] | None
-    """Of pg_notify(): its channel, where that is a literal."""
+    statement: list[str | None] | None  # the verb, a quoted channel, and an unquoted channel
+    call: list[str | None] | None  # of pg_notify(): its channel, where that is a literal
 
-    def said(self) -> tuple[str, str]:
-        """`listen`, `unlisten`, `notify` or nothing, and the channel if that can be read."""
+    def verb_and_channel(self) -> tuple[str, str]:
+        """Return "listen", "unlisten", "notify" or "", and the channel if that can be read."""
         if self.statement:
             verb, quoted, plain = (part or "" for part in self.statement)
             folded = "".join(letter.lower() if letter.isascii() else letter for letter in plain)
@@ -86,34 +83,29 @@ class Row(NamedTuple):
 
 
 class Activity(NamedTuple):
-    now: float
-    """By the server's clock, as are the rows' times."""
+    now: float  # by the server's clock, as are the rows' times
     next_xid: int
-    aborted_share: float | None
-    """Of the transactions that have ended since the last look. None if none has."""
-    quiet: list[int]
+    aborted_share: float | None  # of the transactions that have ended since the last sample, if any has
+    quiet: list[int]  # the pids of the sessions that have stayed idle
     rows: list[Row]
 
 
 def read_activity(session: Session, since: float, last_xid: int | None = None) -> Activity:
-    """`since` and `last_xid` are the time and the `next_xid` of the last look."""
+    """Query the sessions. `since` and `last_xid` are the time and the `next_xid` of the last sample."""
     parameters = {"since": since, "last_xid": last_xid, **_PATTERNS}
     [(now, next_xid, aborted_share, quiet, rows)] = session.execute(_QUERY, parameters).fetchall()
     return Activity(now, next_xid, aborted_share, quiet, [_unescaped_row(Row(*row)) for row in rows])
 
 
 def _unescaped_row(row: Row) -> Row:
-    return row._replace(
-        user=_unescaped(row.user),
-        database=_unescaped(row.database),
-        statement=row.statement and list(map(_unescaped, row.statement)),
-        call=row.call and list(map(_unescaped, row.call)),
-    )
+    statement = [_unescaped(part) for part in row.statement] if row.statement else None
+    call = [_unescaped(part) for part in row.call] if row.call else None
+    return row._replace(user=_unescaped(row.user), database=_unescaped(row.database), statement=statement, call=call)
 
 
 def _unescaped(text: str | None) -> str | None:
-    """Names are taken to be UTF-8, and any other byte is spelled out, as it is in the probes' channels."""
+    """Undo `_escaped`. Names are read as UTF-8, and any other byte is spelled out, as in the probes' channels."""
     if not text:
         return text
-    data = re.sub(rb"\\([0-3][0-7]{2})|\\\\", lambda found: bytes([int(found[1] or b"134", 8)]), text.encode())
+    data = re.sub(rb"\\([0-3][0-7]{2})|\\\\", lambda match: bytes([int(match[1] or b"134", 8)]), text.encode())
     return data.decode(errors="backslashreplace")

@@ -20,7 +20,7 @@ class StuckSessions(Reading, kw_only=True, tag="stuck-sessions"):
 
 
 class SessionRecord(Struct, kw_only=True, omit_defaults=True):
-    """What the looks of one window saw of a session. Counts are of looks, so rates from them are lower bounds."""
+    """What one window's samples saw of a session. Counts are of samples, so rates from them are lower bounds."""
 
     who: SessionId
     started: float  # Unix time
@@ -40,14 +40,14 @@ class SessionRecord(Struct, kw_only=True, omit_defaults=True):
     transactions_ended: int = 0  # long ones
     advances: int = 0  # signs of progress after it was blocked on its client
     late_seconds: float | None = None  # the greatest age of its place in the queue
-    behind_bytes: int | None = None  # at the last look
+    behind_bytes: int | None = None  # at the last sample
 
 
 class Sessions(Reading, kw_only=True, tag="sessions"):
-    """Those that listened, or did anything."""
+    """The sessions that listened, or did anything."""
 
     sessions: list[SessionRecord]
-    looks: int
+    looks: int  # the number of samples
     all_listeners_known: bool = False
-    most_listeners: list[int] | None = None  # their pids, at the last look that saw the most at once
+    most_listeners: list[int] | None = None  # their pids, at the last sample that saw the most at once
     queued_bytes: int | None = None  # how far the queue's head moved

@@ -1,4 +1,4 @@
-"""One session of a live server, followed from look to look."""
+"""One session of a live server, followed from sample to sample."""
 
 import contextlib
 from dataclasses import dataclass, field
@@ -6,129 +6,127 @@ from dataclasses import dataclass, field
 import psutil
 
 from pgdrill.instruments.sessions.activity import IDLE, Row
-from pgdrill.instruments.sessions.readings import SessionRecord
+from pgdrill.instruments.sessions.readings import SessionRecord, StuckSession
 from pgdrill.instruments.waits.readings import BLOCKED
 from pgdrill.postgres.servers.listener_positions import ListenerPosition
 from pgdrill.postgres.servers.names import NameMasker
 from pgdrill.runs.schema import SessionId
 
-_LONG_TRANSACTION = 0.5
-_MOST_CHANNELS = 8
+_LONG_TRANSACTION_SECONDS = 0.5
+_MAX_CHANNELS = 8
 _SIGNAL_BYTES, _PAGE_BYTES = 128, 8192
 
 
 @dataclass
 class TrackedSession:
-    row: Row
-    """The latest that the server gave. It gives none for a session that stays idle."""
-    name: NameMasker
+    row: Row  # The latest that the server gave. It gives none for a session that stays idle.
+    mask: NameMasker
     listening: bool | None = None
     listens_to: list[str] = field(default_factory=list)
     notifies: list[str] | None = None
-    pooler: str | None = None
-    """None until somebody has looked."""
+    pooler: str | None = None  # None until it has been looked up
     blocked_since: float | None = None
-    active: bool = False
-    """Whether `record` holds anything that happened."""
-    _in_list: bool = False
-    _age: float = 0
-    _position: int | None = None
-    _read: int | None = None
+    active: bool = False  # whether `record` holds anything that happened
+    _in_listener_list: bool = False
+    _transaction_age: float = 0
+    _queue_position: int | None = None  # while it is blocked
+    _bytes_read: int | None = None  # while it is blocked
 
     def __post_init__(self) -> None:
-        self.record = SessionRecord(who=self._who(self.row), started=self.row.started)
+        self.record = SessionRecord(who=self._session_id(), started=self.row.started)
 
-    def see(self, row: Row, now: float, *, first: bool) -> None:
-        """`first` is for a statement that may be older than the watching."""
-        record, before, self.row, self.active = self.record, self.row, row, True
-        fresh = not first and (row is before or row.statement_started != before.statement_started)
-        record.statements += fresh
-        if row.application != before.application:
-            record.renames += bool(self.listening)
-            record.who = self._who(row)
-        self._hear(row, fresh)
-        if (row.state, row.event) == ("idle", BLOCKED):  # an idle session has only notifications to send
+    def update(self, row: Row, now: float, *, is_first_sample: bool) -> None:
+        """Note a new row. In the first sample, its statement may be older than the attach, and is not counted."""
+        record, previous, self.row, self.active = self.record, self.row, row, True
+        if row.application != previous.application:
+            record.who = self._session_id()
+            if self.listening:
+                record.renames += 1
+        is_new = not is_first_sample and (row is previous or row.statement_started != previous.statement_started)
+        self._note_statement(is_new)
+        if (row.state, row.event) == ("idle", BLOCKED):  # An idle session has only notifications to send.
             self.listening = True
         if (row.state, row.event) != ("idle", IDLE):
             event = "idle in transaction" if row.event == IDLE and str(row.state).startswith("idle") else row.event
             record.events[event] = record.events.get(event, 0) + 1
 
-        if self.blocked_since is not None and row.event == BLOCKED and row.xmin != before.xmin:
-            record.advances += 1  # it takes a new snapshot for each pass over the queue
-        elif self.blocked_since is not None and row.event not in (BLOCKED, "CPU"):
-            record.advances += 1
-        if row.event != "CPU":  # every signal wakes a blocked listener for a moment
+        if row.event != "CPU":  # Every signal wakes a blocked listener for a moment.
+            # A listener takes a new snapshot for each pass over the queue.
+            if self.blocked_since is not None and (row.event != BLOCKED or row.xmin != previous.xmin):
+                record.advances += 1
             self.blocked_since = (self.blocked_since or now) if row.event == BLOCKED else None
 
-        record.transactions_ended += (
-            self._age >= _LONG_TRANSACTION and row.transaction_started != before.transaction_started
-        )
-        self._age = now - row.transaction_started if row.transaction_started else 0
+        was_long = self._transaction_age >= _LONG_TRANSACTION_SECONDS
+        if was_long and row.transaction_started != previous.transaction_started:
+            record.transactions_ended += 1
+        self._transaction_age = now - row.transaction_started if row.transaction_started else 0
         if self.listening:
-            record.longest_transaction = max(record.longest_transaction, self._age)
+            record.longest_transaction = max(record.longest_transaction, self._transaction_age)
 
-    def place(self, place: ListenerPosition | None) -> None:
-        """Where the server's own list has it. None if it is not in that list."""
-        if self._in_list and place is None:
+    def update_position(self, entry: ListenerPosition | None) -> None:
+        """Note the session's entry in the server's own list of listeners, or that it has none."""
+        if self._in_listener_list and entry is None:
             self.record.stopped += 1
             self.active = True
-        self.listening = self._in_list = place is not None
-        if place is None:
-            self.listens_to, self._position = [], None
+        self.listening = self._in_listener_list = entry is not None
+        if entry is None:
+            self.listens_to, self._queue_position = [], None
             return
         # An idle listener of another database is left behind on purpose, and misses nothing.
         held_up = self.row.state != "idle" or self.blocked_since is not None
-        self.record.behind_bytes = place.behind_bytes if held_up else 0
-        self.record.late_seconds = max(self.record.late_seconds or 0, place.late_seconds if held_up else 0)
-        self.record.advances += self.blocked_since is not None and self._position not in (None, place.position)
-        self._position = place.position if self.blocked_since is not None else None
+        self.record.behind_bytes = entry.behind_bytes if held_up else 0
+        self.record.late_seconds = max(self.record.late_seconds or 0, entry.late_seconds if held_up else 0)
+        if self.blocked_since is not None and self._queue_position not in (None, entry.position):
+            self.record.advances += 1
+        self._queue_position = entry.position if self.blocked_since is not None else None
 
-    def watch_reads(self, host_pid: int) -> None:
-        """A listener that is far behind reads the queue's pages from files, unless it is stuck. Signals read less."""
-        before, self._read = self._read, None
+    def update_bytes_read(self, host_pid: int) -> None:
+        """Note progress: a listener far behind reads queue pages from files, unless it is stuck. Signals read less."""
+        previous, self._bytes_read = self._bytes_read, None
         if self.blocked_since is not None and host_pid:
             with contextlib.suppress(psutil.Error, AttributeError):
                 counters = psutil.Process(host_pid).io_counters()
-                self._read = counters.read_chars - _SIGNAL_BYTES * counters.read_count
-                self.record.advances += before is not None and self._read - before >= _PAGE_BYTES // 2
+                self._bytes_read = counters.read_chars - _SIGNAL_BYTES * counters.read_count
+                if previous is not None and self._bytes_read - previous >= _PAGE_BYTES // 2:
+                    self.record.advances += 1
 
-    @property
-    def stuck_event(self) -> str:
-        """An idle listener that a signal has just woken is still blocked. One that runs a statement is not."""
-        return BLOCKED if self.blocked_since is not None and self.row.state == "idle" else self.row.event
+    def as_stuck(self, now: float) -> StuckSession:
+        """Return for how long the session has been unable to read the queue, and why."""
+        row = self.row
+        seconds = max(now - (row.transaction_started or now), now - (self.blocked_since or now))
+        # An idle listener that a signal has just woken is still blocked. One that runs a statement is not.
+        event = BLOCKED if self.blocked_since is not None and row.state == "idle" else row.event
+        listening = self.listening or None
+        return StuckSession(pid=row.pid, state=row.state or "", event=event, seconds=seconds, listening=listening)
 
-    def stuck_seconds(self, now: float) -> float:
-        return max(now - (self.row.transaction_started or now), now - (self.blocked_since or now))
-
-    def take(self) -> SessionRecord:
-        """What was seen since the last call."""
+    def drain(self) -> SessionRecord:
+        """Return what was seen since the last call."""
         record, self.record = self.record, SessionRecord(who=self.record.who, started=self.record.started)
         record.listening, record.listens_to, record.notifies = self.listening, self.listens_to, self.notifies
         record.pooler, self.active = self.pooler or "", False
         return record
 
-    def _hear(self, row: Row, fresh: bool) -> None:
-        verb, channel = row.said()
-        named = [self.name(channel)] if channel else []
-        self.record.listens += fresh and verb == "listen"
-        self.record.unlistens += fresh and verb == "unlisten"
+    def _note_statement(self, is_new: bool) -> None:
+        verb, channel = self.row.verb_and_channel()
+        named = [self.mask(channel)] if channel else []
+        if is_new:
+            self.record.statements += 1
+            self.record.listens += int(verb == "listen")
+            self.record.unlistens += int(verb == "unlisten")
         if verb == "notify":
-            self.notifies = _with(self.notifies or [], named)
-        elif verb == "listen" and row.state == "idle":  # until it commits, it has no effect
-            self.listening, self.listens_to = True, _with(self.listens_to, named)
-        elif verb == "unlisten" and row.state == "idle":
-            self.listens_to = [one for one in self.listens_to if named and one not in named]
+            self.notifies = _last_distinct((self.notifies or []) + named)
+        elif verb == "listen" and self.row.state == "idle":  # Until it commits, it has no effect.
+            self.listening, self.listens_to = True, _last_distinct(self.listens_to + named)
+        elif verb == "unlisten" and self.row.state == "idle":
+            self.listens_to = [name for name in self.listens_to if name not in named] if named else []
             self.listening = bool(self.listens_to) or None
 
-    def _who(self, row: Row) -> SessionId:
-        return SessionId(
-            pid=row.pid,
-            application=self.name(row.application or ""),
-            user=self.name(row.user or ""),
-            database=self.name(row.database or ""),
-            client=row.client if row.client == "local" else self.name(row.client),
-        )
+    def _session_id(self) -> SessionId:
+        row = self.row
+        application, user, database = (self.mask(name or "") for name in (row.application, row.user, row.database))
+        client = row.client if row.client == "local" else self.mask(row.client)
+        return SessionId(pid=row.pid, application=application, user=user, database=database, client=client)
 
 
-def _with(channels: list[str], more: list[str]) -> list[str]:
-    return list(dict.fromkeys([*channels, *more]))[-_MOST_CHANNELS:]
+def _last_distinct(channels: list[str]) -> list[str]:
+    return list(dict.fromkeys(channels))[-_MAX_CHANNELS:]

@@ -1,13 +1,14 @@
-"""Who is connected to a live server, and what each session does. Looks come from one thread, the rest from another."""
+"""Who is connected to a live server, and what each session does."""
 
 import threading
 import time
-from collections.abc import Iterable
 
+from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder, Setup
 from pgdrill.instruments.sessions.activity import IDLE, Activity, read_activity
-from pgdrill.instruments.sessions.readings import SessionRecord, Sessions, StuckSession, StuckSessions
+from pgdrill.instruments.sessions.readings import Sessions, StuckSessions
 from pgdrill.instruments.sessions.session import TrackedSession
-from pgdrill.instruments.waits.sampler import ActivitySample, ActivitySampler
+from pgdrill.instruments.waits.readings import WaitEvents
+from pgdrill.instruments.waits.sampler import ActivitySample, ActivitySampler, SamplerThread
 from pgdrill.postgres.servers.guarded_sql import Session
 from pgdrill.postgres.servers.listener_positions import ListenerPositions
 from pgdrill.postgres.servers.names import NameMasker
@@ -17,135 +18,140 @@ from pgdrill.postgres.servers.target import Target
 from pgdrill.postgres.versions import CHEAP_STATISTICS_FROM
 from pgdrill.runs.schema import Role
 
-_MOST_STUCK = 100
-_MOST_DEPARTED = 500  # in one window
-_POOLER_LOOKUPS = 3  # in one window, since each reads the host's tables of sockets
-_OVERLAP_SECONDS = 0.5  # a session's own time of change is taken a moment before it is published
+_STUCK_SECONDS = 1
+_MAX_STUCK = 100
+_MAX_DEPARTED = 500  # in one window
+_MAX_POOLER_LOOKUPS = 3  # in one window, since each reads the host's tables of sockets
+_OVERLAP_SECONDS = 0.5  # A session's own time of change is taken a moment before it is published.
 _QUEUE_READS = """
 SELECT pg_notification_queue_usage(), (SELECT blks_hit + blks_zeroed FROM pg_stat_slru WHERE lower(name) = 'notify')
 """
 
 
 class SessionTracker(ActivitySampler):
-    def __init__(self, session: Session, target: Target, name: NameMasker) -> None:
+    """A SamplerThread calls `sample`, and the main thread calls the other methods."""
+
+    def __init__(self, session: Session, target: Target, mask: NameMasker) -> None:
         super().__init__(session)
-        self.pids = PidTranslator(target)
-        self.name = name
-        self._target = target
-        self._places = ListenerPositions.find(session, target.postmaster, target.major)
-        self._guard = threading.Lock()
+        self.pids, self.mask, self._target = PidTranslator(target), mask, target
+        self._positions = ListenerPositions.find(session, target.postmaster, target.major)
+        self.knows_all_listeners = self._positions is not None
+        self._lock = threading.Lock()
         self._tracked: dict[int, TrackedSession] = {}
-        self._departed: list[SessionRecord] = []
-        self._now = 0.0
+        self._now = self._aborted_xids = 0.0
         self._next_xid: int | None = None
-        self._aborted_xids = 0.0
-        self._most_listeners: list[int] = []
-        self._looks = self._queued = 0
+        self._queued_bytes = 0  # at the last `drain`
+        self._window = self._new_window()
 
-    @property
-    def knows_all_listeners(self) -> bool:
-        return self._places is not None
-
-    def look(self, with_queue: bool = False) -> ActivitySample:
-        found = super().look(with_queue)
-        with self._guard:
-            for pid in filter(self._tracked.__contains__, found.lock_waiters):
-                self._tracked[pid].record.lock_waits += 1
-                self._tracked[pid].active = True
-            if found.lock_waiters and (holder := self._tracked.get(found.lock_holder or 0)):
+    def sample(self, with_queue: bool = False) -> ActivitySample:
+        sample = super().sample(with_queue)
+        with self._lock:
+            for waiter in (self._tracked[pid] for pid in sample.lock_waiters if pid in self._tracked):
+                waiter.record.lock_waits += 1
+                waiter.active = True
+            if sample.lock_waiters and (holder := self._tracked.get(sample.lock_holder or 0)):
                 holder.record.lock_holds += 1
                 holder.active = True
-        return found
+        return sample
 
-    def mark(self, listeners: Iterable[int] = (), notifiers: Iterable[int] = ()) -> None:
-        """What probes saw. SQL sees only a session's last statement, and nothing within a trigger."""
-        with self._guard:
-            for one in filter(None, map(self._tracked.get, notifiers)):
-                one.notifies, one.active = one.notifies or [], True
-            for one in filter(None, map(self._tracked.get, listeners)):
-                one.listening, one.active = one.listening if self._places else True, True
+    def note_roles(self, roles: dict[int, Role]) -> None:
+        """Note what probes saw, by the host's pids. SQL sees only a last statement, and nothing within a trigger."""
+        with self._lock:
+            for host_pid, role in roles.items():
+                if session := self._tracked.get(self.pids.to_sql_pid(host_pid)):
+                    session.active = True
+                    if role == "notifier":
+                        session.notifies = session.notifies or []
+                    elif not self.knows_all_listeners:
+                        session.listening = True
 
-    def take(self, stuck_from: float) -> tuple[Sessions, StuckSessions]:
-        """All that was seen since the last call, and who has been unable to read the queue for so many seconds."""
-        with self._guard:
-            working = [one for one in self._tracked.values() if one.listening and one.record.statements]
-        for one in [one for one in working if one.pooler is None][:_POOLER_LOOKUPS]:
-            one.pooler = pooler_of(self.pids.to_host_pid(one.row.pid)) if self._target.postmaster else ""
-        with self._guard:
+    def drain(self, min_stuck_seconds: float) -> tuple[Sessions, StuckSessions]:
+        """Return all that was seen since the last call, and the sessions that have been unable to read the queue."""
+        with self._lock:
+            working = [session for session in self._tracked.values() if session.listening and session.record.statements]
+        for session in [session for session in working if session.pooler is None][:_MAX_POOLER_LOOKUPS]:
+            session.pooler = pooler_of(self.pids.to_host_pid(session.row.pid)) if self._target.postmaster else ""
+        with self._lock:
             self._count_listeners()
-            records = self._departed + [one.take() for one in self._tracked.values() if one.active or one.listening]
-            queued = self._places.queued_bytes if self._places else 0
-            sessions = Sessions(
-                sessions=records,
-                looks=self._looks,
-                all_listeners_known=self.knows_all_listeners,
-                most_listeners=self._most_listeners,
-                queued_bytes=queued - self._queued if self._places else None,
-            )
-            self._departed, self._most_listeners, self._looks, self._queued = [], [], 0, queued
-            return sessions, StuckSessions(sessions=self._stuck(stuck_from))
+            window, self._window = self._window, self._new_window()
+            tracked = self._tracked.values()
+            window.sessions += [session.drain() for session in tracked if session.active or session.listening]
+            if self._positions:
+                window.queued_bytes = self._positions.queued_bytes - self._queued_bytes
+                self._queued_bytes += window.queued_bytes
+            candidates = [session.as_stuck(self._now) for session in tracked]
+        stuck = [candidate for candidate in candidates if candidate.seconds >= min_stuck_seconds]
+        stuck.sort(key=lambda session: (not session.listening, -session.seconds))
+        return window, StuckSessions(sessions=stuck[:_MAX_STUCK])
 
-    def _stuck(self, at_least: float) -> list[StuckSession]:
-        found = [
-            StuckSession(
-                pid=pid,
-                state=one.row.state or "",
-                event=one.stuck_event,
-                seconds=seconds,
-                listening=one.listening or None,
-            )
-            for pid, one in self._tracked.items()
-            if (seconds := one.stuck_seconds(self._now)) >= at_least
-        ]
-        return sorted(found, key=lambda session: (not session.listening, -session.seconds))[:_MOST_STUCK]
+    def _new_window(self) -> Sessions:
+        """Return an empty reading. Until `drain` completes it, it lists only the sessions that have departed."""
+        return Sessions(sessions=[], looks=0, all_listeners_known=self.knows_all_listeners, most_listeners=[])
 
-    def _activity(self) -> ActivitySample:
+    def _read_activity(self) -> ActivitySample:
         activity = read_activity(self._session, self._now - _OVERLAP_SECONDS, self._next_xid)
-        if not self._tracked.keys() >= set(activity.quiet):  # the server's clock was set back
+        if not self._tracked.keys() >= set(activity.quiet):  # The server's clock was set back.
             activity = read_activity(self._session, 0, self._next_xid)
-        with self._guard:
-            self._follow(activity)
+        with self._lock:
+            self._update(activity)
         events = dict.fromkeys(activity.quiet, IDLE) | {row.pid: row.event for row in activity.rows}
         self._aborted_xids += (activity.aborted_share or 0) * (activity.next_xid - (self._next_xid or 0))
         self._next_xid = activity.next_xid
         return ActivitySample(time.time(), events, next_xid=activity.next_xid, aborted_xids=self._aborted_xids)
 
-    def _queue(self, found: ActivitySample) -> None:
+    def _read_queue(self, sample: ActivitySample) -> None:
         if self._target.major < CHEAP_STATISTICS_FROM:
-            super()._queue(found)
+            super()._read_queue(sample)
         else:
-            [(found.queue_usage, found.queue_reads)] = self._session.execute(_QUEUE_READS).fetchall()
+            [(sample.queue_usage, sample.queue_reads)] = self._session.execute(_QUEUE_READS).fetchall()
 
-    def _follow(self, activity: Activity) -> None:
+    def _update(self, activity: Activity) -> None:
         rows = {row.pid: row for row in activity.rows if row.state and (row.is_client or row.state == "idle")}
         gone = self._tracked.keys() - rows.keys() - set(activity.quiet)
-        gone |= {
-            pid for pid, row in rows.items() if pid in self._tracked and self._tracked[pid].row.started != row.started
-        }
-        for one in map(self._tracked.pop, gone):
-            if (one.active or one.listening) and len(self._departed) < _MOST_DEPARTED:
-                self._departed.append(one.take())
+        reused = {pid for pid in rows.keys() & self._tracked if self._tracked[pid].row.started != rows[pid].started}
+        for session in map(self._tracked.pop, gone | reused):
+            if (session.active or session.listening) and len(self._window.sessions) < _MAX_DEPARTED:
+                self._window.sessions.append(session.drain())
         if new := rows.keys() - self._tracked.keys():
-            self._tracked |= {pid: TrackedSession(rows[pid], self.name) for pid in new}
+            self._tracked |= {pid: TrackedSession(rows[pid], self.mask) for pid in new}
             self.pids.refresh()
         # Delivering does not change a session's state, so a listener that has finished with it comes as a quiet one.
         last_rows = (self._tracked[pid].row for pid in activity.quiet)
         rows |= {row.pid: row._replace(event=IDLE) for row in last_rows if row.event != IDLE}
         for pid, row in rows.items():
-            self._tracked[pid].see(row, activity.now, first=not self._now)
-            self._tracked[pid].watch_reads(self.pids.to_host_pid(pid) if self._target.postmaster else 0)
-        if self._places and (places := self._places.sample(activity.now)) is not None:
-            for pid, one in self._tracked.items():
-                one.place(places.get(pid))
+            self._tracked[pid].update(row, activity.now, is_first_sample=not self._now)
+            self._tracked[pid].update_bytes_read(self.pids.to_host_pid(pid) if self._target.postmaster else 0)
+        positions = self._positions.sample(activity.now) if self._positions else None
+        if positions is not None:
+            for pid, session in self._tracked.items():
+                session.update_position(positions.get(pid))
         self._count_listeners()
-        self._now, self._looks = activity.now, self._looks + 1
+        self._now = activity.now
+        self._window.looks += 1
 
     def _count_listeners(self) -> None:
         listening = [pid for pid, session in self._tracked.items() if session.listening]
-        self._most_listeners = max(listening, self._most_listeners, key=len)
+        self._window.most_listeners = max(listening, self._window.most_listeners or [], key=len)
 
 
-def roles_of(sessions: Sessions) -> dict[int, Role]:
-    """A session that does both is a listener, so that signals sent to it count as notifications."""
-    notifiers: dict[int, Role] = {one.who.pid: "notifier" for one in sessions.sessions if one.notifies is not None}
-    return notifiers | {one.who.pid: "listener" for one in sessions.sessions if one.listening or one.listens}
+class SessionRecorder(Recorder):
+    """Hands over what SQL has seen. Its sampler runs between windows too, so `read` may be called after every one."""
+
+    tags = ("sessions", "stuck-sessions", "wait-events")
+
+    def __init__(self, setup: Setup, tracker: SessionTracker, thread: SamplerThread) -> None:
+        super().__init__(setup)
+        self._tracker, self._thread = tracker, thread
+        self.roles: dict[int, Role] = {}  # of the last window, by the host's pids
+
+    def read(self, window: ClosedWindow) -> Recorded:
+        seconds = window.load.seconds if window.load else _STUCK_SECONDS
+        sessions, stuck = self._tracker.drain(min_stuck_seconds=min(seconds, _STUCK_SECONDS))
+        records = sessions.sessions
+        # A session that does both is a listener, so that signals sent to it count as notifications.
+        roles: dict[int, Role] = {record.who.pid: "notifier" for record in records if record.notifies is not None}
+        roles |= {record.who.pid: "listener" for record in records if record.listening or record.listens}
+        self.roles = {self._tracker.pids.to_host_pid(pid): role for pid, role in roles.items()}
+        yield from (stuck, sessions)
+        if samples := self._thread.drain(lambda pid: roles.get(pid, "other")):
+            yield WaitEvents(samples=samples)

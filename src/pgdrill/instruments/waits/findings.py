@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding, Result
@@ -25,9 +25,8 @@ def timed_lock_facts(result: Result, slowing: str = "") -> list[str]:
     wait, hold = result.part(WAITS).lock_wait, result.part(WAITS).lock_hold
     if not (wait and wait.mean_us and hold and hold.mean_us):
         return []
-    return [
-        f"under tracing{slowing}, a commit waited {wait.mean_us / 1000:.2f} ms to hold it for {hold.mean_us:,.0f} us"
-    ]
+    wait_ms = wait.mean_us / 1000
+    return [f"under tracing{slowing}, a commit waited {wait_ms:.2f} ms to hold it for {hold.mean_us:,.0f} us"]
 
 
 def fsync_under_lock(samples: Sequence[WaitSample]) -> Finding | None:
@@ -35,24 +34,20 @@ def fsync_under_lock(samples: Sequence[WaitSample]) -> Finding | None:
     flushing = sum(map(_is_flushing, contended))
     if flushing < max(_MIN_SAMPLES, _MIN_FLUSHING_SHARE * len(contended)):
         return None
-    return make_finding(
-        "fsync-under-lock",
-        "warning",
-        f"In {flushing} of {len(contended)} samples of a queue for the commit lock, a notifier was waiting for its WAL "
-        "to be flushed. The lock is held meanwhile, so commits that notify cannot share a flush.",
-        "Notify in a transaction of its own after the write, or set synchronous_commit = off where the last "
-        "commits may be lost.",
-    )
+    problem = f"In {flushing} of {len(contended)} samples of a queue for the commit lock, a notifier was waiting for "
+    problem += "its WAL to be flushed. The lock is held meanwhile, so commits that notify cannot share a flush."
+    fix = "Notify in a transaction of its own after the write, "
+    fix += "or set synchronous_commit = off where the last commits may be lost."
+    return make_finding("fsync-under-lock", "warning", problem, fix)
 
 
 def _is_flushing(sample: WaitSample) -> bool:
-    """On a fast disk the lock changes hands before its holder can be sampled, so any notifier counts."""
+    """Tell whether any notifier flushes WAL. On a fast disk the lock changes hands before its holder is sampled."""
     events = [sample.lock_holder_event or "", *(count.event for count in sample.events if count.role == "notifier")]
     return any(map(is_wal_flush, events))
 
 
-@dataclass(frozen=True)
-class StandbyWait:
+class StandbyWait(NamedTuple):
     """The holders of the commit lock wait for a synchronous standby."""
 
     samples: list[WaitSample]
@@ -73,23 +68,17 @@ def standby_wait(samples: Sequence[WaitSample]) -> StandbyWait | None:
 def standby_under_lock(wait: StandbyWait, who: str = "") -> Finding:
     who, peak = who or "a session", max(sample.lock_waiters for sample in wait.samples)
     if wait.hung:
-        return make_finding(
-            "standby-under-lock",
-            "critical",
-            f"A synchronous standby does not answer. Since {clock(wait.hung.at)} UTC or earlier, {who} has waited for "
-            "it while holding the commit lock, so every commit that notifies hangs, even one that writes nothing: up "
-            f"to {peak} of them.",
-            "Bring the standby back (see pg_stat_replication), or take it out of synchronous_standby_names and reload. "
-            "Ending that session only lets the next one hang.",
-        )
-    return make_finding(
-        "standby-under-lock",
-        "warning",
-        f"The commit lock is held while a commit waits for a synchronous standby, so {who} can commit only one "
-        f"round trip at a time. Up to {peak} sessions were waiting.",
-        "Find out why the standby is slow (see pg_stat_replication). Notify in a transaction of its own after the "
-        "write, which does not wait for the standby.",
-    )
+        problem = f"A synchronous standby does not answer. Since {clock(wait.hung.at)} UTC or earlier, {who} has "
+        problem += "waited for it while holding the commit lock, so every commit that notifies hangs, even one that "
+        problem += f"writes nothing: up to {peak} of them."
+        fix = "Bring the standby back (see pg_stat_replication), or take it out of synchronous_standby_names and "
+        fix += "reload. Ending that session only lets the next one hang."
+        return make_finding("standby-under-lock", "critical", problem, fix)
+    problem = f"The commit lock is held while a commit waits for a synchronous standby, so {who} can commit only one "
+    problem += f"round trip at a time. Up to {peak} sessions were waiting."
+    fix = "Find out why the standby is slow (see pg_stat_replication). "
+    fix += "Notify in a transaction of its own after the write, which does not wait for the standby."
+    return make_finding("standby-under-lock", "warning", problem, fix)
 
 
 def total_waiters(samples: Sequence[WaitSample]) -> int:

@@ -7,12 +7,11 @@ from msgspec import Struct
 from pgdrill.runs.bounds import MARGIN, duration_limits
 from pgdrill.runs.schema import Extent, Histogram, Limit, Reading, Role
 
-BLOCKED = "Client/ClientWrite"
-"""The wait event of a backend whose client does not read."""
+BLOCKED = "Client/ClientWrite"  # the wait event of a backend whose client does not read
 
 
 class LockTime(Struct):
-    """Seconds of a window, and of what the commit lock did in it. Each is measured by itself."""
+    """The seconds of a window, and those that the commit lock spent in each state. Each is measured separately."""
 
     window: float
     held: float
@@ -49,7 +48,7 @@ class WaitCount(Struct, kw_only=True):
 
 
 class WaitSample(Struct, kw_only=True):
-    """One look at pg_stat_activity and pg_locks."""
+    """One sample of pg_stat_activity and pg_locks."""
 
     at: float  # Unix time
     events: list[WaitCount]
@@ -58,8 +57,8 @@ class WaitSample(Struct, kw_only=True):
     lock_holder_event: str | None = None
     queue_usage: float | None = None  # a fraction
     next_xid: int | None = None
-    aborted_xids: float | None = None  # since the first look, estimated from a sample of each look's new ones
-    queue_reads: int | None = None  # of its pages, ever: every commit that notifies makes one
+    aborted_xids: float | None = None  # since the first sample, estimated from some of each sample's new xids
+    queue_reads: int | None = None  # of the queue's pages, cumulative; every commit that notifies makes one
 
 
 class WaitEvents(Reading, kw_only=True, tag="wait-events"):

@@ -7,6 +7,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import psycopg
 
@@ -15,39 +16,33 @@ from pgdrill.postgres.servers.guarded_sql import TIMEOUT_ERRORS, Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
 from pgdrill.runs.schema import Role
 
-COMMIT_LOCK_EVENT = "Lock/object"
+_COMMIT_LOCK_EVENT = "Lock/object"
 MAX_BUFFERED_SAMPLES = 300
-"""That wait to be taken."""
-
-_NOT_WHILE_HOLDING = (COMMIT_LOCK_EVENT, "Client/ClientRead")
+_NOT_WHILE_HOLDING = (_COMMIT_LOCK_EVENT, "Client/ClientRead")
 _COMMITTING = re.compile(r"IO/WAL|LWLock/WAL(Write|Insert|BufMapping)|IPC/SyncRep|IO/SLRU|LWLock/Notify", re.IGNORECASE)
-_MOST_CONTENDERS = 10_000
+_MAX_CONTENDERS = 10_000
 
 # Without the right to see a session, its backend_type is null too.
 _ACTIVITY = """
 SELECT pid, coalesce(wait_event_type || '/' || wait_event, 'CPU') FROM pg_catalog.pg_stat_activity
 WHERE backend_type IS NOT NULL AND pid <> pg_catalog.pg_backend_pid() AND application_name IS DISTINCT FROM %s
 """
-_COMMIT_LOCK = """
-SELECT pid, granted FROM pg_catalog.pg_locks
-WHERE locktype = 'object' AND classid = 1262 AND objid = 0 AND mode = 'AccessExclusiveLock'
-"""
 # One statement, so that the holder's wait event is read microseconds after the lock, not a round trip later.
-_HOLDER_AND_WAITERS = f"""
+_HOLDER_AND_WAITERS = """
 SELECT pid, granted, CASE WHEN granted THEN (
     SELECT coalesce(wait_event_type || '/' || wait_event, 'CPU') FROM pg_catalog.pg_stat_get_activity(locks.pid)
     WHERE backend_type IS NOT NULL
-) END FROM ({_COMMIT_LOCK}) AS locks
+) END FROM pg_catalog.pg_locks AS locks
+WHERE locktype = 'object' AND classid = 1262 AND objid = 0 AND mode = 'AccessExclusiveLock'
 """
 
 
 @dataclass
 class ActivitySample:
-    """One look at the server, before roles are known."""
+    """A WaitSample with pids in place of counts, since the sessions' roles are not yet known."""
 
     at: float
-    events: dict[int, str]
-    """By pid."""
+    events: dict[int, str]  # by pid
     lock_waiters: list[int] = field(default_factory=list)
     lock_holder: int | None = None
     lock_holder_event: str | None = None
@@ -56,110 +51,98 @@ class ActivitySample:
     aborted_xids: float | None = None
     queue_reads: int | None = None
 
+    def count_by_role(self, role_of: Callable[[int], Role]) -> WaitSample:
+        counts = Counter((role_of(pid), event) for pid, event in self.events.items())
+        events = [WaitCount(role=role, event=event, sessions=count) for (role, event), count in counts.most_common()]
+        fields: dict[str, Any] = {**vars(self), "events": events, "lock_waiters": len(self.lock_waiters)}
+        return WaitSample(**fields)
+
 
 class ActivitySampler:
-    """Takes one look after another."""
-
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._contenders: set[int] = set()
+        self._contenders: set[int] = set()  # the pids that have held or awaited the commit lock
 
-    def look(self, with_queue: bool = False) -> ActivitySample:
-        """pg_locks holds up every user of the lock manager, so it is read only while someone waits for an object lock.
-
-        pg_notification_queue_usage() takes the queue's lock and moves its tail: ask for it sparingly.
-        """
-        found = self._activity()
-        if COMMIT_LOCK_EVENT in found.events.values():
-            self._commit_lock(found)
+    def sample(self, with_queue: bool = False) -> ActivitySample:
+        """Take one sample. Use `with_queue` sparingly: the query takes the queue's lock and moves its tail."""
+        sample = self._read_activity()
+        if _COMMIT_LOCK_EVENT in sample.events.values():  # Reading pg_locks holds up every user of the lock manager.
+            self._read_commit_lock(sample)
         if with_queue:
-            self._queue(found)
-        return found
+            self._read_queue(sample)
+        return sample
 
-    def _activity(self) -> ActivitySample:
+    def _read_activity(self) -> ActivitySample:
         return ActivitySample(time.time(), dict(self._session.execute(_ACTIVITY, [MONITOR_NAME]).fetchall()))
 
-    def _queue(self, found: ActivitySample) -> None:
-        [(found.queue_usage,)] = self._session.execute("SELECT pg_catalog.pg_notification_queue_usage()").fetchall()
+    def _read_queue(self, sample: ActivitySample) -> None:
+        [(sample.queue_usage,)] = self._session.execute("SELECT pg_catalog.pg_notification_queue_usage()").fetchall()
 
-    def _commit_lock(self, found: ActivitySample) -> None:
+    def _read_commit_lock(self, sample: ActivitySample) -> None:
         rows = self._session.execute(_HOLDER_AND_WAITERS).fetchall()
-        found.lock_waiters = [pid for pid, granted, _ in rows if not granted]
-        if not found.lock_waiters:  # a queue of short holds can clear between the two queries
-            queued = (pid for pid, event in found.events.items() if event == COMMIT_LOCK_EVENT)
-            found.lock_waiters = [pid for pid in queued if pid in self._contenders]
-        if len(self._contenders) > _MOST_CONTENDERS:
+        # A queue of short holds can clear between the two queries. Known contenders then stand for its waiters.
+        queued = [
+            pid for pid, event in sample.events.items() if event == _COMMIT_LOCK_EVENT and pid in self._contenders
+        ]
+        sample.lock_waiters = [pid for pid, granted, _ in rows if not granted] or queued
+        if len(self._contenders) > _MAX_CONTENDERS:
             self._contenders.clear()
         self._contenders.update(pid for pid, _, _ in rows)
-        for pid, _, event in (row for row in rows if row[1]):
-            found.lock_holder = pid
-            if event == found.events.get(pid) and event not in _NOT_WHILE_HOLDING:
-                found.lock_holder_event = event
-            else:
-                # A short hold is over before its event is read. But of the sessions that queue for the lock, only
-                # the one that holds it can be writing its commit.
-                theirs = (event for pid, event in found.events.items() if pid in self._contenders)
-                found.lock_holder_event = next(filter(_COMMITTING.match, theirs), "CPU")
+        for pid, granted, event in rows:
+            if granted:
+                sample.lock_holder, sample.lock_holder_event = pid, self._holder_event(sample, pid, event)
+
+    def _holder_event(self, sample: ActivitySample, holder: int, event: str | None) -> str | None:
+        if event == sample.events.get(holder) and event not in _NOT_WHILE_HOLDING:
+            return event
+        # A short hold has ended before its event is read. But of the sessions that contend for the lock, only the
+        # holder can be writing its commit.
+        contenders_events = (event for pid, event in sample.events.items() if pid in self._contenders)
+        return next(filter(_COMMITTING.match, contenders_events), "CPU")
 
 
-def _to_sample(found: ActivitySample, role_of: Callable[[int], Role]) -> WaitSample:
-    counts = Counter((role_of(pid), event) for pid, event in found.events.items())
-    return WaitSample(
-        at=found.at,
-        events=[WaitCount(role=role, event=event, sessions=count) for (role, event), count in counts.most_common()],
-        lock_waiters=len(found.lock_waiters),
-        lock_holder=found.lock_holder,
-        lock_holder_event=found.lock_holder_event,
-        queue_usage=found.queue_usage,
-        next_xid=found.next_xid,
-        aborted_xids=found.aborted_xids,
-        queue_reads=found.queue_reads,
-    )
-
-
+@dataclass
 class SamplerThread:
-    """Looks again and again, in a thread. The session's queries must be guarded, or it could never be stopped."""
+    """Takes samples in a thread. The session's queries must be guarded, or the thread could never be stopped."""
 
-    def __init__(
-        self, looker: ActivitySampler, interval: float, *, queue_interval: float = 1, per_session: float = 0
-    ) -> None:
-        """A look's cost grows with the number of sessions; with `per_session` seconds, the pause does too."""
-        self._looker = looker
-        self._interval, self._queue_interval, self._per_session = interval, queue_interval, per_session
-        self._looks: deque[ActivitySample] = deque(maxlen=MAX_BUFFERED_SAMPLES)
-        self.failure: psycopg.Error | None = None
-        self.over = threading.Event()
+    sampler: ActivitySampler
+    interval: float  # in seconds, as are the next two
+    queue_interval: float = 1
+    interval_per_session: float = 0  # A sample's cost grows with the number of sessions, so the pause may too.
+    failure: psycopg.Error | None = None
+    stopped: threading.Event = field(default_factory=threading.Event)
+    _samples: deque[ActivitySample] = field(default_factory=lambda: deque(maxlen=MAX_BUFFERED_SAMPLES))
 
     def raise_if_failed(self) -> None:
         if self.failure:
             raise self.failure
 
-    def take(self, role_of: Callable[[int], Role]) -> list[WaitSample]:
-        """The looks since the last call."""
-        return [_to_sample(self._looks.popleft(), role_of) for _ in range(len(self._looks))]
+    def drain(self, role_of: Callable[[int], Role]) -> list[WaitSample]:
+        """Return the samples since the last call."""
+        return [self._samples.popleft().count_by_role(role_of) for _ in range(len(self._samples))]
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        thread = threading.Thread(target=self._sample, daemon=True)
+        thread = threading.Thread(target=self._run, daemon=True)
         thread.start()
         try:
             yield
         finally:
-            self.over.set()
+            self.stopped.set()
             thread.join()
 
-    def _sample(self) -> None:
-        pause, queue_due = self._interval, 0.0
+    def _run(self) -> None:
+        pause, queue_due = self.interval, 0.0
         try:
             while True:
                 with contextlib.suppress(*TIMEOUT_ERRORS):
                     if with_queue := time.monotonic() >= queue_due:
-                        queue_due = time.monotonic() + self._queue_interval
-                    found = self._looker.look(with_queue)
-                    self._looks.append(found)
-                    pause = max(self._interval, len(found.events) * self._per_session)
-                if self.over.wait(pause):
+                        queue_due = time.monotonic() + self.queue_interval
+                    sample = self.sampler.sample(with_queue)
+                    self._samples.append(sample)
+                    pause = max(self.interval, len(sample.events) * self.interval_per_session)
+                if self.stopped.wait(pause):
                     return
         except psycopg.Error as error:
             self.failure = error
-            self.over.set()
+            self.stopped.set()

@@ -16,7 +16,7 @@ from pgdrill.instruments.waits.readings import CommitLock, LockTime, RunQueue, W
 from pgdrill.runs.schema import Capture, Load, Role
 
 
-class WaitShare(Struct, kw_only=True):
+class WaitShare(Struct):
     role: Role
     event: str
     sessions: float  # on average
@@ -38,39 +38,36 @@ def _waits(evidence: Evidence) -> Waits:
     lock_pass, timed = commit_lock_readings(evidence)
     locks = [lock for lock, _ in timed]
     times = [astuple(lock.time) for lock in locks if lock.time]
-    result = Waits(
+    signals = [(reading, load) for reading, load in evidence.readings(Signals) if reading.handoffs_seen]
+    samples = wait_samples(evidence)
+    return Waits(
+        events=_mean_sessions(samples) if samples else None,
+        lock_waiters=statistics.fmean(sample.lock_waiters for sample in samples) if samples else None,
         lock_wait=spread([lock.wait for lock in locks]),
         lock_hold=spread([lock.hold for lock in locks]),
+        run_queue=spread([queue.delay for queue, _ in evidence.readings(RunQueue)]),
         lock_handoff=spread([lock.handoff for lock in locks if lock.handoff]),
         lock_time=LockTime(*map(sum, zip(*times, strict=True))) if times else None,
+        lock_handoff_kills=quotient((reading.commit_lock_handoffs, load.notifications) for reading, load in signals),
         lock_pass=lock_pass,
-        lock_handoff_kills=quotient(
-            (signals.commit_lock_handoffs, load.notifications)
-            for signals, load in evidence.readings(Signals)
-            if signals.handoffs_seen
-        ),
-        run_queue=spread([queue.delay for queue, _ in evidence.readings(RunQueue)]),
     )
-    if samples := wait_samples(evidence):
-        sessions: Counter[tuple[Role, str]] = Counter()
-        for count in (count for sample in samples for count in sample.events):
-            sessions[count.role, count.event] += count.sessions
-        result.events = [
-            WaitShare(role=role, event=event, sessions=count / len(samples))
-            for (role, event), count in sessions.most_common()
-        ]
-        result.lock_waiters = statistics.fmean(sample.lock_waiters for sample in samples)
-    return result
+
+
+def _mean_sessions(samples: list[WaitSample]) -> list[WaitShare]:
+    sums = Counter[tuple[Role, str]]()
+    for count in (count for sample in samples for count in sample.events):
+        sums[count.role, count.event] += count.sessions
+    return [WaitShare(role, event, sessions / len(samples)) for (role, event), sessions in sums.most_common()]
 
 
 WAITS = ResultPart("waits", _waits)
 
 
 def commit_lock_readings(evidence: Evidence) -> tuple[str, list[tuple[CommitLock, Load]]]:
-    """With their key in `Result.passes`. Older runs timed it beside other probes, whose cost is then in the times."""
+    """Return the key in `Result.passes`, and the readings. In older runs, other probes' cost is in the times."""
     alone = replace(evidence, captures=list(filter(times_the_lock_alone, evidence.captures)))
-    found = alone.readings(CommitLock)
-    return ("commit-lock", found) if found else ("waits", evidence.readings(CommitLock))
+    readings = alone.readings(CommitLock)
+    return ("commit-lock", readings) if readings else ("waits", evidence.readings(CommitLock))
 
 
 def times_the_lock_alone(capture: Capture) -> bool:
@@ -83,10 +80,8 @@ def wait_samples(evidence: Evidence) -> list[WaitSample]:
     samples = []
     for capture in evidence.captures:
         for events in capture.readings_of(WaitEvents):
-            under_load = [
-                sample for sample in events.samples if _notifiers(sample) >= evidence.expected_clients(capture)
-            ]
-            samples += under_load or events.samples
+            clients = evidence.expected_clients(capture)
+            samples += [sample for sample in events.samples if _notifiers(sample) >= clients] or events.samples
     return sorted(samples, key=lambda sample: sample.at)
 
 

@@ -1,1 +1,1 @@
-"""Watch somebody else's server, as a guest: read-only SQL, and tracing only of what is proved to be that server."""
+"""Watch a live server with read-only SQL, and trace only what is proved to be that server."""

@@ -1,60 +1,97 @@
 """When to trace, and for how long. Tracers run for a small part of each round; the rest is watched untraced."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
-from pgdrill.instruments.registry import parse_passes
+from pgdrill.capture.window import Window
+from pgdrill.instruments.cpu.on_cpu import FREQUENCY, CpuProfiler
+from pgdrill.instruments.registry import parse_passes, windows_of
+from pgdrill.instruments.syscalls.wakeups import WAKEUPS_WINDOW, WakeupCounter
+from pgdrill.instruments.waits.recorders import WaitSampler
+from pgdrill.live.attach.server import LiveServer
 
 LIGHT_PASSES = ("timing", "profile", "signals")
+PROFILE_MEMORY = 64 << 20  # the most bytes that perf's buffers pin, for all CPUs together
+UNTRACED = Window("timing", pass_name="timing")
+_SURVEY = Window("survey", pass_name="survey")  # The standing probes find the load, and whether they are affordable.
+_RECORDED_OTHERWISE = (WakeupCounter, WaitSampler)  # the first in a window of its own, and the second all the time
 
-_ROUND_SECONDS = 60
-_MOST_ROUNDS = 8
-_MOST_UNTRACED_WINDOWS = 100
-_MOST_LOOKS = 7200  # two a second for an hour
-_SHORTEST_WINDOW = 0.3
-_LONGEST_WINDOW = 5
+_ROUND_SECONDS, _MAX_ROUNDS = 60, 8
+_MAX_UNTRACED_WINDOWS = 100
+_MAX_SQL_SAMPLES = 7200  # two a second for an hour
+_MAX_PROFILE_SAMPLES = 6000  # 100 MB of perf.data, were every CPU busy throughout
+_MIN_WINDOW_SECONDS, _MAX_WINDOW_SECONDS = 0.3, 5
+_SURVEY_SECONDS, _COUNTING_SECONDS, _PROFILE_SECONDS = 0.3, 0.5, 2
 _ENOUGH_NOTIFIES = 100
-_OVERTIME = 60
+_OVERTIME_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """However long the run is, the number of windows and of looks is bounded, and so are memory and disk."""
+    """However long the run is, the number of windows and of samples is bounded, and so are memory and disk."""
 
     seconds: float
 
     @property
     def rounds(self) -> int:
-        return max(1, min(math.floor(self.seconds / _ROUND_SECONDS), _MOST_ROUNDS))
+        return max(1, min(math.floor(self.seconds / _ROUND_SECONDS), _MAX_ROUNDS))
 
     @property
-    def look_interval(self) -> float:
-        return max(min(0.25, self.seconds / 40), self.seconds / _MOST_LOOKS)
+    def sample_interval(self) -> float:
+        return max(min(0.25, self.seconds / 40), self.seconds / _MAX_SQL_SAMPLES)
 
     @property
     def queue_interval(self) -> float:
         """Reading the queue's use takes its lock, and a trend needs only a dozen readings."""
         return min(1, self.seconds / 12)
 
-    def limit(self, passes: Sequence[str]) -> float:
-        """No tracer is started after this many seconds, however slowly the host lets pgdrill run."""
-        return self.seconds + _OVERTIME * (1 + len(set(passes) - set(LIGHT_PASSES)))
+    def tracing_deadline(self, passes: Sequence[str]) -> float:
+        """Return the seconds after which no tracer is started, however slowly the host lets pgdrill run."""
+        return self.seconds + _OVERTIME_SECONDS * (1 + len(set(passes) - set(LIGHT_PASSES)))
 
-    def traced(self, usual: float, rate: float) -> float:
-        """A traced window's length. Where NOTIFY is rare, tracing costs little, and takes longer to see enough."""
-        wanted = _ENOUGH_NOTIFIES / rate if rate else math.inf
-        return max(min(max(usual, wanted), self.seconds / 6, _LONGEST_WINDOW), _SHORTEST_WINDOW)
+    def traced_seconds(self, usual: float, notifies_per_second: float) -> float:
+        """Return a window's length. Where NOTIFY is rare, tracing costs little, and takes longer to see enough."""
+        needed = _ENOUGH_NOTIFIES / notifies_per_second if notifies_per_second else math.inf
+        return max(min(max(usual, needed), self.seconds / 6, _MAX_WINDOW_SECONDS), _MIN_WINDOW_SECONDS)
 
-    def untraced(self, left: float) -> list[float]:
-        """Windows that fill what is left of a round. Even when tracing has used it up, there is one."""
+    def untraced_seconds(self, left: float) -> list[float]:
+        """Return the lengths of the windows that fill the rest of a round. There is one even if no time is left."""
         left = max(left, min(self.seconds / 3, 1))
-        count = math.ceil(left / max(5, self.seconds / _MOST_UNTRACED_WINDOWS))
+        count = math.ceil(left / max(5, self.seconds / _MAX_UNTRACED_WINDOWS))
         return [left / count] * count
+
+    def traced_windows(
+        self, passes: Sequence[str], functions: Sequence[Window], server: LiveServer
+    ) -> Iterator[tuple[Window, float]]:
+        """Yield the windows of a round with their lengths. Each length follows from the latest rate of NOTIFY."""
+        yield _SURVEY, _SURVEY_SECONDS
+        if "signals" in passes or "syscalls" in passes:
+            seconds = self.traced_seconds(_SURVEY_SECONDS, server.notifies_per_second)
+            yield replace(WAKEUPS_WINDOW, pass_name="wakeups"), seconds
+        for window in [*sorted(_live_windows(passes), key=lambda window: window.pass_name != "signals"), *functions]:
+            usual = _PROFILE_SECONDS if window.pass_name == "profile" else _COUNTING_SECONDS
+            seconds = self.traced_seconds(usual, server.notifies_per_second)
+            frequency = min(FREQUENCY, int(_MAX_PROFILE_SAMPLES / seconds / (os.cpu_count() or 1)) | 1)
+            profiler = partial(CpuProfiler, max_frequency=frequency, max_memory=PROFILE_MEMORY)
+            recorders = tuple(profiler if make is CpuProfiler else make for make in window.recorders)
+            yield replace(window, recorders=recorders), seconds
 
 
 def choose_passes(text: str | None) -> Sequence[str]:
-    """`timing` is always among them, since the time between traced windows is watched anyway."""
-    if text is None:
-        return LIGHT_PASSES
-    return parse_passes(f"timing,{text}")
+    """Parse `--passes`. `timing` is always among them, since the time between traced windows is watched anyway."""
+    return LIGHT_PASSES if text is None else parse_passes(f"timing,{text}")
+
+
+def tags_of(pass_name: str) -> list[str]:
+    """Return the tags of the readings that a pass takes of a live server."""
+    tags = [tag for window in _live_windows([pass_name]) if not window.brief for tag in window.tags]
+    return [*tags, *WakeupCounter.tags] if pass_name == "signals" else tags
+
+
+def _live_windows(passes: Sequence[str]) -> Iterator[Window]:
+    for window in windows_of(passes):
+        if recorders := tuple(make for make in window.recorders if make not in _RECORDED_OTHERWISE):
+            yield replace(window, recorders=recorders)

@@ -1,38 +1,95 @@
-"""Record windows of a live server. Nobody tells pgdrill its load, so probes and SQL find that out."""
+"""Connect to a live server and record windows of it. Nobody tells pgdrill its load, so probes and SQL find that out."""
 
 import contextlib
 import time
 from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
+import psycopg
+
+from pgdrill import __version__
 from pgdrill.capture.engine import Recording, attached, counting
 from pgdrill.capture.group import RecorderGroup
 from pgdrill.capture.recorder import Setup
 from pgdrill.capture.window import Window
-from pgdrill.errors import Interrupted
-from pgdrill.instruments.sessions.recorder import SessionRecorder
-from pgdrill.instruments.sessions.tracker import SessionTracker
-from pgdrill.instruments.traffic.recorders import NotifyProbe
+from pgdrill.errors import Interrupted, PgdrillError, Unavailable
+from pgdrill.instruments.host.machine import describe_host
+from pgdrill.instruments.sessions.tracker import SessionRecorder, SessionTracker
+from pgdrill.instruments.traffic.recorders import DeliveryProbe, ListenerProbe, NotifyProbe, StandingProbe
 from pgdrill.instruments.waits.sampler import SamplerThread
-from pgdrill.live.attach.probes import StandingProbes
+from pgdrill.postgres.servers import describe
+from pgdrill.postgres.servers.guarded_sql import TIMEOUT_ERRORS, Session
+from pgdrill.postgres.servers.locate import find_postmaster, find_postmaster_again, verify_postmaster
+from pgdrill.postgres.servers.login import Login
+from pgdrill.postgres.servers.names import NameMasker
 from pgdrill.postgres.servers.target import Target
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import Capture, Cell, Load, Manifest, Role
+from pgdrill.runs.schema import Capture, Cell, Load, Manifest, Notice, Role, ScenarioInfo
 
 CELL = Cell(scenario="attach", build="server")
 _CHECK_SECONDS = 1
+_INTERVAL_PER_SESSION = 0.0005  # seconds between samples
+
+
+class ServerLost(PgdrillError):
+    """pgdrill's session has ended, or the server has refused one of its queries."""
+
+
+class StandingProbes:
+    """Keeps the probes that count notifications attached between windows, while the server can afford them."""
+
+    def __init__(self, target: Target, tracker: SessionTracker) -> None:
+        self.group = RecorderGroup()
+        self._setup, self._tracker = Setup(target), tracker
+        self._probes: dict[type[StandingProbe], StandingProbe] = {}  # the last of each kind, attached or not
+
+    @property
+    def attached(self) -> list[StandingProbe]:
+        return [probe for probe in self._probes.values() if probe in self.group.recorders]
+
+    @property
+    def finds_listeners(self) -> bool:
+        """Whether the probe for listeners works. It may be detached for its cost."""
+        probe = self._probes.get(ListenerProbe)
+        return bool(probe and (probe in self.attached or probe.is_expensive))
+
+    def attach_missing(self) -> None:
+        """Attach the probes, between windows. A probe that has failed once is not tried again."""
+        kinds: list[type[StandingProbe]] = [NotifyProbe, DeliveryProbe]
+        if not self._tracker.knows_all_listeners:
+            kinds.append(ListenerProbe)
+        present = [type(probe) for probe in self.attached]
+        missing = [kind for kind in kinds if kind not in present and kind.tags[0] not in self.group.not_measured]
+        self._probes |= {kind: kind(self._setup, self._tracker.pids.to_sql_pid, self._tracker.mask) for kind in missing}
+        self.group.attach(self._probes[kind] for kind in missing)
+
+    def detach_expensive_probes(self, *, keep_notify_count: bool = False) -> None:
+        for probe in self.attached:
+            if probe.is_expensive and not (keep_notify_count and isinstance(probe, NotifyProbe)):
+                self.group.remove(probe)
+
+    @contextlib.contextmanager
+    def detached(self) -> Iterator[None]:
+        for probe in self.attached:
+            self.group.remove(probe)
+        yield
+        self.attach_missing()
+
+    def close(self) -> None:
+        """Detach all probes, and forget which ones failed."""
+        self.group.close()
+        self.group = RecorderGroup()
 
 
 class LiveServer:
     def __init__(self, target: Target, manifest: Manifest, tracker: SessionTracker, sampler: SamplerThread) -> None:
         self.target = target
-        self.manifest = manifest
-        """All that can be said of the server without running a tool."""
+        self.manifest = manifest  # all that is known of the server without running a tool
         self.probes = StandingProbes(target, tracker)
-        self.notifies_per_second = 0.0
-        """When they were last counted."""
-        self.interruption: Interrupted | None = None
-        """The signal that cut the last window short. The caller raises it, once it has stored that window."""
+        self.notifies_per_second = 0.0  # when they were last counted
+        self.interruption: Interrupted | None = None  # The caller raises this after it stores the cut-short window.
         self._tracker, self._sampler = tracker, sampler
         self._sessions = SessionRecorder(Setup(target), tracker, sampler)
 
@@ -42,11 +99,9 @@ class LiveServer:
         with contextlib.closing(Recording(window, setup, CELL, run, name)) as recording:
             with attached([recording]), counting([recording]):
                 load = self._measure_load(setup.target, setup.seconds)
-            probed = self._include_probes(recording, load)
+            roles = self._include_probes(recording, load)
             recording.include(RecorderGroup([self._sessions]), load)
-            roles = probed | {
-                pid: role for pid, role in self._sessions.roles.items() if role == "listener" or pid not in probed
-            }
+            roles |= {pid: role for pid, role in self._sessions.roles.items() if role == "listener" or pid not in roles}
             if self._tracker.knows_all_listeners or self.probes.finds_listeners:
                 counts = Counter(roles.values())
                 load.clients, load.listeners = counts["notifier"], counts["listener"]
@@ -66,7 +121,7 @@ class LiveServer:
     def _wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            self._sampler.over.wait(min(left, _CHECK_SECONDS))
+            self._sampler.stopped.wait(min(left, _CHECK_SECONDS))
             self._sampler.raise_if_failed()
             self.probes.group.check()
 
@@ -95,9 +150,55 @@ class LiveServer:
             if isinstance(probe, NotifyProbe):
                 load.notifications, load.estimated = probe.notifies, probe.has_repeats
                 self.notifies_per_second = probe.notifies / load.seconds
-        to_sql = self._tracker.pids.to_sql_pid
-        self._tracker.mark(
-            listeners=(to_sql(pid) for pid, role in roles.items() if role == "listener"),
-            notifiers=(to_sql(pid) for pid, role in roles.items() if role == "notifier"),
-        )
+        self._tracker.note_roles(roles)
         return roles
+
+
+@contextlib.contextmanager
+def connect_server(
+    login: Login, pid: int | None, mask: NameMasker, interval: float, queue_interval: float, *, reconnect: bool = False
+) -> Iterator[LiveServer]:
+    """Open a session, and sample in the background. With `reconnect`, a restart may have made `pid` stale."""
+    with contextlib.closing(login.connect()) as session, server_errors():
+        build, warnings = describe.describe_build(session, CELL.build), describe.sql_limits(session)
+        try:
+            target = Target(login.connect, build.major, _find_postmaster(session, pid, reconnect))
+        except Unavailable as error:
+            target = Target(login.connect, build.major, None, unreachable=str(error))
+            text = f"Only SQL could be used, because {error}. The host shown is pgdrill's."
+            warnings.append(Notice("sql-only", text))
+        manifest = Manifest(
+            kind="attach",
+            pgdrill=__version__,
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            command=[],
+            host=describe_host(),
+            builds=[build],
+            scenarios=[ScenarioInfo(name=CELL.scenario, description="A live server, under its own load.")],
+            settings=describe.read_settings(session),
+            warnings=warnings,
+        )
+        tracker = SessionTracker(session, target, mask)
+        with contextlib.suppress(*TIMEOUT_ERRORS):
+            tracker.sample()
+        sampler = SamplerThread(tracker, interval, queue_interval, _INTERVAL_PER_SESSION)
+        with sampler.running():
+            yield LiveServer(target, manifest, tracker, sampler)
+
+
+def _find_postmaster(session: Session, pid: int | None, reconnect: bool) -> int:
+    if not pid:
+        return find_postmaster(session)
+    return find_postmaster_again(session) if reconnect else verify_postmaster(session, pid)
+
+
+@contextlib.contextmanager
+def server_errors() -> Iterator[None]:
+    """Turn an error of the session into ServerLost."""
+    try:
+        yield
+    except psycopg.Error as error:
+        message = error.diag.message_primary or str(error).partition("\n")[0]
+        is_lost = error.sqlstate is None or error.sqlstate.startswith(("08", "57P"))
+        problem = "the server stopped, restarted or ended pgdrill's session" if is_lost else "the server refused"
+        raise ServerLost(f"{problem}: {message}") from None

@@ -1,1 +1,1 @@
-"""A flight recorder: look at a live server for months, and keep each incident as a run folder."""
+"""A flight recorder: sample a live server for months, and keep each incident as a run folder."""

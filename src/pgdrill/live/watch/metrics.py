@@ -3,17 +3,11 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    disable_created_metrics,
-    generate_latest,
-    start_http_server,
-)
+import prometheus_client
+from prometheus_client import Counter, Gauge
 
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.live.summary import LiveSummary
@@ -24,6 +18,7 @@ def _sees_all_sessions(summary: LiveSummary) -> bool:
     return all(notice.id != "hidden-sessions" for notice in summary.warnings)
 
 
+# The help text of each gauge, and how its value is read.
 _GAUGES: dict[str, tuple[str, Callable[[LiveSummary], float | None]]] = {
     "commit_lock_waiters": (
         "The most sessions that waited for NOTIFY's commit lock in one of the last samples.",
@@ -41,14 +36,13 @@ _GAUGES: dict[str, tuple[str, Callable[[LiveSummary], float | None]]] = {
     "commits_per_second": ("Transactions that wrote or notified.", lambda summary: summary.figures.commits_per_second),
     "sees_all_sessions": ("Whether the database role may see what other roles' sessions do.", _sees_all_sessions),
 }
-"""The help text of each gauge, and how its value is read."""
 
 
 class Metrics:
     def __init__(self, file: Path | None) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]
+        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         self._file = file
-        self._registry = registry = CollectorRegistry()
+        self._registry = registry = prometheus_client.CollectorRegistry()
         self._up = Gauge("pgdrill_up", "Whether the server answers.", registry=registry)
         self._updated = Gauge("pgdrill_updated_timestamp_seconds", "When these metrics were made.", registry=registry)
         self._gauges = {name: Gauge(f"pgdrill_{name}", text, registry=registry) for name, (text, _) in _GAUGES.items()}
@@ -58,7 +52,7 @@ class Metrics:
         self.failures = Counter("pgdrill_record_failures", "Incidents that could not be written.", registry=registry)
 
     def publish(self, summary: LiveSummary | None) -> None:
-        """With None, the server does not answer, and nothing is known of it."""
+        """Update the metrics. None means that the server does not answer, so nothing is known of it."""
         self._up.set(summary is not None)
         self._updated.set(time.time())
         for name, (_, read) in _GAUGES.items():
@@ -69,22 +63,20 @@ class Metrics:
             for finding in summary.result.findings:
                 self._findings.labels(finding.id, finding.severity).set(1)
         if self._file:
-            write_file(self._file, generate_latest(self._registry))
+            write_file(self._file, prometheus_client.generate_latest(self._registry))
 
-    @contextlib.contextmanager
-    def serving(self, address: tuple[str, int] | None) -> Iterator[None]:
-        if not address:
-            yield
-            return
-        try:
-            server, _ = start_http_server(address[1], address[0], self._registry)
-        except OSError as error:
-            raise PgdrillError(f"--listen: cannot listen on {address[0]}:{address[1]}: {error.strerror}") from error
-        try:
-            yield
-        finally:
-            server.shutdown()
-            server.server_close()
+    def serving(self, address: tuple[str, int] | None) -> contextlib.ExitStack:
+        """Serve the metrics at `address`, if there is one, until the returned context ends."""
+        stack = contextlib.ExitStack()
+        if address:
+            host, port = address
+            try:
+                server, _ = prometheus_client.start_http_server(port, host, self._registry)
+            except OSError as error:
+                raise PgdrillError(f"--listen: cannot listen on {host}:{port}: {error.strerror}") from error
+            stack.callback(server.server_close)
+            stack.callback(server.shutdown)
+        return stack
 
 
 def parse_address(text: str) -> tuple[str, int]:
