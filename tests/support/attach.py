@@ -180,7 +180,8 @@ def watch(dsn, out, passes, *, seconds):
     """Attach in this process, without drawing the report, and return the one result of the summary."""
     run_attach(Login(dsn), seconds, choose_passes(passes), out)
     [result] = summarize(open_run(out)).results
-    return msgspec.to_builtins(result)
+    fields = msgspec.to_builtins(result)
+    return fields | fields["parts"]  # as in the JSON
 
 
 def readings(out, kind):
