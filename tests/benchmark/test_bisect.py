@@ -6,8 +6,7 @@ import pytest
 from support.made_up_runs import add_blocks, made_up_run, steady
 from support.programs import pgdrill, system_prefix
 
-from pgdrill.benchmark.bisection.history import History
-from pgdrill.benchmark.bisection.search import first_bad
+from pgdrill.benchmark.bisection import History
 from pgdrill.runs.schema import Delivery
 
 MAKEFILE = """BIN = $(DESTDIR)/usr/local/pgsql/bin
@@ -42,11 +41,12 @@ def test_the_first_bad_commit_is_found_wherever_it_is(shop):
             tried.append(number := commits.index(commit))
             return None if number in broken else number >= culprit
 
-        return [commits.index(one) for one in first_bad(History(shop.source), commits[0], commits[-1], is_bad)], tried
+        suspects = History(shop.source).first_bad(commits[0], commits[-1], is_bad)
+        return [commits.index(commit) for commit in suspects], tried
 
     for culprit in range(1, 17):
-        found, tried = search(culprit)
-        assert found == [culprit] and len(tried) == 4
+        suspects, tried = search(culprit)
+        assert suspects == [culprit] and len(tried) == 4
     assert search(12, broken=[8])[0] == [12]
     assert search(9, broken=[8])[0] == [8, 9]
 
@@ -61,16 +61,16 @@ def test_a_bisection_skips_what_does_not_compile_or_crashes_and_leaves_the_check
 
     def change(subject):
         faults = {"broken": "if", "crashes": CRASHING.format(bindir)}
-        text = faults.get(subject) or SERVER.format(SLOW * (subject in ("slow", "last")), bindir)
+        text = faults.get(subject) or SERVER.format(SLOW if subject in ("slow", "last") else "", bindir)
         (shop.source / "src/backend/server").write_text(text)
 
     commits = commit_all(shop, ["first", "second", "third", "crashes", "broken", "mended", "slow", "last"], change)
     (shop.source / "HISTORY").write_text("an edit in progress")
     before = {path: path.read_bytes() for path in shop.source.rglob("*") if path.is_file()}
     words = ["bisect", "1x1", "--source", shop.source, "--time", 6, "--allow-busy", "--format", "json"]
-    found = json.loads(pgdrill(*words, "--good", commits[0], env=shop.env, cwd=shop.root).stdout)
-    assert found["first_bad"] == commits[6]
-    assert {step["subject"] for step in found["steps"] if step["answer"] == "skipped"} == {"broken", "crashes"}
+    result = json.loads(pgdrill(*words, "--good", commits[0], env=shop.env, cwd=shop.root).stdout)
+    assert result["first_bad"] == commits[6]
+    assert {step["subject"] for step in result["steps"] if step["answer"] == "skipped"} == {"broken", "crashes"}
     assert {path: path.read_bytes() for path in shop.source.rglob("*") if path.is_file()} == before
     assert "not an ancestor" in pgdrill(*words, "--good", "HEAD", "--bad", "HEAD~1", status=2, cwd=shop.root).stderr
 
@@ -84,8 +84,8 @@ def bisect_made_up(shop, monkeypatch, commits, loads_of, status=0):
         with made_up_run(folder, builds=list(loads)) as writer:
             add_blocks(writer, "1x1", {}, loads)
 
-    monkeypatch.setattr("pgdrill.benchmark.bisection.steps.provide_builds", lambda specs, source: specs)
-    monkeypatch.setattr("pgdrill.benchmark.bisection.steps.run_comparison", measure)
+    monkeypatch.setattr("pgdrill.benchmark.bisection.provide_builds", lambda specs, source: specs)
+    monkeypatch.setattr("pgdrill.benchmark.bisection.run_comparison", measure)
     monkeypatch.setattr("pgdrill.doctor.packages.ensure_packages", lambda **options: None)
     return pgdrill("bisect", "1x1", "--source", shop.source, "--good", commits[0], cwd=shop.root, status=status)
 
@@ -99,8 +99,8 @@ def test_a_commit_that_loses_notifications_is_bad_although_it_is_faster(shop, mo
         return loads
 
     commits = commit_all(shop, map(str, range(8)))
-    said = bisect_made_up(shop, monkeypatch, commits, slower_and_from_the_fifth_lossy).stdout
-    assert f"The first bad commit is:\n  {commits[4]}" in said and "loses or duplicates" in said
+    output = bisect_made_up(shop, monkeypatch, commits, slower_and_from_the_fifth_lossy).stdout
+    assert f"The first bad commit is:\n  {commits[4]}" in output and "loses or duplicates" in output
 
 
 @pytest.mark.parametrize(

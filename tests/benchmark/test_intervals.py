@@ -13,12 +13,12 @@ BASE, OTHER = [100, 140, 90, 120, 80], [112, 150, 101, 130, 90]
 
 def test_intervals_agree_with_scipys_tests():
     logs = [[math.log(value) for value in side] for side in (OTHER, BASE)]
-    for ours, theirs, tolerance in [
+    for ratio, reference, tolerance in [
         (paired_ratio(list(zip(BASE, OTHER, strict=True))), stats.ttest_rel(*logs), 0.02),  # it weighs blocks by tps
         (unpaired_ratio(BASE, OTHER), stats.ttest_ind(*logs, equal_var=False), 1e-6),
     ]:
-        ends = [math.exp(end) for end in theirs.confidence_interval()]
-        assert [ours.low, ours.high] == pytest.approx(ends, rel=tolerance)
+        ends = [math.exp(end) for end in reference.confidence_interval()]
+        assert [ratio.low, ratio.high] == pytest.approx(ends, rel=tolerance)
     assert paired_ratio(list(zip(BASE, OTHER, strict=True))).value == pytest.approx(sum(OTHER) / sum(BASE))
     mean = estimate(BASE)
     assert (mean.low, mean.high) == pytest.approx(tuple(stats.ttest_1samp(BASE, 0).confidence_interval()))

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from msgspec.structs import replace
+
 from pgdrill.instruments.evidence import Evidence, quotient
-from pgdrill.instruments.host.busy import is_busy
+from pgdrill.instruments.host.busy import describe_usage, is_busy, total_usage
 from pgdrill.profiles.profile import Divisor
 from pgdrill.runs.loads import total_transactions
+from pgdrill.runs.names import workload_label
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Capture, Cell, Conditions, HostUsage, Load, Slices
 
@@ -17,8 +20,7 @@ _MIN_QUIET_BLOCKS = 2
 
 @dataclass(frozen=True, eq=False)
 class BenchmarkEvidence(Evidence):
-    blocks: dict[int, Slices]
-    """Those in which the host was busy are left out, unless `--allow-busy` was given or too few others remain."""
+    blocks: dict[int, Slices]  # without the busy blocks, unless `--allow-busy` was given or too few others remain
     busy_blocks: dict[int, Slices]
 
     @classmethod
@@ -29,6 +31,26 @@ class BenchmarkEvidence(Evidence):
         if not run.manifest.allow_busy and len(quiet) >= max(_MIN_QUIET_BLOCKS, len(busy)):
             blocks = quiet
         return cls(run, cell, run.captures(cell), blocks, busy)
+
+    @classmethod
+    def of_all_cells(cls, run: Run) -> list[Self]:
+        return [cls.of(run, cell) for cell in run.cells()]
+
+    def baseline(self) -> Self:
+        """Return the evidence of the run's first build on the same workload."""
+        return self.of(self.run, replace(self.cell, build=self.run.manifest.builds[0].name))
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.cell.build == self.run.manifest.builds[0].name
+
+    @property
+    def workload(self) -> str:
+        return workload_label(self.cell.scenario, self.cell.params)
+
+    @property
+    def busy_cause(self) -> str:
+        return describe_usage(total_usage([block.usage for block in self.busy_blocks.values() if block.usage]))
 
     @property
     def rests_on_busy_blocks(self) -> bool:

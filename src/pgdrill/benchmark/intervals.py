@@ -5,13 +5,10 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pgdrill.benchmark.results import MetricVerdict, Verdict
+from pgdrill.benchmark.results import Verdict
 from pgdrill.instruments.result import Estimate
 
-SAME_WITHIN = 0.03
-"""An interval that holds 1, and lies within this of it, says that two builds are the same."""
-
-_AS_COST: dict[Verdict, MetricVerdict] = {"faster": "worse", "slower": "better", "same": "same", "unclear": "unclear"}
+_SAME_WITHIN = 0.03  # Two builds are the same if their interval holds 1, and lies within this of it.
 
 
 class Ratio(NamedTuple):
@@ -27,12 +24,7 @@ class Ratio(NamedTuple):
             return "faster"
         if self.high < 1:
             return "slower"
-        return "same" if self.within(SAME_WITHIN, of=1) else "unclear"
-
-    @property
-    def cost_verdict(self) -> MetricVerdict:
-        """For something of which less is better."""
-        return _AS_COST[self.verdict]
+        return "same" if self.within(_SAME_WITHIN, of=1) else "unclear"
 
     def within(self, fraction: float, *, of: float) -> bool:
         if self.low is None or self.high is None:
@@ -41,7 +33,7 @@ class Ratio(NamedTuple):
 
 
 def estimate(values: Sequence[float]) -> Estimate:
-    """The mean of something that cannot be negative."""
+    """Return the mean of a quantity that cannot be negative, with its 95% interval."""
     if len(values) < 2:
         return Estimate(values[0] if values else None)
     mean = statistics.fmean(values)
@@ -49,30 +41,33 @@ def estimate(values: Sequence[float]) -> Estimate:
     return Estimate(mean, max(0, mean - margin), mean + margin)
 
 
-def stray(values: Sequence[float]) -> float | None:
-    """How far one more value would fall from the mean, 19 times in 20, as a fraction of the mean."""
+def prediction_margin(values: Sequence[float]) -> float | None:
+    """Return how far one more value would fall from the mean, 19 times in 20, as a fraction of the mean."""
     if len(values) < 2:
         return None
     return _t(len(values) - 1) * statistics.stdev(values) * math.sqrt(1 + 1 / len(values)) / statistics.fmean(values)
 
 
 def paired_ratio(pairs: Sequence[tuple[float, float]], comparisons: float = 1) -> Ratio:
-    """The ratio of the two means, from (base, other) in each block. Drift that a block's sides share cancels out."""
-    base, other = map(sum, zip(*pairs, strict=True))
-    without = [(other - theirs) / (base - ours) for ours, theirs in pairs if len(pairs) > 1]
-    return jackknife_ratio(other / base, without, comparisons)
+    """Return the ratio of the means, from (base, other) in each block. Drift that a block's sides share cancels out."""
+    base_sum, other_sum = map(sum, zip(*pairs, strict=True))
+    leave_one_out = [(other_sum - other) / (base_sum - base) for base, other in pairs if len(pairs) > 1]
+    return jackknife_ratio(other_sum / base_sum, leave_one_out, comparisons)
 
 
-def jackknife_ratio(ratio: float, without: Sequence[float], comparisons: float) -> Ratio:
-    """The error is by how much the ratio's logarithm moves when each block in turn is left out."""
-    if (count := len(without)) < 2:
+def jackknife_ratio(ratio: float, leave_one_out: Sequence[float], comparisons: float) -> Ratio:
+    """Give a ratio its interval, from how far its logarithm moves when each block in turn is left out."""
+    if (count := len(leave_one_out)) < 2:
         return Ratio(ratio)
-    spread = _deviation([math.log(one) for one in without])
-    return _ratio(math.log(ratio), spread * (count - 1) / math.sqrt(count), count - 1, comparisons)
+    logs = [math.log(value) for value in leave_one_out]
+    mean = statistics.fmean(logs)
+    # statistics.stdev computes with exact fractions, which is too slow to do after every block.
+    deviation = math.sqrt(math.fsum((value - mean) ** 2 for value in logs) / (count - 1))
+    return _ratio(math.log(ratio), deviation * (count - 1) / math.sqrt(count), count - 1, comparisons)
 
 
 def unpaired_ratio(base: Sequence[float], other: Sequence[float], comparisons: float = 1) -> Ratio:
-    """Welch's interval, for blocks that did not run side by side."""
+    """Return the ratio with Welch's interval, for blocks that did not run side by side."""
     sides = [[math.log(value) for value in side] for side in (base, other)]
     difference = statistics.fmean(sides[1]) - statistics.fmean(sides[0])
     if min(map(len, sides)) < 2:
@@ -82,19 +77,13 @@ def unpaired_ratio(base: Sequence[float], other: Sequence[float], comparisons: f
     return _ratio(difference, math.sqrt(sum(variances)), sum(variances) ** 2 / weights if weights else 1, comparisons)
 
 
-def _deviation(values: Sequence[float]) -> float:
-    """As statistics.stdev, whose exact fractions are too slow to take after every block."""
-    mean = statistics.fmean(values)
-    return math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1))
-
-
 def _ratio(log_ratio: float, error: float, freedom: float, comparisons: float) -> Ratio:
     margin = min(_t(freedom, comparisons) * error, 20)  # two blocks and many comparisons would overflow exp()
     return Ratio(math.exp(log_ratio), math.exp(log_ratio - margin), math.exp(log_ratio + margin))
 
 
 def _t(freedom: float, comparisons: float = 1) -> float:
-    """Student's t for 95%, with Bonferroni's allowance: the 5% is shared among the comparisons."""
+    """Return Student's t for 95%, with Bonferroni's correction: the 5% is shared among the comparisons."""
     from scipy.special import stdtrit  # half a second of CPU, which an attach would take from its server
 
     return float(stdtrit(freedom, 1 - 0.025 / comparisons))

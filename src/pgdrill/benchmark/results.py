@@ -51,14 +51,14 @@ class BenchmarkResult(Result, kw_only=True):
         return self.bill.unit if self.bill else "NOTIFY"
 
 
-class MetricRatio(Struct, kw_only=True):
+class MetricRatio(Struct):
     ratio: float  # other's value over base's
     low: float | None
     high: float | None
     verdict: MetricVerdict
 
 
-class Comparison(Struct, kw_only=True):
+class Comparison(Struct):
     scenario: str
     params: dict[str, str]
     base: str
@@ -75,7 +75,7 @@ class Comparison(Struct, kw_only=True):
 
     @property
     def is_about_tps(self) -> bool:
-        """Whether it has a row among the verdicts on throughput."""
+        """Whether this comparison has a row among the verdicts on throughput."""
         return not self.throttled or self.withheld is not None
 
 

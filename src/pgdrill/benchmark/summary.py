@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 
 from pgdrill.benchmark import findings
 from pgdrill.benchmark.delivery import delivery
-from pgdrill.benchmark.evidence import BenchmarkEvidence
-from pgdrill.benchmark.intervals import estimate
-from pgdrill.benchmark.pass_costs import latency_ms, pass_costs
+from pgdrill.benchmark.evidence import BenchmarkEvidence, tps
+from pgdrill.benchmark.intervals import estimate, paired_ratio, prediction_margin
 from pgdrill.benchmark.results import BenchmarkResult, Comparison
-from pgdrill.benchmark.studies.ping_pong import ping_pong_studies
+from pgdrill.benchmark.studies.latency import ping_pong_studies
 from pgdrill.benchmark.studies.scaling import Scaling, fit_study
 from pgdrill.benchmark.studies.sweeps import Sweep, find_sweeps
 from pgdrill.benchmark.verdicts.comparisons import compare_builds
@@ -20,10 +19,13 @@ from pgdrill.instruments.cpu.profiles import stored_profiles
 from pgdrill.instruments.cpu.summary import has_low_coverage
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.findings import find_all
-from pgdrill.instruments.registry import PASSES
+from pgdrill.instruments.functions.readings import FUNCTIONS_PASS
+from pgdrill.instruments.registry import PASSES, TRACED_PASSES
+from pgdrill.instruments.result import PassCost
 from pgdrill.instruments.summary import add_figures, derived_gaps, recorded_gaps, window_times
+from pgdrill.instruments.waits.summary import times_the_lock_alone
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import ROLES, Notice, Role
+from pgdrill.runs.schema import ROLES, Capture, Load, Notice, Role
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class BenchmarkSummary:
 
 
 def summarize_benchmark(run: Run) -> BenchmarkSummary:
-    cells = [BenchmarkEvidence.of(run, cell) for cell in run.cells()]
+    cells = BenchmarkEvidence.of_all_cells(run)
     results, comparisons = list(map(_result, cells)), compare_builds(run)
     return BenchmarkSummary(
         results=results,
@@ -59,19 +61,52 @@ def _result(evidence: BenchmarkEvidence) -> BenchmarkResult:
         params=evidence.cell.params,
         tps=estimate(block_tps),
         block_tps=block_tps,
-        latency_ms=latency_ms(evidence.slices),
+        latency_ms=_latency_ms(evidence.slices),
         notifications_per_transaction=quotient((load.notifications, load.transactions) for load in evidence.loads),
         delivery=delivery(evidence),
-        passes=pass_costs(evidence),
+        passes=_pass_costs(evidence),
         conditions=evidence.conditions,
         windows=window_times(evidence, evidence.blocks.values()),
     )
     add_figures(result, evidence, evidence.untraced_cpu_us, _cpu_shares(evidence))
     result.not_measured = recorded_gaps(evidence) | dict(_missing_passes(evidence)) | derived_gaps(result, evidence)
     result.not_measured.update(_delivery_gaps(result, evidence))
-    result.warnings = benchmark_warnings(result, evidence)
+    result.warnings = list(dict.fromkeys(benchmark_warnings(result, evidence)))
     result.findings = find_all(findings, result, evidence)
     return result
+
+
+def _latency_ms(loads: list[Load]) -> float | None:
+    timed = [(load.latency_ms, load.transactions) for load in loads if load.latency_ms and load.transactions]
+    return quotient((mean * count, count) for mean, count in timed)
+
+
+def _pass_costs(evidence: BenchmarkEvidence) -> dict[str, PassCost]:
+    """Return what each traced pass cost the load. Timing the commit lock alone costs far less, and is listed apart."""
+    by_pass: dict[str, list[Capture]] = {name: [] for name in (*TRACED_PASSES, "commit-lock", FUNCTIONS_PASS)}
+    for capture in evidence.main_captures:
+        by_pass.get("commit-lock" if times_the_lock_alone(capture) else capture.pass_name, []).append(capture)
+    costs = {name: _pass_cost(captures, list(evidence.block_tps.values())) for name, captures in by_pass.items()}
+    return {name: cost for name, cost in costs.items() if cost}
+
+
+def _pass_cost(captures: list[Capture], block_tps: list[float]) -> PassCost | None:
+    """Compare with the same server's untraced turns. Restarted slices have none, and use the timing pass instead."""
+    overheads = [capture.overhead for capture in captures if capture.overhead]
+    loads = [overhead.traced for overhead in overheads] or [capture.load for capture in captures if capture.load]
+    if not (traced_tps := tps(loads)):
+        return None
+    noise = prediction_margin(block_tps)
+    rates = [(tps([overhead.untraced]), tps([overhead.traced])) for overhead in overheads]
+    if pairs := [(untraced, traced) for untraced, traced in rates if untraced and traced]:
+        ratio, _, high = paired_ratio(pairs)
+        if high and len(pairs) > 2:
+            noise = high - ratio
+    elif untraced_tps := estimate(block_tps).mean:
+        ratio = traced_tps / untraced_tps
+    else:
+        return None
+    return PassCost(tps=traced_tps, slowdown=1 - ratio, noise=noise, latency_ms=_latency_ms(loads))
 
 
 def _cpu_shares(evidence: BenchmarkEvidence) -> dict[Role, float] | None:
@@ -101,8 +136,5 @@ def _delivery_gaps(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Iter
         yield "expected deliveries", "the scenario's transactions vary in what they send, so only samples were checked"
     is_timed = evidence.blocks and result.delivery.received and not any(load.round_trips for load in evidence.slices)
     if is_timed and not result.delivery.latency:
-        yield (
-            "delivery latency",
-            "receipts could not be matched with transactions. That takes pgbench without -l, transactions that all "
-            "send as many, and no loss; or else `listeners --check-order`",
-        )
+        needs = "pgbench without -l, transactions that all send as many, and no loss; or else `listeners --check-order`"
+        yield "delivery latency", f"receipts could not be matched with transactions. That takes {needs}"

@@ -4,70 +4,71 @@ from collections.abc import Iterator
 
 from pgdrill.benchmark.evidence import BenchmarkEvidence
 from pgdrill.benchmark.results import BenchmarkResult
-from pgdrill.benchmark.verdicts.load_checks import blocks_left_out, throughput_doubts, young_backends
+from pgdrill.benchmark.verdicts.validity import throughput_doubts
 from pgdrill.instruments.cpu.profiles import stored_profiles
+from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.summary import derived_warnings, estimate_warnings, recorded_warnings
 from pgdrill.instruments.waits.summary import WAITS, commit_lock_readings
 from pgdrill.runs.schema import Notice
 
 _CONNECTING = {"InitPostgres", "InitProcess", "fork_process", "proc_exit", "do_exit_[k]"}
-_MUCH_CONNECTING = 0.15
-
-
+_MAX_CONNECTING_SHARE = 0.15
 _MAX_WAITERS_GAP, _MIN_WAITERS = 0.3, 2
+_MAX_FAULTS_PER_TRANSACTION, _MAX_FAULTS_PER_SECOND = 0.25, 4000  # Fewer cost under 2% of a core.
+_LONG_SLICE_SECONDS = 20
 
 
-def benchmark_warnings(result: BenchmarkResult, evidence: BenchmarkEvidence) -> list[Notice]:
-    """Return what was noticed during the run, and then what shows only in the sums. Each is said once."""
-    warnings = [
-        *(notice for block in evidence.blocks.values() for notice in block.warnings),
-        *recorded_warnings(evidence),
-        *throughput_doubts(evidence),
-        *_order(result),
-        *estimate_warnings(evidence),
-        *blocks_left_out(evidence),
-        *young_backends(evidence),
-        *_slowdown(result),
-        *_connecting(evidence),
-        *derived_warnings(result, evidence),
-        *_lock_waiters(result, evidence),
-    ]
-    return list(dict.fromkeys(warnings))
+def benchmark_warnings(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Iterator[Notice]:
+    """Yield what was noticed during the run, and then what shows only in the sums. A warning may come twice."""
+    yield from (notice for block in evidence.blocks.values() for notice in block.warnings)
+    yield from recorded_warnings(evidence)
+    yield from throughput_doubts(evidence)
+    if count := result.delivery.out_of_order:
+        amount = f"{count:,} of {result.delivery.received:,} notifications"
+        yield Notice("out-of-order", f"{amount} arrived after one whose transaction has a later commit timestamp.")
+    yield from estimate_warnings(evidence)
+    if evidence.busy_blocks and not evidence.rests_on_busy_blocks:
+        amount = f"{len(evidence.busy_blocks)} of {len(evidence.busy_blocks) + len(evidence.blocks)} blocks"
+        yield Notice("blocks-left-out", f"In {amount} {evidence.busy_cause}. They are left out.")
+    if _has_young_backends(evidence):
+        yield Notice(
+            "young-backends",
+            "Backends took page faults throughout, as new ones do until they have touched all the shared memory that "
+            "they use. Faults are dear on a VM, so a long run may show a higher tps and less CPU time. "
+            "To quote those, measure with --slice 30 --time 180.",
+        )
+    if slowed := [name for name, cost in result.passes.items() if cost.distorts and cost.slowdown > (cost.noise or 0)]:
+        problem = f"The load ran slower than untraced in: {', '.join(slowed)}. Counts that depend on timing may differ."
+        yield Notice("tracing-slowdown", f"{problem} The table of the captures' quality says by how much it slowed.")
+    if (share := _connecting_share(evidence)) >= _MAX_CONNECTING_SHARE:
+        problem = f"{share:.0%} of the profile is clients connecting and leaving, which dilutes every share."
+        yield Notice("short-profile", f"{problem} A longer --time makes that small.")
+    yield from derived_warnings(result, evidence)
+    yield from _passes_disagree(result, evidence)
 
 
-def _connecting(evidence: BenchmarkEvidence) -> Iterator[Notice]:
+def _has_young_backends(evidence: BenchmarkEvidence) -> bool:
+    """Tell whether backends were still mapping shared memory, a page at a time: the WAL buffers, above all."""
+    load_faults = []
+    for block in evidence.blocks.values():
+        connecting = block.connect_only.page_faults if block.connect_only else None
+        connecting = 0 if block.conditions.method == "steady" else connecting
+        for load in block.slices:
+            if connecting is not None and load.page_faults is not None and load.seconds < _LONG_SLICE_SECONDS:
+                load_faults.append((load, load.page_faults - connecting))
+    per_transaction = quotient((faults, load.transactions) for load, faults in load_faults) or 0
+    per_second = quotient((faults, load.seconds) for load, faults in load_faults) or 0
+    return per_transaction >= _MAX_FAULTS_PER_TRANSACTION and per_second >= _MAX_FAULTS_PER_SECOND
+
+
+def _connecting_share(evidence: BenchmarkEvidence) -> float:
     profile, _ = stored_profiles(evidence)
     if not profile:
-        return
-    share = sum(weight for stack, weight in profile.stacks.items() if not _CONNECTING.isdisjoint(stack)) / profile.total
-    if share >= _MUCH_CONNECTING:
-        yield Notice(
-            "short-profile",
-            f"{share:.0%} of the profile is clients connecting and leaving, which dilutes every share. "
-            "A longer --time makes that small.",
-        )
+        return 0
+    return sum(weight for stack, weight in profile.stacks.items() if not _CONNECTING.isdisjoint(stack)) / profile.total
 
 
-def _order(result: BenchmarkResult) -> Iterator[Notice]:
-    delivery = result.delivery
-    if delivery.out_of_order:
-        yield Notice(
-            "out-of-order",
-            f"{delivery.out_of_order:,} of {delivery.received:,} notifications arrived after one whose transaction "
-            "has a later commit timestamp.",
-        )
-
-
-def _slowdown(result: BenchmarkResult) -> Iterator[Notice]:
-    if slowed := [name for name, cost in result.passes.items() if cost.distorts and cost.slowdown > (cost.noise or 0)]:
-        yield Notice(
-            "tracing-slowdown",
-            f"The load ran slower than untraced in: {', '.join(slowed)}. Counts that depend on timing may differ. "
-            "The table of the captures' quality says by how much it slowed.",
-        )
-
-
-def _lock_waiters(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Iterator[Notice]:
+def _passes_disagree(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Iterator[Notice]:
     """By Little's law, the time waited in each second is the number of sessions that wait."""
     wait, sampled = result.part(WAITS).lock_wait, result.part(WAITS).lock_waiters
     if not wait or wait.mean_us is None or sampled is None:
@@ -76,8 +77,6 @@ def _lock_waiters(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Itera
     timed = wait.mean_us * wait.count / 1e6 / sum(load.seconds for _, load in readings)
     larger = max(timed, sampled)
     if larger >= _MIN_WAITERS and abs(timed - sampled) > _MAX_WAITERS_GAP * larger:
-        yield Notice(
-            "passes-disagree",
-            f"By the timed waits, {timed:.1f} sessions queued for the commit lock on average, and by pg_locks "
-            f"{sampled:.1f}. A window that is short beside the waits does that: give a longer --time.",
-        )
+        queued = f"{timed:.1f} sessions queued for the commit lock on average, and by pg_locks {sampled:.1f}"
+        advice = "A window that is short beside the waits does that: give a longer --time."
+        yield Notice("passes-disagree", f"By the timed waits, {queued}. {advice}")

@@ -70,7 +70,7 @@ def collect(bench, monkeypatch):
     def run(usages, *arguments, **options):
         readings = itertools.chain(usages, itertools.repeat(usages[-1]))
         monkeypatch.setattr(UsageMeter, "read", lambda meter: next(readings))
-        monkeypatch.setattr(retakes, "_WAIT_SECONDS", 0)
+        monkeypatch.setattr(retakes, "_is_quiet", lambda: True)
         monkeypatch.setattr("pgdrill.benchmark.comparison.plan.Plan.blocks", 4)
         done = bench.collect("1x1", *arguments, "--format=json", **{"builds": "ab", "allow_busy": False, **options})
         return json.loads(done.stdout), done.stderr
@@ -80,9 +80,9 @@ def collect(bench, monkeypatch):
 
 @pytest.mark.server
 def test_a_disturbed_block_is_taken_again_or_else_left_out(collect):
-    summary, said = collect([BUSY, QUIET, BUSY, BUSY, BUSY, QUIET])
+    summary, stderr = collect([BUSY, QUIET, BUSY, BUSY, BUSY, QUIET])
     [comparison], result = summary["comparisons"], summary["results"][0]
-    assert said.count("This block is taken again") == 3
+    assert stderr.count("This block is taken again") == 3
     assert comparison["ratio"] > 0 and comparison["blocks"] == len(result["block_tps"]) == 3
     assert "blocks-left-out" in ids(result["warnings"]) and "busy-host" not in ids(result["warnings"])
     assert result["host"] == {"cpu_busy": pytest.approx(0.95), "other_programs": pytest.approx(0.01), "steal": 0}
@@ -90,18 +90,18 @@ def test_a_disturbed_block_is_taken_again_or_else_left_out(collect):
 
 @pytest.mark.server
 def test_a_host_that_stays_busy_gets_no_verdict_and_fails_a_gate(collect, bench):
-    summary, said = collect([BUSY], "--gate=50", status=1)
+    summary, stderr = collect([BUSY], "--gate=50", status=1)
     [comparison] = summary["comparisons"]
     assert (comparison["verdict"], comparison["ratio"], comparison["metrics"]) == ("unclear", None, {})
-    assert "the gate cannot judge 1x1: other programs (backup-zip) took 50%" in said
+    assert "the gate cannot judge 1x1: other programs (backup-zip) took 50%" in stderr
     assert open_run(bench.out).manifest.usage.programs == ["backup-zip"]
     assert "backup-zip" in (bench.out / "report.html").read_text()
 
 
 @pytest.mark.server
 def test_allow_busy_measures_anyway_and_the_mail_says_so(collect, bench):
-    summary, said = collect([BUSY], allow_busy=True)
-    assert summary["comparisons"][0]["ratio"] > 0 and "taken again" not in said
+    summary, stderr = collect([BUSY], allow_busy=True)
+    assert summary["comparisons"][0]["ratio"] > 0 and "taken again" not in stderr
     assert "measured anyway, with --allow-busy" in " ".join(pgdrill("share", bench.out).stdout.split())
 
 

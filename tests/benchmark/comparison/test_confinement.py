@@ -1,4 +1,4 @@
-"""A build's programs may be a stranger's. They get no token, no other folder and no TCP, and end with the run."""
+"""A build's programs may be untrusted. They get no token, no other folder and no TCP, and end with the run."""
 
 import contextlib
 import os
@@ -28,12 +28,12 @@ exec {program} "$@"
 
 
 def named(mark):
-    found = []
+    processes = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             if mark in " ".join(process.cmdline()):
-                found.append(process)
-    return found
+                processes.append(process)
+    return processes
 
 
 @pytest.mark.tracing
@@ -75,7 +75,7 @@ def test_servers_stay_within_the_callers_cgroup_and_cpus(bench):
     argv = ["taskset", "-c", str(cpu), *PGDRILL, *bench.arguments(bench.scenario(script))]
     with scratch_cgroup() as callers, spawn(argv, env=bench.env, cgroup=callers, stderr=subprocess.PIPE) as run:
         assert callers.parent == cgroup_of(os.getpid())
-        said = run.communicate()[1]
-        assert run.returncode == 0, said
+        stderr = run.communicate()[1]
+        assert run.returncode == 0, stderr
     cgroup, _, cpus = (bench.folder / "where").read_text().split()
     assert (cgroup.split("/")[-2], cpus) == (callers.name, str(cpu))

@@ -29,9 +29,9 @@ def test_a_gate_fails_a_setting_that_is_far_worse(bench):
     """verdicts/test_gate.py has the rule. benchmarks/known_costs.py holds the ratios against the true ones."""
     settings = ["--set", "burn.time=0.1ms", "--set", "b:burn.time=5ms"]
     done = bench.collect(bench.scenario(LOAD, load=BURN), *settings, "--gate", 10, builds="ab", time=60, status=1)
-    [one] = summary_of(bench.out)["comparisons"]
+    [comparison] = summary_of(bench.out)["comparisons"]
     assert "slower than a" in done.stderr
-    assert one["verdict"] == "slower" and one["metrics"]["latency"]["verdict"] == "worse"
+    assert comparison["verdict"] == "slower" and comparison["metrics"]["latency"]["verdict"] == "worse"
 
 
 def test_a_fixed_rate_is_judged_by_latency_and_cpu_time(bench):
@@ -41,8 +41,10 @@ def test_a_fixed_rate_is_judged_by_latency_and_cpu_time(bench):
     done = bench.collect(bench.scenario(script, load=BURN), *settings, builds="ab", time=2)
     assert "burn.time = 3ms" in " ".join(done.stdout.split())
     summary = summary_of(bench.out)
-    assert [(one["throttled"], one["verdict"]) for one in summary["comparisons"]] == [(True, "unclear")] * 2
-    assert all(one["metrics"].keys() >= {"cpu", "latency"} for one in summary["comparisons"])
+    assert [(comparison["throttled"], comparison["verdict"]) for comparison in summary["comparisons"]] == [
+        (True, "unclear")
+    ] * 2
+    assert all(comparison["metrics"].keys() >= {"cpu", "latency"} for comparison in summary["comparisons"])
     for result, least_ms in zip(summary["results"], [1, 3, 1, 3], strict=True):
         assert result["latency_ms"] > least_ms
         assert result["delivery"]["latency"]["p50_us"] > 1000 * least_ms
@@ -57,8 +59,8 @@ def test_an_edited_file_is_noticed(bench):
     assert "setup.sql has changed" in bench.collect(scenario, "--resume", status=1).stderr
     first = bench.out.rename(bench.folder / "first")
     bench.collect(scenario)
-    [one] = json.loads(pgdrill("compare", first, bench.out, "--format", "json").stdout)["comparisons"]
-    [warning] = [notice for notice in one["warnings"] if notice["id"] == "different-scenarios"]
+    [comparison] = json.loads(pgdrill("compare", first, bench.out, "--format", "json").stdout)["comparisons"]
+    [warning] = [notice for notice in comparison["warnings"] if notice["id"] == "different-scenarios"]
     assert warning["text"].endswith("What differs: setup.sql.")
     assert "SELECT 1;" in [path.read_text() for path in first.glob("inputs/*")]
 
@@ -104,8 +106,8 @@ def test_only_plain_settings_are_shown(bench):
 
 def test_a_file_that_looks_as_if_it_holds_a_credential_is_neither_kept_nor_shared(bench):
     bench.collect(bench.scenario(f"# Password: hunter1\n{LOAD}", load="NOTIFY channel_1;\n-- curl -u bob:hunter2"))
-    said = pgdrill("share", bench.out, status=1).stderr
-    assert "mine.sh: line 1 " in said and "load.sql: line 2 " in said and not (bench.out / "share").exists()
+    stderr = pgdrill("share", bench.out, status=1).stderr
+    assert "mine.sh: line 1 " in stderr and "load.sql: line 2 " in stderr and not (bench.out / "share").exists()
     assert not [path for path in bench.out.rglob("*") if path.is_file() and b"hunter" in path.read_bytes()]
 
 
@@ -135,7 +137,7 @@ def test_an_attachment_repeats_its_run_in_an_empty_folder(bench, tmp_path_factor
     [again] = empty.glob("results/*")
     assert [result["notifications_per_transaction"] for result in summary_of(again)["results"]] == [2, 2]
     compared = json.loads(pgdrill("compare", bench.out, again, "--format", "json").stdout)["comparisons"]
-    assert "different-settings" not in [found for one in compared for found in ids(one["warnings"])]
+    assert "different-settings" not in [name for comparison in compared for name in ids(comparison["warnings"])]
 
 
 def test_a_run_of_the_first_release_can_be_shared(tmp_path):

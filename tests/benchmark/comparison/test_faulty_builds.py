@@ -21,12 +21,12 @@ def compare_with_stock(bench, patch, *arguments, **options):
 def test_a_build_that_loses_notifications_is_invalid_everywhere(bench):
     """The second scenario has no listener, and so shows no loss itself."""
     unheard = bench.scenario('measure pgbench -n -f "$SQL/notify_channel_1.sql"')
-    summary, said = compare_with_stock(bench, "drop-half.patch", "1x1", unheard, "--gate=5", status=1)
-    assert "is invalid: mine loses notifications on 1x1" in said
-    found = [
+    summary, stderr = compare_with_stock(bench, "drop-half.patch", "1x1", unheard, "--gate=5", status=1)
+    assert "is invalid: mine loses notifications on 1x1" in stderr
+    verdicts = [
         (comparison["verdict"], comparison["ratio"], comparison["metrics"]) for comparison in summary["comparisons"]
     ]
-    assert found == [("invalid", None, {})] * 2
+    assert verdicts == [("invalid", None, {})] * 2
     assert "invalid" in pgdrill("compare", bench.out, "--fail-if-slower=99", "--metric=cpu", status=1).stderr
     mail = pgdrill("share", bench.out).stdout
     assert "invalid" in mail and not re.search(r"faster|better|[-+]\d+\.\d%", mail)
@@ -36,9 +36,9 @@ def test_a_build_that_loses_notifications_is_invalid_everywhere(bench):
 def test_a_loss_is_seen_where_transactions_branch(bench):
     scenario = bench.scenario('listeners 3\nmeasure pgbench -n -f "$HERE/load.sql"', load=MIXED)
     summary, _ = compare_with_stock(bench, "drop-half.patch", scenario)
-    stock, mine = summary["results"]
+    stock, patched = summary["results"]
     assert summary["comparisons"][0]["verdict"] == "invalid"
-    assert "lost-notifications" in ids(mine["warnings"]) and "lost-notifications" not in ids(stock["warnings"])
+    assert "lost-notifications" in ids(patched["warnings"]) and "lost-notifications" not in ids(stock["warnings"])
 
 
 def test_a_patch_to_libpq_is_measured(bench):

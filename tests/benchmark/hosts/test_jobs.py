@@ -7,7 +7,7 @@ from support.builds import ASYNC, HEADER, open_workshop
 from support.programs import pgdrill
 
 from pgdrill.benchmark.hosts.job import Job, parse_host_specs
-from pgdrill.benchmark.hosts.parts import plan_parts
+from pgdrill.benchmark.hosts.run import plan_parts
 from pgdrill.benchmark.loads.script import load_scenario
 
 

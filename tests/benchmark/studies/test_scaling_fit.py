@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgdrill.benchmark.studies.latency import LatencyStudy, Point, Series
-from pgdrill.benchmark.studies.ping_pong import describe_round_trips
+from pgdrill.benchmark.studies.latency import LatencyStudy, Point, Series, describe_round_trips
 from pgdrill.benchmark.studies.scaling import fit_study
 from pgdrill.runs.schema import Histogram
 

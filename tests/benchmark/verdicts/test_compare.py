@@ -27,9 +27,9 @@ def comparisons(*paths):
 
 @pytest.mark.parametrize(("factor", "verdict"), [(1.05, "faster"), (0.95, "slower"), (1, "same")])
 def test_a_small_difference_is_seen_through_large_drift(tmp_path, factor, verdict):
-    [one] = comparisons(run_with(tmp_path / "run", factor))
-    assert (one["verdict"], one["warnings"]) == (verdict, [])
-    assert one["low"] < factor < one["high"]
+    [comparison] = comparisons(run_with(tmp_path / "run", factor))
+    assert (comparison["verdict"], comparison["warnings"]) == (verdict, [])
+    assert comparison["low"] < factor < comparison["high"]
 
 
 @pytest.mark.parametrize(("factor", "status"), [(0.9, 1), (0.97, 0), (1.3, 0)])

@@ -12,22 +12,21 @@ from support.made_up_runs import add_blocks, block_of, made_up_run, run_in_memor
 from support.programs import pgdrill
 
 from pgdrill.benchmark.comparison.blocks import Blocks
-from pgdrill.benchmark.verdicts.gate import gate_decisions
-from pgdrill.benchmark.verdicts.goal import Goal
+from pgdrill.benchmark.verdicts.gate import Goal, gate_decisions
 from pgdrill.runs.schema import Conditions
 
-LIMIT, MOST_BLOCKS = 0.05, 80
+LIMIT, MAX_BLOCKS = 0.05, 80
 
 
 def answers(truth, runs):
     """How each run ends, and after how many blocks. The machine drifts by 15%, and a side by 2% with outliers."""
     chance, goal = np.random.default_rng(1), Goal("tps", gate=LIMIT)
     for _ in range(runs):
-        speeds = np.exp(0.15 * chance.standard_normal((MOST_BLOCKS, 1)) + 0.02 * chance.standard_t(5, (MOST_BLOCKS, 2)))
+        speeds = np.exp(0.15 * chance.standard_normal((MAX_BLOCKS, 1)) + 0.02 * chance.standard_t(5, (MAX_BLOCKS, 2)))
         run = run_in_memory()
         for number, (stock, nolock) in enumerate((1e6 * speeds * [1, truth]).round().tolist()):
             run.measurements[str(number)] = block_of(number, "s", {"stock": stock, "nolock": nolock})
-            _, enough = goal.standing(run, "s", {})
+            _, enough = goal.status(run, "s", {})
             if enough:
                 break
         [decision] = gate_decisions(goal.compare(run), "tps", LIMIT)
@@ -36,14 +35,14 @@ def answers(truth, runs):
 
 @pytest.mark.slow
 def test_at_the_limit_itself_either_answer_comes_at_most_one_time_in_twenty():
-    found = [answer for answer, _ in answers(1 - LIMIT, 400)]
-    assert max(found.count("worse"), found.count("passes")) <= 0.05 * len(found)
+    outcomes = [answer for answer, _ in answers(1 - LIMIT, 400)]
+    assert max(outcomes.count("worse"), outcomes.count("passes")) <= 0.05 * len(outcomes)
 
 
 @pytest.mark.parametrize(("truth", "right", "blocks"), [(1, "passes", 10), (0.85, "worse", 6)])
 def test_a_clear_case_is_decided_rightly_and_soon(truth, right, blocks):
-    found, taken = zip(*answers(truth, 300), strict=True)
-    assert set(found) == {right}
+    outcomes, taken = zip(*answers(truth, 300), strict=True)
+    assert set(outcomes) == {right}
     assert np.median(taken) <= blocks
 
 
@@ -85,7 +84,7 @@ def interval_after(blocks, ratio, allowance):
 
 @pytest.mark.server
 @pytest.mark.parametrize("points", [{"1x1": 1}, {"1x1": 1, "100x1": 1, "1x100": 1}, {"1x1": 1, "100x1": 19}])
-def test_a_gate_allows_for_its_nine_looks_and_for_every_point_of_every_scenario(collect, points):
+def test_a_gate_allows_for_its_nine_interim_analyses_and_for_every_point_of_every_scenario(collect, points):
     def blocks_needed(allowance):
         return next(blocks for blocks in itertools.count(3) if interval_after(blocks, 1, allowance)[0] > 1 - LIMIT)
 
@@ -119,7 +118,7 @@ def costlier(path, throttled):
     rates = [1000, 1010, 990, 1005]
     with made_up_run(path) as writer:
         loads = {"stock": steady(*rates, cpu_us=90), "nolock": steady(*rates, cpu_us=120)}
-        for load in (load for its in loads.values() for load in its):
+        for load in (load for side in loads.values() for load in side):
             load.latency_ms = 1
         add_blocks(writer, "s", {}, loads)
         for name, block in list(writer.run.measurements.items()):

@@ -11,13 +11,13 @@ from pgdrill.runs.schema import Delivery, Load, Notice
 
 def loads(tps, deliveries):
     """Four blocks of a second each, which differ a little."""
-    found = []
+    slices = []
     for received in (round(deliveries * share) for share in (1, 1.01, 0.99, 1.005)):
         delivery = Delivery(
             expected=None, received=received, received_at_end=received, drain_seconds=0, transactions=tps
         )
-        found.append(Load(seconds=1, transactions=tps, notifications=received, delivery=delivery))
-    return found
+        slices.append(Load(seconds=1, transactions=tps, notifications=received, delivery=delivery))
+    return slices
 
 
 @pytest.mark.parametrize(

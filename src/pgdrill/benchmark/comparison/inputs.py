@@ -1,5 +1,6 @@
-"""Record what a run was made from: its scripts, the files that they name, and its patches."""
+"""Record what a run was made from: its scripts, the files that they name, its patches, and the profiled source."""
 
+import difflib
 import glob
 import hashlib
 import os
@@ -7,15 +8,19 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from pgdrill.benchmark.loads.script import MOST_SCRIPT_BYTES, Scenario
 from pgdrill.benchmark.loads.side import Side
 from pgdrill.errors import PgdrillError
+from pgdrill.instruments.cpu.readings import CpuProfile
 from pgdrill.postgres.builds.build import Build
+from pgdrill.postgres.builds.source_text import source_lines
 from pgdrill.runs.changes import changed_patches, changed_scenario_files
 from pgdrill.runs.names import file_stem
-from pgdrill.runs.schema import KeptFile, Manifest, Notice
+from pgdrill.runs.reader import Run
+from pgdrill.runs.schema import KeptFile, Manifest
 from pgdrill.runs.writer import RunWriter
 from pgdrill.system.credentials import credential_in_script
 from pgdrill.system.opened_files import OpenedFiles
@@ -28,12 +33,14 @@ _OWN_FOLDER = re.compile(r"""\$\(dirname\s+"?\$(?:0|\{BASH_SOURCE(?:\[0\])?\})"?
 _WORD = re.compile(r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"';|&<>()=])+""")
 _REDIRECTION = re.compile(rf">>?\s*{_WORD.pattern}")
 _VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
+_CONTEXT_LINES = 3
+_PROFILE_LINE = re.compile(r";@([^;\n]+):(\d+)")
 
 
 class Inputs:
     """Every file that a scenario names gets a digest. Only the script and the SQL that runs get a copy."""
 
-    def __init__(self, writer: RunWriter, scenarios: Sequence[Scenario], builds: Iterable[Build]) -> None:
+    def __init__(self, writer: RunWriter, scenarios: Iterable[Scenario], builds: Iterable[Build]) -> None:
         self._writer = writer
         self._scenarios_by_sql_file: dict[Path, list[Scenario]] = {}
         for scenario in scenarios:
@@ -45,7 +52,7 @@ class Inputs:
         for build, info in zip(builds, writer.run.manifest.builds, strict=True):
             info.files = []
             for number, (name, text) in enumerate(build.patches, 1):
-                copy = self._save(file_stem("build", info.name, str(number), name), text)
+                copy = writer.save(f"inputs/{file_stem('build', info.name, str(number), name)}", text)
                 info.files.append(_file_entry(name, Path(name), text, copy))
         writer.save_manifest()
         self._opened = OpenedFiles(self._scenarios_by_sql_file)
@@ -83,11 +90,8 @@ class Inputs:
                 files[index] = replace(files[index], suspicion=suspicion)
             else:
                 stem = file_stem(scenario.name, str(index), path.name) if index else file_stem(path.name)
-                files[index] = replace(files[index], copy=self._save(stem, content))
+                files[index] = replace(files[index], copy=self._writer.save(f"inputs/{stem}", content))
         return files[index]
-
-    def _save(self, stem: str, content: bytes) -> str:
-        return self._writer.save(f"inputs/{stem}", content)
 
 
 def files_of(scenario: Scenario) -> list[Path]:
@@ -97,7 +101,7 @@ def files_of(scenario: Scenario) -> list[Path]:
 
 def refuse_changed_inputs(old: Manifest, new: Manifest, out: Path) -> None:
     """Refuse `--resume` if an input has changed since the run began."""
-    changed = [*_edited_files(old), *(name for build in new.builds for name in changed_patches(old, new, build.name))]
+    changed = [*edited_files(old), *(name for build in new.builds for name in changed_patches(old, new, build.name))]
     for scenario in new.scenarios:
         changed += [f"{scenario.name}: {name}" for name in changed_scenario_files(old, new, scenario.name)]
     if changed:
@@ -105,12 +109,7 @@ def refuse_changed_inputs(old: Manifest, new: Manifest, out: Path) -> None:
         raise PgdrillError(f"cannot resume {out}: {changed[0]} has changed since it began. {hint}")
 
 
-def edited_input_warnings(manifest: Manifest) -> Iterator[Notice]:
-    if edited := _edited_files(manifest):
-        yield Notice("inputs-changed", f"{', '.join(edited)} changed during the run, so its blocks may differ in load.")
-
-
-def _edited_files(manifest: Manifest) -> list[str]:
+def edited_files(manifest: Manifest) -> list[str]:
     """Name the files that differ from their digests. The script is skipped: it is read once, and compared apart."""
     digests = [(Path(file.path), file.sha256) for info in manifest.scenarios for file in info.files[1:]]
     return [path.name for path, old in digests if path.is_file() and hashlib.sha256(_content(path)).hexdigest() != old]
@@ -127,8 +126,7 @@ def _files_named_in(scenario: Scenario, text: str, seen: set[Path]) -> Iterator[
         if Path(word).suffix not in _SCRIPT_SUFFIXES or (not known_folder and "$" in word):
             continue
         pattern = "*".join(map(glob.escape, _VARIABLE.split(rest if known_folder else word)))
-        folders = [known_folder] if known_folder else [Path.cwd(), scenario.path.parent]
-        for folder in folders:
+        for folder in [known_folder] if known_folder else [Path.cwd(), scenario.path.parent]:
             for path in (folder / match for match in sorted(glob.glob(pattern, root_dir=folder))):  # noqa: PTH207
                 if path not in seen and len(seen) < _MAX_FILES and _is_small_file(path):
                     seen.add(path)
@@ -138,8 +136,7 @@ def _files_named_in(scenario: Scenario, text: str, seen: set[Path]) -> Iterator[
 
 def _portable_name(scenario: Scenario, path: Path) -> str:
     """Return a name for the file that does not change when the scenario's folder moves."""
-    folders = {"$SQL/": SCENARIOS / "sql", "$HERE/": scenario.path.parent, "": Path.cwd()}
-    for prefix, folder in folders.items():
+    for prefix, folder in (("$SQL/", SCENARIOS / "sql"), ("$HERE/", scenario.path.parent), ("", Path.cwd())):
         if folder in path.parents:
             return printable(prefix + os.path.normpath(path.relative_to(folder)))
     return printable(str(path))
@@ -155,3 +152,37 @@ def _content(path: Path) -> bytes:
 
 def _file_entry(name: str, path: Path, content: bytes, copy: str) -> KeptFile:
     return KeptFile(printable(name), printable(str(path)), hashlib.sha256(content).hexdigest(), copy)
+
+
+def keep_excerpts(writer: RunWriter, builds: Sequence[Build]) -> None:
+    """Keep each build's source near the lines that any build's profile names, so `diff` can match across a patch."""
+    sampled = [_sampled_lines(writer.run, build.info.name) for build in builds]
+    sources = [source_lines(build, {file for by_file in sampled for file in by_file}) for build in builds]
+    for info, source in zip(writer.run.manifest.builds, sources, strict=True):
+        excerpts: dict[str, dict[int, str]] = {}
+        for file, text in source.items():
+            lines: set[int] = set()
+            for other_sampled, other_source in zip(sampled, sources, strict=True):
+                if file in other_sampled and file in other_source:
+                    lines |= _translate(other_sampled[file], other_source[file], text)
+            near = sorted({line + step for line in lines for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)})
+            excerpts[file] = {line: text[line - 1] for line in near if 0 < line <= len(text)}
+        if excerpts:
+            info.excerpts = writer.save(f"sources/{file_stem(info.name)}.json", msgspec.json.encode(excerpts))
+
+
+def _sampled_lines(run: Run, build: str) -> dict[str, set[int]]:
+    captures = (capture for cell in run.cells() if cell.build == build for capture in run.captures(cell))
+    by_file: dict[str, set[int]] = {}
+    for path in (profile.lines for capture in captures for profile in capture.readings_of(CpuProfile) if profile.lines):
+        for file, line in set(_PROFILE_LINE.findall(run.file(path).read_text(errors="replace"))):
+            by_file.setdefault(file, set()).add(int(line))
+    return by_file
+
+
+def _translate(lines: set[int], source: list[str], target: list[str]) -> set[int]:
+    """Return the numbers that these lines of `source` have in `target`."""
+    if source == target:
+        return lines
+    matches = difflib.SequenceMatcher(None, source, target).get_matching_blocks()
+    return {line - old + new for old, new, count in matches for line in lines if old < line <= old + count}

@@ -13,11 +13,11 @@ from pgdrill.instruments.functions.recorder import function_windows
 from pgdrill.instruments.registry import windows_of
 from pgdrill.postgres.builds.build import Build
 
-_BLOCK_SECONDS, _SHORTEST_BLOCK = 1.5, 0.4
+_BLOCK_SECONDS, _MIN_BLOCK_SECONDS = 1.5, 0.4
 _BRIEF_SECONDS = 0.1
 _OPEN_ENDED_SECONDS = 12  # without a set end, windows are as long as for this --time
-_SHORTEST_COUNT, _SHORTEST_TIMES, _SHORTEST_PROFILE = 0.12, 0.25, 0.6  # seconds of a window
-_USUAL_BLOCKS = (6, 20)
+_MIN_COUNT_SECONDS, _MIN_TIMES_SECONDS, _MIN_PROFILE_SECONDS = 0.12, 0.25, 0.6  # of a window
+_MIN_USUAL_BLOCKS, _MAX_USUAL_BLOCKS = 6, 20
 _PROFILED_BLOCKS = 4
 
 
@@ -26,30 +26,25 @@ class Plan:
     workloads: list[Workload]
     builds: list[Build]
     passes: list[str]
-    seconds: float
-    """Untraced load, for one workload on one build."""
-    open_ended: bool
-    """Whether a workload ends once its question is answered, with `seconds` as the limit."""
+    seconds: float  # of untraced load, for one workload on one build
+    open_ended: bool  # whether a workload ends once its goal is met, with `seconds` as the limit
     settings: dict[str, str]
     timeout: float
     keep_perf_data: bool = False
-    slice_seconds: float = 0
-    """The shortest turn that the user will have."""
+    slice_seconds: float = 0  # the shortest turn that the user accepts
     pin: Pin = Pin.AUTO
     build_settings: dict[str, dict[str, str]] = field(default_factory=dict)
-    probes: Sequence[str] = ()
-    """Functions."""
+    probes: Sequence[str] = ()  # the names of C functions
     allow_busy: bool = False
 
     @property
     def blocks(self) -> int:
         """Many short blocks give a tighter interval than a few long ones, but each has to start its servers."""
-        fewest, most = _USUAL_BLOCKS
-        blocks = max(fewest, round(self.seconds / _BLOCK_SECONDS))
+        blocks = max(_MIN_USUAL_BLOCKS, round(self.seconds / _BLOCK_SECONDS))
         fitting = int(self.seconds / max(1, self.slice_seconds))
-        if self.seconds >= 3 * max(_SHORTEST_BLOCK, self.slice_seconds) - 1e-9:
+        if self.seconds >= 3 * max(_MIN_BLOCK_SECONDS, self.slice_seconds) - 1e-9:
             fitting = max(fitting, 3)  # the interval of two blocks is too wide for any verdict
-        return max(2, min(fitting, blocks if self.open_ended else min(blocks, most)))
+        return max(2, min(fitting, blocks if self.open_ended else min(blocks, _MAX_USUAL_BLOCKS)))
 
     @property
     def windows(self) -> list[Window]:
@@ -61,13 +56,13 @@ class Plan:
         return min(self.blocks, _PROFILED_BLOCKS, max(2, int(self.seconds)))
 
     def window_seconds(self, window: Window) -> float:
-        """Counts are whole and settle quickly. Times need more, and a profile needs its samples."""
+        """Counts are exact and settle quickly. Times need more, and a profile needs its samples."""
         if window.brief:
             return _BRIEF_SECONDS
         seconds = min(self.seconds, _OPEN_ENDED_SECONDS) if self.open_ended else self.seconds
         if window.pausable:
-            return max(_SHORTEST_PROFILE, seconds / 5)
-        return max(_SHORTEST_COUNT, seconds / 40) if window.counts_only else max(_SHORTEST_TIMES, seconds / 20)
+            return max(_MIN_PROFILE_SECONDS, seconds / 5)
+        return max(_MIN_COUNT_SECONDS, seconds / 40) if window.counts_only else max(_MIN_TIMES_SECONDS, seconds / 20)
 
     def pin_for(self, workload: Workload, point: dict[str, str]) -> Pin:
         """The points of a sweep are read against each other, so `auto` may not place some and leave the others."""
@@ -75,21 +70,21 @@ class Plan:
         return Pin.NONE if swept and self.pin is Pin.AUTO else self.pin
 
     def options(self) -> list[str]:
-        """Those of `collect` that make this plan of its scenarios and builds."""
+        """Return the options of `collect` that make this plan, given its scenarios and builds."""
         params: dict[str, dict[str, None]] = {}
         for key, value in (item for workload in self.workloads for item in workload.params.items()):
             params.setdefault(key, {})[value] = None
-        settings = {"": self.settings} | {f"{build}:": its for build, its in self.build_settings.items()}
-        return [
-            *(f"--param={key}={','.join(values)}" for key, values in params.items()),
-            *(f"--set={whose}{name}={value}" for whose, its in settings.items() for name, value in its.items()),
-            f"--passes={','.join(self.passes)}",
-            *(f"--probe={name}" for name in self.probes),
-            f"--time={self.seconds:g}",
-            *[f"--slice={self.slice_seconds:g}"] * bool(self.slice_seconds),
-            *[f"--pin={self.pin}"] * (self.pin is not Pin.AUTO),
-            *(["--allow-busy"] if self.allow_busy else []),
-        ]
+        options = [f"--param={key}={','.join(values)}" for key, values in params.items()]
+        options += [f"--set={name}={value}" for name, value in self.settings.items()]
+        for build, settings in self.build_settings.items():
+            options += [f"--set={build}:{name}={value}" for name, value in settings.items()]
+        options += [f"--passes={','.join(self.passes)}", *(f"--probe={name}" for name in self.probes)]
+        options.append(f"--time={self.seconds:g}")
+        if self.slice_seconds:
+            options.append(f"--slice={self.slice_seconds:g}")
+        if self.pin is not Pin.AUTO:
+            options.append(f"--pin={self.pin}")
+        return [*options, "--allow-busy"] if self.allow_busy else options
 
     def digest(self, options: list[str]) -> str:
         workloads = [(workload.scenario.info, workload.params) for workload in self.workloads]

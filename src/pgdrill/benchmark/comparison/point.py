@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from pgdrill.benchmark.comparison.plan import Plan
-from pgdrill.benchmark.comparison.retakes import RetakePolicy
+from pgdrill.benchmark.comparison.retakes import Retake, RetakePolicy, point_label
 from pgdrill.benchmark.loads.restarted import RestartedTurns
 from pgdrill.benchmark.loads.side import Side
 from pgdrill.benchmark.loads.turns import Turn, Turns
@@ -22,7 +22,7 @@ from pgdrill.instruments.host.meter import UsageMeter
 from pgdrill.runs.loads import combined
 from pgdrill.runs.names import cell_stem, file_stem
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import Capture, Cell, Overhead, Role, Slices
+from pgdrill.runs.schema import Capture, Cell, Load, Overhead, Role, Slices
 from pgdrill.runs.writer import RunWriter
 from pgdrill.system.progress import Task
 from pgdrill.system.redaction import redact_settings
@@ -30,20 +30,20 @@ from pgdrill.system.redaction import redact_settings
 StartLoads = Callable[[list[Side], contextlib.ExitStack], list[Turns]]
 
 
-def due_windows(plan: Plan, run: Run, cell: Cell, block: int) -> dict[str, Window]:
-    """By the name of the measurement."""
+def due_windows(plan: Plan, run: Run, cell: Cell, block: int) -> dict[str, str]:
+    """Return the measurements that a cell still lacks in this block: the name of each, by its window's name."""
     due = {}
     for window in plan.windows:
         checked = any(name.endswith(f".{window.name}") for name in run.measurements)
         if window.pausable and block < plan.profiled_blocks:
-            due[file_stem(cell_stem(cell), window.name, f"block-{block}")] = window
+            due[window.name] = file_stem(cell_stem(cell), window.name, f"block-{block}")
         elif block == 0 and not (window.brief and (checked or cell.build != plan.builds[0].info.name)):
-            due[file_stem(cell_stem(cell), window.name)] = window
-    return {name: window for name, window in due.items() if name not in run.measurements}
+            due[window.name] = file_stem(cell_stem(cell), window.name)
+    return {window: name for window, name in due.items() if name not in run.measurements}
 
 
 @dataclass
-class _Traced:
+class _Trace:
     """A window of one side, and its turns."""
 
     window: Window
@@ -53,97 +53,79 @@ class _Traced:
 
 
 @dataclass
-class Point:
+class PointRunner:
     plan: Plan
     writer: RunWriter
     progress: Task
     retakes: RetakePolicy
-    label: str
-    """Names the scenario and its parameters."""
     block: int
     shuffler: random.Random
     transcript: list[str] = field(default_factory=list)
 
-    def measure(self, sides: list[Side], start: StartLoads, timed: bool) -> list[Slices]:
-        """Writes the traced windows, and returns the timing. If it raises Retake, it has written nothing."""
-        call = sides[0].call
+    def measure(self, sides: list[Side], start_loads: StartLoads, timed: bool) -> list[Slices]:
+        """Write the traced windows of the point that the sides have reached, and return its timing."""
+        run, call = self.writer.run, sides[0].call
         assert call
-        due = {side.cluster.name: due_windows(self.plan, self.writer.run, side.cell, self.block) for side in sides}
-        windows = [
-            window
-            for window in self.plan.windows
-            if any(window.name == one.name for its in due.values() for one in its.values())
-        ]
-        windows = windows if call.traced else []
-        if not (timed or windows):
+        due = [due_windows(self.plan, run, side.cell, self.block) if call.traced else {} for side in sides]
+        if not (timed or any(due)):
             return []
-        with contextlib.ExitStack() as stack:
-            loads = start(sides, stack)
-            traces = self._traces(windows, loads, due, stack)
-            self._one_by_one(loads, [trace for trace in traces if not trace.window.pausable])
-            self._show("timing" if timed else windows[0].name)
-            budget = self.plan.seconds / self.plan.blocks / call.points if timed else 0
-            return self._in_turns(loads, traces, budget)
+        budget = self.plan.seconds / self.plan.blocks / call.points if timed else 0
+        while True:  # `RetakePolicy` asks for only a few retakes, and does so before anything is written.
+            with contextlib.suppress(Retake), contextlib.ExitStack() as stack:
+                loads, traces = start_loads(sides, stack), []
+                for window, (load, names) in itertools.product(self.plan.windows, zip(loads, due, strict=True)):
+                    if window.name in names:
+                        setup = Setup(load.side.cluster.target, self._seconds(window, loads), self.plan.keep_perf_data)
+                        recording = Recording(window, setup, load.side.cell, run, names[window.name])
+                        traces.append(_Trace(window, load, stack.enter_context(contextlib.closing(recording))))
+                self._record_unpausable(loads, [trace for trace in traces if not trace.window.pausable])
+                self._show(loads, "timing" if timed else traces[0].window.name)
+                return self._take_turns(loads, traces, budget)
 
-    def _show(self, step: str) -> None:
-        self.progress.update(f"{self.label}, block {self.block + 1}: {step}")
-
-    def _traces(
-        self, windows: list[Window], loads: list[Turns], due: dict[str, dict[str, Window]], stack: contextlib.ExitStack
-    ) -> list[_Traced]:
-        traces = []
-        for window, load in itertools.product(windows, loads):
-            side, seconds, keep = load.side, self._seconds(window, loads), self.plan.keep_perf_data
-            for name in (name for name, wanted in due[side.cluster.name].items() if wanted.name == window.name):
-                recording = Recording(
-                    window, Setup(side.cluster.target, seconds, keep), side.cell, self.writer.run, name
-                )
-                traces.append(_Traced(window, load, stack.enter_context(contextlib.closing(recording))))
-        return traces
+    def _show(self, loads: list[Turns], step: str) -> None:
+        self.progress.update(f"{point_label(loads[0].side.cell)}, block {self.block + 1}: {step}")
 
     def _seconds(self, window: Window, loads: list[Turns]) -> float:
         planned = self.plan.window_seconds(window) / (self.plan.profiled_blocks if window.pausable else 1)
         return planned if window.brief else max(planned, *(load.least_seconds() for load in loads))
 
-    def _one_by_one(self, loads: list[Turns], traces: list[_Traced]) -> None:
+    def _record_unpausable(self, loads: list[Turns], traces: list[_Trace]) -> None:
+        if not traces:
+            return
         sequence = AttachSequence()
         with contextlib.ExitStack() as stack:
-            for load in loads if traces else []:
+            for load in loads:
                 stack.enter_context(load.awake())
             for window, grouped in itertools.groupby(traces, lambda trace: trace.window):
-                self._show(window.name)
+                self._show(loads, window.name)
                 group = list(grouped)
                 for together in [group] if window.counts_only else [[trace] for trace in group]:
                     with sequence.attached([trace.recording for trace in together]):
                         _record(together, self._seconds(window, loads))
             sequence.wait_detached()
 
-    def _in_turns(self, loads: list[Turns], traces: list[_Traced], budget: float) -> list[Slices]:
-        """Untraced turns for `budget` seconds a side, with the turns of the pausable windows spread among them."""
+    def _take_turns(self, loads: list[Turns], traces: list[_Trace], budget: float) -> list[Slices]:
+        """Run untraced turns for `budget` seconds a side, with the turns of the pausable windows spread among them."""
         pausable = [trace for trace in traces if trace.window.pausable]
         traced = max((self._seconds(trace.window, loads) for trace in pausable), default=0)
         longest = max((self._seconds(trace.window, loads) for trace in traces), default=0)
         untraced = max(budget or longest, *(load.least_seconds() for load in loads))
         length = max(self.plan.slice_seconds, *(load.turn_seconds(untraced) for load in loads))
         timed: dict[Turns, list[Turn]] = {load: [] for load in loads}
-        sides = {
-            load: Slices(cell=load.side.cell, slices=[], settings=redact_settings(load.side.cluster.settings))
-            for load in loads
-        }
-        for load in loads if budget else []:
-            sides[load].connect_only = load.connect_only() if isinstance(load, RestartedTurns) else None
+        restarted = [load for load in loads if budget and isinstance(load, RestartedTurns)]
+        connect_only: dict[Turns, Load | None] = {load: load.connect_only() for load in restarted}
 
         with attached([trace.recording for trace in pausable]):
             working = [trace for trace in pausable if trace.recording.group.recorders]
             meter = UsageMeter([load.side.cgroup for load in loads if load.side.cgroup])
             while True:
                 done = min(sum(turn.seconds for turn in turns) for turns in timed.values()) / untraced
-                behind = [trace for trace in working if _wants_more(trace.turns, min(done, 1) * traced, length, done)]
+                behind = [trace for trace in working if _is_behind(trace.turns, min(done, 1) * traced, length, done)]
                 for trace in self.shuffler.sample(behind, len(behind)):
-                    trace.turns.append(trace.load.turn(_fitted(length, traced), counting([trace.recording])))
+                    trace.turns.append(trace.load.turn(_stretched(length, traced), counting([trace.recording])))
                 if not all(timed.values()) or (1 - done) * untraced >= length / 2:
                     for load in self.shuffler.sample(loads, len(loads)):
-                        timed[load].append(load.turn(_fitted(length, untraced)))
+                        timed[load].append(load.turn(_stretched(length, untraced)))
                 elif not behind:
                     break
             usage = meter.read()
@@ -151,11 +133,14 @@ class Point:
         for load, turns in timed.items():
             load.finish(turns)
         if budget:
-            self.retakes.check(self.label, timed, usage)
+            self.retakes.check(point_label(loads[0].side.cell), timed, usage)
 
+        sides = []
         for load, turns in timed.items():
-            sides[load].slices, sides[load].conditions = load.loads(turns), load.conditions
-            sides[load].start, sides[load].end, sides[load].usage = turns[0].start, turns[-1].end, usage
+            side = Slices(cell=load.side.cell, slices=load.loads(turns), conditions=load.conditions, usage=usage)
+            side.start, side.end, side.connect_only = turns[0].start, turns[-1].end, connect_only.get(load)
+            side.settings = redact_settings(load.side.cluster.settings)
+            sides.append(side)
             self.transcript += [f"# {cell_stem(load.side.cell)}\n{text}" for text in load.transcript]
             self.writer.run.manifest.load_seconds += sum(turn.seconds for turn in turns)
         order = sorted((turn.start, load.side.cluster.name) for load, turns in timed.items() for turn in turns)
@@ -166,9 +151,9 @@ class Point:
                 capture = profiles[trace.recording].result() if trace.recording in profiles else _read(trace)
                 self._keep(trace, capture, timed[trace.load])
         self.progress.update(advance=budget * len(loads))
-        return list(sides.values()) if budget else []
+        return sides if budget else []
 
-    def _keep(self, trace: _Traced, capture: Capture, untraced: list[Turn]) -> None:
+    def _keep(self, trace: _Trace, capture: Capture, untraced: list[Turn]) -> None:
         load, turns = trace.load, trace.turns
         capture.block, capture.conditions = self.block, load.conditions
         if turns and not trace.window.brief:
@@ -179,8 +164,8 @@ class Point:
         self.progress.update(advance=self.plan.window_seconds(trace.window) / shared)
 
 
-def _record(traces: list[_Traced], seconds: float) -> None:
-    """Sides that only count do so behind one gate, each standing while another runs: probes are slow to start."""
+def _record(traces: list[_Trace], seconds: float) -> None:
+    """Probes are slow to start, so sides that only count share one window, each paused while another runs."""
     working = [trace for trace in traces if trace.recording.group.recorders]
     window = counting([trace.recording for trace in working])
     if working and working[0].window.counts_only:
@@ -191,7 +176,7 @@ def _record(traces: list[_Traced], seconds: float) -> None:
         working[0].turns.append(working[0].load.turn(seconds, window))
 
 
-def _read(trace: _Traced) -> Capture:
+def _read(trace: _Trace) -> Capture:
     load = trace.load
     with load.side.reporting_server_crash():
         receipts = load.receipts(trace.turns[0]) if trace.turns and trace.window.needs_receipts else None
@@ -199,10 +184,11 @@ def _read(trace: _Traced) -> Capture:
         return trace.recording.read(combined(load.loads(trace.turns)) if trace.turns else None, roles, receipts)
 
 
-def _wants_more(turns: Sequence[Turn], seconds: float, length: float, done: float) -> bool:
+def _is_behind(turns: Sequence[Turn], seconds: float, length: float, done: float) -> bool:
+    """Tell whether turns fall half a turn short of `seconds`, or have not begun although the timing has."""
     return seconds - sum(turn.seconds for turn in turns) >= length / 2 or (not turns and done > 0)
 
 
-def _fitted(length: float, total: float) -> float:
-    """A long turn is stretched to fill its share of the time."""
+def _stretched(length: float, total: float) -> float:
+    """Return a turn's length. Turns of a second or more are stretched, so that a whole number of them fills `total`."""
     return length if length < 1 else max(length, total / max(1, int(total / length + 0.01)))

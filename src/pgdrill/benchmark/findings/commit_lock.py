@@ -18,14 +18,10 @@ def find(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Finding | None
     if not is_contended:
         return None
     facts = [] if waiters is None else [f"{waiters:.0f} sessions were waiting for it on average"]
-    facts += timed_lock_facts(result, _slowing(result))
+    slowing, cost = "", result.passes.get(result.part(WAITS).lock_pass)
+    if cost and cost.latency_ms and result.latency_ms and cost.latency_ms > result.latency_ms:
+        slowing = f", which stretched a transaction from {result.latency_ms:.2f} to {cost.latency_ms:.2f} ms"
+    facts += timed_lock_facts(result, slowing)
     if handoffs:
         facts.append(f"handing it on took {handoffs:.2f} kill() per NOTIFY")
     return make_finding("commit-lock", "warning", f"{COMMIT_LOCK_PROBLEM}: {'; '.join(facts)}.", BATCH_ADVICE)
-
-
-def _slowing(result: BenchmarkResult) -> str:
-    cost = result.passes.get(result.part(WAITS).lock_pass)
-    if cost and cost.latency_ms and result.latency_ms and cost.latency_ms > result.latency_ms:
-        return f", which stretched a transaction from {result.latency_ms:.2f} to {cost.latency_ms:.2f} ms"
-    return ""

@@ -34,8 +34,7 @@ _SSH_NOISE = re.compile(r"(Shared c|C)onnection to .* closed|Warning: Permanentl
 
 @dataclass(frozen=True)
 class Inventory:
-    source: str
-    """An inventory file, or host names separated by commas."""
+    source: str  # an inventory file, or host names separated by commas
 
     def hosts(self) -> list[str]:
         if "," not in self.source and not Path(self.source).exists():
@@ -54,16 +53,13 @@ class Inventory:
         """Start the playbook that runs, or stops, the job packed in `folder`. The results arrive in that folder."""
         variables = json.dumps({"pgdrill_job": job, "pgdrill_local": str(folder)})
         limit = f"~^{re.escape(host)}$".replace(":", r"\x3a")  # Ansible splits a pattern at colons.
-        argv = [_program("ansible-playbook"), f"--inventory={self.source}", f"--limit={limit}"]
-        argv.append(f"--extra-vars={variables}")
+        options = [f"--inventory={self.source}", f"--limit={limit}", f"--extra-vars={variables}"]
         if stop:
-            argv.append("--tags=stop")
-        argv.append(str(_PLAYBOOK))
+            options.append("--tags=stop")
+        argv, env, user = [_program("ansible-playbook"), *options, str(_PLAYBOOK)], _environment(), sudo_caller()
         with (
             (folder / "ansible.log").open("wb") as log,
-            process.spawn(
-                argv, env=_environment(), user=sudo_caller(), stdout=log, stderr=log, death_signal=signal.SIGTERM
-            ) as child,
+            process.spawn(argv, env=env, user=user, stdout=log, stderr=log, death_signal=signal.SIGTERM) as child,
         ):
             yield child
 
@@ -71,8 +67,7 @@ class Inventory:
 def read_playbook_failure(folder: Path) -> str:
     """Return why the playbook failed, from its log in this folder."""
     log = (folder / "ansible.log").read_text(errors="replace")
-    failure = _FAILURE.search(log)
-    if not failure:
+    if not (failure := _FAILURE.search(log)):
         return _last_lines(log, 4)
     report = json.loads(failure[2])
     # When Ansible cannot run a module, its own message is only about the JSON that it did not get.

@@ -47,8 +47,7 @@ class Job:
     params: dict[str, list[str]]
     specs: list[Spec]
     source: str | None
-    options: list[str]
-    """The rest of the command line, which names no file."""
+    options: list[str]  # the rest of the command line, which names no file
     may_install: bool
 
     def prepare(self, scratch: Path) -> str:
@@ -66,7 +65,7 @@ class Job:
     def pack(self, names: Sequence[str], seed: int, to: Path) -> None:
         """Write the archive that runs the named scenarios. Files keep their paths relative to the working folder."""
         scenarios = [scenario for scenario in self.scenarios if scenario.name in names]
-        arguments = [_scenario_argument(scenario) for scenario in scenarios]
+        arguments = [sent.name if sent.path.parent == SCENARIOS else _relative(sent.path) for sent in scenarios]
         for key, values in self.params.items():
             if any(scenario.takes(key) for scenario in scenarios):
                 arguments.append(f"--param={key}={','.join(values)}")
@@ -143,10 +142,6 @@ class Job:
     def _send(self, local_path: Path, name: str) -> str:
         self._files[_SENT_FOLDER / name] = local_path
         return _relative(_SENT_FOLDER / name)
-
-
-def _scenario_argument(scenario: Scenario) -> str:
-    return scenario.name if scenario.path.parent == SCENARIOS else _relative(scenario.path)
 
 
 def _relative(path: Path) -> str:

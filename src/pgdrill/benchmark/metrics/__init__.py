@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pgdrill.benchmark.metrics.base import Metric
 METRIC_NAMES = ("tps", "cpu", "latency", "delivery_p50", "delivery_p99")
-COST_METRICS = METRIC_NAMES[1:]
-"""The metrics of which less is better."""
+COST_METRICS = METRIC_NAMES[1:]  # the metrics of which less is better
 
 
 def get_metric(name: str) -> "Metric":

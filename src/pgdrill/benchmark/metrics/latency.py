@@ -1,8 +1,7 @@
 """The mean latency of a transaction."""
 
 from pgdrill.benchmark.evidence import BenchmarkEvidence
-from pgdrill.benchmark.metrics.base import Metric
-from pgdrill.benchmark.metrics.series import Series, quotient_series
+from pgdrill.benchmark.metrics.base import Metric, Series, quotient_series
 from pgdrill.benchmark.results import BenchmarkResult
 
 

@@ -1,34 +1,44 @@
 """Percentiles of the time that a notification takes to reach a listener."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from pgdrill.benchmark.delivery import latency_of
+from pgdrill.benchmark.delivery import latency_histograms
 from pgdrill.benchmark.evidence import BenchmarkEvidence
-from pgdrill.benchmark.metrics.series import Row, Series
+from pgdrill.benchmark.metrics.base import Metric, Row, Series
+from pgdrill.instruments.spread import Spread
 
 _MIN_RECEIPTS_FOR_TAIL = 200
 
 
-def delivery_percentile(evidence: BenchmarkEvidence, share: float) -> Series:
-    """It is placed within its bucket, or leaving a block out might not move it at all."""
-    found = {
-        number: [bucket for load in block.slices if (its := latency_of(load)) for bucket in its.buckets]
-        for number, block in evidence.blocks.items()
-    }
-    if not (buckets := {number: np.array(its, float) for number, its in found.items() if its}):
+def delivery_percentile(title: str, fraction: float, read: Callable[[Spread], float | None]) -> Metric:
+    return Metric(
+        title,
+        series=lambda evidence: _series(evidence, fraction),
+        value=lambda result: read(result.delivery.latency) if result.delivery.latency else None,
+    )
+
+
+def _series(evidence: BenchmarkEvidence, fraction: float) -> Series:
+    by_block = {}  # arrays with the columns low, high and count
+    for number, block in evidence.blocks.items():
+        if buckets := [bucket for histogram in latency_histograms(block.slices) for bucket in histogram.buckets]:
+            by_block[number] = np.array(buckets, float)
+    if not by_block:
         return Series({}, float)
-    everything = np.concatenate(list(buckets.values()))
-    lows, first = np.unique(everything[:, 0], return_index=True)
-    widths = everything[first, 1] - lows
+    pooled = np.concatenate(list(by_block.values()))
+    lows, first = np.unique(pooled[:, 0], return_index=True)
+    widths = pooled[first, 1] - lows
     rows = {
-        number: np.bincount(np.searchsorted(lows, its[:, 0]), its[:, 2], len(lows)).astype(float)
-        for number, its in buckets.items()
+        number: np.bincount(np.searchsorted(lows, buckets[:, 0]), buckets[:, 2], len(lows)).astype(float)
+        for number, buckets in by_block.items()
     }
 
-    def of(counts: Row) -> float:
+    def percentile(counts: Row) -> float:
+        """Interpolate within the bucket. Otherwise, leaving a block out might not move the percentile at all."""
         running = np.cumsum(counts)
-        at = np.searchsorted(running, share * running[-1])
-        return float(lows[at] + widths[at] * (1 - (running[at] - share * running[-1]) / counts[at]))
+        index = np.searchsorted(running, fraction * running[-1])
+        return float(lows[index] + widths[index] * (1 - (running[index] - fraction * running[-1]) / counts[index]))
 
-    enough = share == 0.5 or everything[:, 2].sum() >= _MIN_RECEIPTS_FOR_TAIL
-    return Series(rows if enough else {}, of)
+    return Series(rows if fraction == 0.5 or pooled[:, 2].sum() >= _MIN_RECEIPTS_FOR_TAIL else {}, percentile)

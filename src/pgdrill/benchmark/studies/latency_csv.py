@@ -13,7 +13,6 @@ from pgdrill.errors import PgdrillError
 from pgdrill.system.compressed import BadArchive, decompressed_chunks
 
 COLUMNS = (*(field.name for field in fields(Point)), "version")
-
 MAX_BYTES = 32 << 20
 _MAX_LINES = 250_000
 _MAX_HEADER_LINE = 50  # A title and notes may come before the header.
@@ -22,7 +21,6 @@ _VERSION = re.compile(
 )
 # This matches a point or comma that cannot be a thousands separator.
 _DECIMAL_MARK = re.compile(r"^0?([.,])\d|([.,])(?:\d{1,2}|\d{4,}|\d+[eE].*)$")
-
 _Row = tuple[int, list[str]]  # a line number, and the cells in the order of COLUMNS
 
 
@@ -41,8 +39,8 @@ def read_latency_csv(content: bytes, name: str) -> LatencyStudy:
     if max(len(content), len(data)) > MAX_BYTES or max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
         raise PgdrillError(f"{name} is past the limit of {MAX_BYTES >> 20} MiB or {_MAX_LINES:,} lines")
     try:
-        rows = list(_read_rows(list(io.StringIO(data.decode("utf-8-sig", "surrogateescape"), newline=None))))
-        if not rows:
+        lines = list(io.StringIO(data.decode("utf-8-sig", "surrogateescape"), newline=None))
+        if not (rows := list(_read_rows(lines))):
             raise _Unreadable("it has a header, but no measurements")
         mark = _decimal_mark(rows)
         points: dict[str, list[Point]] = {}
@@ -127,10 +125,8 @@ def _decimal_mark(rows: list[_Row]) -> str:
             return match[1] or match[2]
     for line, cell in numbers:
         if "." in cell or "," in cell:
-            raise _Unreadable(
-                f"line {line}: {cell} may have decimals or thousands, and no other value tells: "
-                "save the latencies with two or four decimals"
-            )
+            advice = "save the latencies with two or four decimals"
+            raise _Unreadable(f"line {line}: {cell} may have decimals or thousands, and no other value tells: {advice}")
     return "," if any("." in cells[0] for _, cells in rows) else "."
 
 

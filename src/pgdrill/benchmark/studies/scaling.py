@@ -9,7 +9,6 @@ from pgdrill.benchmark.studies.latency import LatencyStudy, Point, Series
 from pgdrill.runs.schema import Notice
 
 MIN_CONNECTIONS = 100
-
 _MIN_R2 = 0.9
 _MIN_BEND = 0.25  # the difference of two slopes, as a fraction of the steeper one
 _MIN_BEND_ERRORS = 3  # the same difference, in standard errors
@@ -29,10 +28,8 @@ class Line:
 class Fit:
     series: Series
     points: int
-    line: Line | None
-    """None if there are fewer than two different numbers of connections."""
-    r2: float | None
-    """None if there is no line, or if every median is the same."""
+    line: Line | None  # None if there are fewer than two different numbers of connections
+    r2: float | None  # None if there is no line, or if every median is the same
     warnings: list[Notice]
 
 
@@ -57,14 +54,15 @@ def _fit(series: Series, min_connections: int) -> Fit:
     points = [point for point in series.points if point.connections >= min_connections]
     counts = sorted({point.connections for point in points})
     if len(counts) < 2:
-        text = (
-            f"{series.build} has no fit: a line needs two numbers of connections from {min_connections:,} up, and it "
-            f"has {len(counts)}. Measure more, or give `pgdrill scaling` a lower --min-connections."
-        )
-        return Fit(series, len(points), None, None, [Notice("no-fit", text)])
-
-    line = _fit_line(points)
-    r2 = _r2(points, line)
+        problem = f"a line needs two numbers of connections from {min_connections:,} up, and it has {len(counts)}"
+        advice = "Measure more, or give `pgdrill scaling` a lower --min-connections."
+        warnings = [Notice("no-fit", f"{series.build} has no fit: {problem}. {advice}")]
+        return Fit(series, len(points), None, None, warnings)
+    line, r2 = _fit_line(points), None
+    if len({point.median_ms for point in points}) > 1:
+        mean = fmean(point.median_ms for point in points)
+        unexplained = sum((point.median_ms - line.at(point.connections)) ** 2 for point in points)
+        r2 = max(0, 1 - unexplained / sum((point.median_ms - mean) ** 2 for point in points))
     warning = _fit_warning(series, points, counts, r2)
     return Fit(series, len(points), line, r2, [warning] if warning else [])
 
@@ -89,14 +87,6 @@ def _fit_warning(series: Series, fitted: list[Point], counts: list[int], r2: flo
 def _fit_line(points: list[Point]) -> Line:
     slope, intercept = linear_regression([point.connections for point in points], [point.median_ms for point in points])
     return Line(slope * 1000, intercept)
-
-
-def _r2(points: list[Point], line: Line) -> float | None:
-    if len({point.median_ms for point in points}) == 1:
-        return None
-    mean = fmean(point.median_ms for point in points)
-    unexplained = sum((point.median_ms - line.at(point.connections)) ** 2 for point in points)
-    return max(0, 1 - unexplained / sum((point.median_ms - mean) ** 2 for point in points))
 
 
 def _describe_bend(left: list[Point], right: list[Point]) -> str | None:
@@ -131,12 +121,11 @@ def _slope_sensitivity(points: list[Point]) -> float:
 
 
 def _unlike_build_warnings(all_series: list[Series]) -> Iterator[Notice]:
-    architectures, compilers = [series.arch for series in all_series], [series.compiler for series in all_series]
-    for trait, values in (("architecture", architectures), ("compiler", compilers)):
-        if len(set(values) - {None}) > 1:
+    for field, trait in (("arch", "architecture"), ("compiler", "compiler")):
+        if len({getattr(series, field) for series in all_series} - {None}) > 1:
             groups: dict[str, list[str]] = {}
-            for series, value in zip(all_series, values, strict=True):
-                groups.setdefault(value or "not stated", []).append(series.build)
+            for series in all_series:
+                groups.setdefault(getattr(series, field) or "not stated", []).append(series.build)
             listing = "; ".join(f"{', '.join(builds)}: {value}" for value, builds in groups.items())
             text = f"The builds differ in {trait}, so a difference in latency need not come from their code. {listing}."
             yield Notice("unlike-builds", text)

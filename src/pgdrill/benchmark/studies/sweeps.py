@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from statistics import stdev
 
-from pgdrill.benchmark.results import BenchmarkResult, Comparison
-from pgdrill.benchmark.studies.ping_pong import is_ping_pong
+from pgdrill.benchmark.results import BenchmarkResult, Comparison, comparison_of
+from pgdrill.benchmark.studies.latency import is_ping_pong
 from pgdrill.instruments.result import Estimate
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import HOST
@@ -28,23 +28,18 @@ class Runs:
 
 @dataclass(frozen=True)
 class Step:
-    values: tuple[str, ...]
-    """One for each of the sweep's keys."""
+    values: tuple[str, ...]  # one for each of the sweep's keys
     builds: dict[str, Runs]
-    comparisons: dict[str, Comparison]
-    """With the baseline, by the other build."""
+    comparisons: dict[str, Comparison]  # with the baseline, by the other build's name
 
 
 @dataclass(frozen=True)
 class Sweep:
     scenario: str
-    keys: list[str]
-    """The parameters that vary; the one with the most values comes last."""
-    builds: list[str]
-    """The baseline first."""
+    keys: list[str]  # The parameters that vary. The one with the most values comes last.
+    builds: list[str]  # the baseline first
     steps: list[Step]
-    throttled: bool = False
-    """Whether every step ran at a fixed rate."""
+    throttled: bool = False  # whether every step ran at a fixed rate
 
 
 def find_sweeps(run: Run, results: list[BenchmarkResult], comparisons: list[Comparison]) -> list[Sweep]:
@@ -70,9 +65,9 @@ def _sweep(scenario: str, results: list[BenchmarkResult], comparisons: list[Comp
     names = dict.fromkeys(key for result in results for key in result.params)
     values = {key: list(dict.fromkeys(result.params.get(key, "") for result in results)) for key in names}
     keys = sorted((key for key in values if len(values[key]) > 1), key=lambda key: (key != HOST, len(values[key])))
-    for its_values in values.values():  # numbers in order, and words as they were given
-        if all(as_number(value) is not None for value in its_values):
-            its_values.sort(key=float)
+    for choices in values.values():  # numbers in order, and words as they were given
+        if all(as_number(value) is not None for value in choices):
+            choices.sort(key=float)
 
     steps: dict[tuple[str, ...], Step] = {}
     for result in results:
@@ -82,12 +77,10 @@ def _sweep(scenario: str, results: list[BenchmarkResult], comparisons: list[Comp
         deviation = stdev(blocks) if len(blocks) > 1 else None
         delays = (spread.p50_us, spread.p99_us) if (spread := result.delivery.latency) else (None, None)
         cpu = result.bill.total.costs.cpu_us if result.bill else None
-        step.builds[result.build] = Runs(
-            len(blocks), result.tps, min(blocks), max(blocks), deviation, result.latency_ms, *delays, cpu
-        )
-        for one in comparisons:
-            if (one.scenario, one.params, one.base, one.other) == (scenario, result.params, builds[0], result.build):
-                step.comparisons[result.build] = one
+        runs = Runs(len(blocks), result.tps, min(blocks), max(blocks), deviation, result.latency_ms, *delays, cpu)
+        step.builds[result.build] = runs
+        if comparison := comparison_of(result, comparisons):
+            step.comparisons[result.build] = comparison
     order = sorted(steps, key=lambda at: [values[key].index(value) for key, value in zip(keys, at, strict=True)])
     throttled = all(result.conditions.throttled for result in results)
     return Sweep(scenario, keys, builds, [steps[at] for at in order], throttled)

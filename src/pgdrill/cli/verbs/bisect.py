@@ -48,8 +48,7 @@ def bisect(
     form: FormatOption = Format.TEXT,
 ) -> None:
     """Find the commit that made a scenario slower."""
-    from pgdrill.benchmark.bisection.history import History
-    from pgdrill.benchmark.bisection.steps import Bisection
+    from pgdrill.benchmark.bisection import Bisection, History
     from pgdrill.benchmark.comparison.plan import Plan
     from pgdrill.benchmark.loads.placement import Pin
     from pgdrill.benchmark.loads.script import parse_params, plan_workloads

@@ -126,7 +126,7 @@ def collect(
     from pgdrill.benchmark.loads.placement import Pin
     from pgdrill.benchmark.loads.script import parse_params, plan_workloads
     from pgdrill.benchmark.loads.verbs import parse_build_settings
-    from pgdrill.benchmark.verdicts.goal import Goal
+    from pgdrill.benchmark.verdicts.gate import Goal
     from pgdrill.cli.finish import finish_run
     from pgdrill.cli.gate import enforce
     from pgdrill.doctor.packages import ensure_packages

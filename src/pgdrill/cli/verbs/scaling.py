@@ -32,8 +32,8 @@ def scaling(
     ] = None,
 ) -> None:
     """Fit ping-pong latency to the number of connections: what does one more idle listener cost?"""
+    from pgdrill.benchmark.studies.latency import ping_pong_studies
     from pgdrill.benchmark.studies.latency_csv import MAX_BYTES, read_latency_csv
-    from pgdrill.benchmark.studies.ping_pong import ping_pong_studies
     from pgdrill.benchmark.studies.scaling import fit_study
     from pgdrill.instruments.registry import open_run
     from pgdrill.output.benchmark.scaling import scaling_charts, scaling_csvs, scaling_text

@@ -1,6 +1,6 @@
 """The steps and the result of a bisection."""
 
-from pgdrill.benchmark.bisection.steps import ONLY_LOSSES, SHORT_ID, Bisection
+from pgdrill.benchmark.bisection import ONLY_LOSSES, SHORT_ID, Bisection
 from pgdrill.output.exports import as_json
 from pgdrill.tables import Column, Format, Table, Value, paragraph, write_tables
 

@@ -1,1 +1,0 @@
-"""`pgdrill bisect`: find the commit that made a scenario slower."""
