@@ -21,7 +21,7 @@ from pgdrill.instruments.syscalls.readings import SyscallCheck, Syscalls
 from pgdrill.instruments.syscalls.recorder import SyscallCounter
 from pgdrill.instruments.syscalls.syscount import Syscount
 from pgdrill.instruments.waits.readings import WaitEvents
-from pgdrill.instruments.waits.wait_events import WaitSampler
+from pgdrill.instruments.waits.recorders import WaitSampler
 from pgdrill.runs import schema
 from pgdrill.system.paths import PROBES
 from pgdrill.system.process import spawn

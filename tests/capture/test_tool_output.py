@@ -14,7 +14,7 @@ from pgdrill.capture.user_stacks import frame_address
 from pgdrill.instruments.cpu.on_cpu import FREQUENCY, buffer_bytes, sample_frequency
 from pgdrill.instruments.signals.recorder import count_signals
 from pgdrill.instruments.syscalls.names import syscall_names
-from pgdrill.live.attach.windows import PROFILE_MEMORY
+from pgdrill.live.attach.schedule import PROFILE_MEMORY
 from pgdrill.runs.schema import ROLES
 
 

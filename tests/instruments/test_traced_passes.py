@@ -17,8 +17,8 @@ from pgdrill.instruments.signals.readings import Signals
 from pgdrill.instruments.signals.recorder import SignalCounter
 from pgdrill.instruments.syscalls.readings import ContextSwitches, SyscallCheck, Syscalls, Wakeups
 from pgdrill.instruments.syscalls.recorder import SyscallCounter, WakeupCounter
-from pgdrill.instruments.waits.commit_lock import CommitLockTimer
 from pgdrill.instruments.waits.readings import CommitLock, RunQueue, WaitEvents
+from pgdrill.instruments.waits.recorders import CommitLockTimer
 from pgdrill.runs.schema import Load
 from pgdrill.system.process import run
 

@@ -12,7 +12,7 @@ from pgdrill.benchmark.verdicts.gate import GateDecision, Goal, gate_decisions, 
 from pgdrill.benchmark.verdicts.validity import invalid_builds
 from pgdrill.errors import BuildMisbehaved, PgdrillError, UsageError
 from pgdrill.instruments.registry import open_run
-from pgdrill.postgres.builds.errors import BuildFailed
+from pgdrill.postgres.builds.build import BuildFailed
 from pgdrill.postgres.builds.provide import provide_builds
 from pgdrill.postgres.builds.sources import find_commit, git
 from pgdrill.postgres.builds.specs import Spec

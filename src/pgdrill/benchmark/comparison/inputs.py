@@ -15,8 +15,7 @@ from pgdrill.benchmark.loads.script import MOST_SCRIPT_BYTES, Scenario
 from pgdrill.benchmark.loads.side import Side
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.cpu.readings import CpuProfile
-from pgdrill.postgres.builds.build import Build
-from pgdrill.postgres.builds.source_text import source_lines
+from pgdrill.postgres.builds.build import Build, source_lines
 from pgdrill.runs.changes import changed_patches, changed_scenario_files
 from pgdrill.runs.names import file_stem
 from pgdrill.runs.reader import Run

@@ -13,15 +13,10 @@ from pgdrill.instruments.cpu.readings import CpuProfile
 from pgdrill.instruments.functions.recorder import function_windows
 from pgdrill.instruments.host.machine import tool_versions
 from pgdrill.instruments.registry import TRACED_PASSES
-from pgdrill.live.answer import blind_spell
-from pgdrill.live.attach.rounds import Rounds
-from pgdrill.live.attach.schedule import Schedule
-from pgdrill.live.attach.visit import visit
-from pgdrill.live.attach.windows import MOST_CALLS
 from pgdrill.instruments.syscalls.readings import SyscallCheck
+from pgdrill.live.answer import blind_spell
 from pgdrill.live.attach.schedule import UNTRACED, Schedule, tags_of
 from pgdrill.live.attach.server import CELL, LiveServer, ServerLost, connect_server, server_errors
-from pgdrill.live.blind_time import blind_spell
 from pgdrill.postgres.servers import describe
 from pgdrill.postgres.servers.locate import exclusive_cgroup
 from pgdrill.postgres.servers.login import Login

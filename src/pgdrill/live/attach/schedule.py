@@ -9,7 +9,7 @@ from functools import partial
 from pgdrill.capture.window import Window
 from pgdrill.instruments.cpu.on_cpu import FREQUENCY, CpuProfiler
 from pgdrill.instruments.registry import parse_passes, windows_of
-from pgdrill.instruments.syscalls.wakeups import WAKEUPS_WINDOW, WakeupCounter
+from pgdrill.instruments.syscalls.recorder import WAKEUPS_WINDOW, WakeupCounter
 from pgdrill.instruments.waits.recorders import WaitSampler
 from pgdrill.live.attach.server import LiveServer
 
