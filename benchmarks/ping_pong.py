@@ -20,7 +20,7 @@ def main():
         minimal, env = Path(folder, "minimal"), side.cluster.env
         source = Path(__file__).with_name("minimal_ping_pong.c")
         run(["cc", "-O2", "-Wall", "-Wextra", "-Werror", source, "-o", minimal, *libpq_flags()])
-        client = [side.bench.client, "pingpong", "-t", TRIPS]
+        client = [side.testbed.client, "pingpong", "-t", TRIPS]
         pairs = [
             (float(run([minimal, TRIPS], env=env).stdout), read_result("pingpong", 0, run(client, env=env).stdout).tps)
             for _ in range(PAIRS)

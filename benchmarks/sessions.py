@@ -8,15 +8,15 @@ import tempfile
 from pathlib import Path
 
 from pgdrill.benchmark.loads.client.program import client_program
-from pgdrill.benchmark.loads.pace import learn_pace
 from pgdrill.benchmark.loads.placement import Pin
 from pgdrill.benchmark.loads.script import Workload, load_scenario
 from pgdrill.benchmark.loads.side import ServerRequirements, Testbed, start_side
 from pgdrill.benchmark.loads.steady import SteadyTurns
+from pgdrill.benchmark.loads.traits import learn_traits
 from pgdrill.postgres.builds.provide import provide_builds
 from pgdrill.postgres.builds.specs import parse_specs
 from pgdrill.postgres.servers.cluster import data_template
-from pgdrill.runs.loads import combined
+from pgdrill.runs.loads import sum_loads
 
 PGDRILL = [sys.executable, "-m", "pgdrill"]
 
@@ -26,9 +26,11 @@ def started(scenario, spec="stock", **settings):
     """A side at a scenario's first `measure`."""
     [build] = provide_builds(parse_specs([spec]), None)
     with data_template(build) as template:
-        bench = Testbed(client_program(build.bindir), build.bindir, {build.info.name: template}, settings, timeout=120)
+        testbed = Testbed(
+            client_program(build.bindir), build.bindir, {build.info.name: template}, settings, timeout=120
+        )
         needs = ServerRequirements(settings={"max_connections": "1020"} if scenario == "idle-listeners" else {})
-        with start_side(bench, Workload(load_scenario(scenario), {}), needs, build) as side:
+        with start_side(testbed, Workload(load_scenario(scenario), {}), needs, build) as side:
             side.advance()
             yield side
 
@@ -37,7 +39,7 @@ def started(scenario, spec="stock", **settings):
 def steady(scenario, spec="stock"):
     """A scenario's load, paused, as `collect` has it."""
     with started(scenario, spec) as side, contextlib.ExitStack() as resources:
-        yield SteadyTurns(side, learn_pace(side), Pin.AUTO, resources)
+        yield SteadyTurns(side, learn_traits(side), Pin.AUTO, resources)
 
 
 def answer(*words):
@@ -56,5 +58,5 @@ def collect(*words):
 
 def rate(load, turns):
     """Once the load has finished."""
-    held = combined(load.paces(turns))
+    held = sum_loads(load.full_rate_loads(turns))
     return held.transactions / held.seconds

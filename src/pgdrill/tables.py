@@ -60,7 +60,9 @@ class Table:
     def without(self, *empty: Value) -> "Table":
         """Return the table without the columns whose values are all among `empty`."""
         kept = [i for i in range(len(self.columns)) if not self.rows or any(row[i] not in empty for row in self.rows)]
-        return Table(self.title, [self.columns[i] for i in kept], [[r[i] for i in kept] for r in self.rows], self.notes)
+        return Table(
+            self.title, [self.columns[i] for i in kept], [[row[i] for i in kept] for row in self.rows], self.notes
+        )
 
 
 def table_of(title: str, items: Iterable[object], columns: Sequence[Column], *notes: str) -> Table:

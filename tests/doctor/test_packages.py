@@ -83,6 +83,6 @@ def test_without_root_nothing_is_tried(host, monkeypatch, capfd):
 
 
 def test_no_package_is_a_server():
-    names = [name for need in packages.every_need(tracing_only=False) for name in need.packages.split()]
+    names = [name for need in packages.all_needs(tracing_only=False) for name in need.packages.split()]
     assert "libpq-dev" in names
     assert not [name for name in names if "postgres" in name]

@@ -85,11 +85,11 @@ def stuck_commit(cluster, holder):
             if not commits or commits[-1].done():
                 commit = "INSERT INTO stuck DEFAULT VALUES; NOTIFY secret_channel, 'secret payload'"
                 commits.append(threads.submit(holder.execute, commit))
-            return "IPC/SyncRep" in ActivitySampler(admin).look().events.values()
+            return "IPC/SyncRep" in ActivitySampler(admin).sample().events.values()
 
         def queue(*waiters):
             commits.extend(threads.submit(waiter.execute, "NOTIFY secret_channel") for waiter in waiters)
-            assert wait_until(lambda: len(ActivitySampler(admin).look().lock_waiters) == len(waiters), 30)
+            assert wait_until(lambda: len(ActivitySampler(admin).sample().lock_waiters) == len(waiters), 30)
 
         commits = []
         holder.execute("CREATE TABLE IF NOT EXISTS stuck ()")

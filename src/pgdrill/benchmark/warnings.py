@@ -34,7 +34,7 @@ def benchmark_warnings(result: BenchmarkResult, evidence: BenchmarkEvidence) -> 
         yield Notice(
             "young-backends",
             "Backends took page faults throughout, as new ones do until they have touched all the shared memory that "
-            "they use. Faults are dear on a VM, so a long run may show a higher tps and less CPU time. "
+            "they use. Faults are expensive on a VM, so a long run may show a higher tps and less CPU time. "
             "To quote those, measure with --slice 30 --time 180.",
         )
     if slowed := [name for name, cost in result.passes.items() if cost.distorts and cost.slowdown > (cost.noise or 0)]:

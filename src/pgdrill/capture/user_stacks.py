@@ -14,7 +14,11 @@ from pgdrill.profiles.symbols.symbolizer import Symbolizer
 from pgdrill.system.paths import root_of
 
 # These spare bpftrace the work of naming addresses, in each version's way.
-UNNAMED = {"BPFTRACE_NO_USER_SYMBOLS": "1", "BPFTRACE_CACHE_USER_SYMBOLS": "1", "BPFTRACE_SHOW_DEBUG_INFO": "0"}
+NO_USER_SYMBOLS_ENV = {
+    "BPFTRACE_NO_USER_SYMBOLS": "1",
+    "BPFTRACE_CACHE_USER_SYMBOLS": "1",
+    "BPFTRACE_SHOW_DEBUG_INFO": "0",
+}
 
 
 class UserStacks:

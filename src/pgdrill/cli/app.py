@@ -6,7 +6,7 @@ import inspect
 import pkgutil
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
 from typer import Exit, Option, Typer
 
@@ -32,7 +32,8 @@ def load_verb(name: str) -> Callable[..., None]:
     for parameter in inspect.signature(verb).parameters.values():
         if isinstance(group := parameter.annotation, type) and is_dataclass(group):
             # A field that is not Annotated is no option, and keeps its default.
-            fields = [f for f in inspect.signature(group).parameters.values() if hasattr(f.annotation, "__metadata__")]
+            all_fields = inspect.signature(group).parameters.values()
+            fields = [field for field in all_fields if get_origin(field.annotation) is Annotated]
             groups.append((parameter.name, group, fields))
             parameters += fields
         else:
@@ -44,7 +45,8 @@ def load_verb(name: str) -> Callable[..., None]:
             values[key] = group(**{field.name: values.pop(field.name) for field in fields})
         verb(**values)
 
-    call.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])  # type: ignore[attr-defined]
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    call.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     return call
 
 

@@ -55,14 +55,14 @@ def tracing_needs() -> list[Need]:
 def ensure_packages(*, compiling: bool, tools: Container[str], yes: bool) -> None:
     """Install what `collect` lacks. Raise if something essential stays missing, and warn of the rest."""
     tracing = [need for need in tracing_needs() if need.what in tools]
-    provide([*client_needs(), *(build_needs() if compiling else []), *tracing], yes=yes)
+    install_missing([*client_needs(), *(build_needs() if compiling else []), *tracing], yes=yes)
 
 
-def every_need(*, tracing_only: bool) -> list[Need]:
+def all_needs(*, tracing_only: bool) -> list[Need]:
     return tracing_needs() if tracing_only else client_needs() + build_needs() + tracing_needs()
 
 
-def provide(needs: Sequence[Need], *, yes: bool) -> list[Need]:
+def install_missing(needs: Sequence[Need], *, yes: bool) -> list[Need]:
     """Offer to install what is missing. Return what is still missing, none of it essential."""
     if not (missing := missing_needs(needs)):
         return []

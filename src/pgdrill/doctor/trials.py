@@ -25,7 +25,7 @@ class Capability:
     problem: str | None  # the cause and the fix, or None if it works
 
 
-def examine() -> Iterator[Capability]:
+def try_capabilities() -> Iterator[Capability]:
     tracing = {need.what: [need] for need in packages.tracing_needs()}
     yield _try("client", "collect", packages.client_needs(), _compile_client)
     yield _try("build tools", "compiling PostgreSQL", packages.build_needs(), _run_build_tools)

@@ -60,10 +60,10 @@ def _why_blind(live: LiveEvidence) -> str | None:
         return "this role sees only its own sessions. Grant it pg_monitor"
     if "standby" in warnings:
         return "it is a standby, which runs no LISTEN or NOTIFY. Attach to the primary"
-    return blind_spell(live.captures) or (None if live.samples else "it was not sampled even once")
+    return unsampled_time(live.captures) or (None if live.samples else "it was not sampled even once")
 
 
-def blind_spell(measurements: Iterable[Measurement]) -> str | None:
+def unsampled_time(measurements: Iterable[Measurement]) -> str | None:
     """Return a clause that says for how long the server gave no sample, if that is too long to call it healthy."""
     captures = [capture for capture in measurements if isinstance(capture, Capture)]
     readings = (reading for capture in captures for reading in capture.readings_of(WaitEvents))

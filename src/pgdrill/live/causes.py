@@ -43,7 +43,9 @@ def listener_state(session: SessionHistory, live: LiveEvidence) -> ListenerState
 def listeners_in(state: ListenerState, live: LiveEvidence) -> list[SessionHistory]:
     """Return the listeners in a state. Those with the longest delay come first."""
     sessions = [session for session in live.listeners if listener_state(session, live) == state]
-    return sorted(sessions, key=lambda s: -(s.stuck.seconds if s.stuck else s.late_seconds or 0))
+    return sorted(
+        sessions, key=lambda session: -(session.stuck.seconds if session.stuck else session.late_seconds or 0)
+    )
 
 
 def had_unread(session: SessionHistory, live: LiveEvidence) -> bool:
@@ -93,7 +95,8 @@ def bulk_notifiers(live: LiveEvidence) -> list[SessionHistory]:
     if counted or live.view.rates.notifying_commits_per_second is not None:
         return sorted(counted, key=lambda session: -session.max_notifies)
     holders = {}
-    for pid, group in itertools.groupby(live.samples, lambda s: s.lock_holder if s.lock_waiters else None):
+    holds = itertools.groupby(live.samples, lambda sample: sample.lock_holder if sample.lock_waiters else None)
+    for pid, group in holds:
         held, session = list(group), live.sessions.get(pid or 0)
         is_long = held[-1].at - held[0].at >= _LONG_HOLD_SECONDS
         is_writing = all(_QUEUE_WRITE_EVENTS.match(sample.lock_holder_event or "") for sample in held)

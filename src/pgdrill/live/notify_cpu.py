@@ -33,7 +33,9 @@ def notify_cpu_us(evidence: LiveEvidence) -> dict[Role, float]:
     shares = _shares(profile, _SENDING | _LOCK_HANDOFF if evidence.view.pileups else _SENDING)
     if sum(shares.values()) * profile.samples < _MIN_SAMPLES:
         raise Unavailable("NOTIFY used too little CPU time to measure")
-    timing = [(c, c.load) for c in evidence.captures if c.pass_name == "timing" and c.load]
+    timing = [
+        (capture, capture.load) for capture in evidence.captures if capture.pass_name == "timing" and capture.load
+    ]
     untraced = quotient((load.cpu_seconds, _notifications(capture, load, evidence)) for capture, load in timing)
     traced = quotient((reading.sampled_seconds, load.notifications) for reading, load in evidence.readings(CpuProfile))
     if not (untraced and traced):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pgdrill.runs.schema import Histogram, Load
 
 
-def combined(loads: Sequence[Load]) -> Load:
+def sum_loads(loads: Sequence[Load]) -> Load:
     """Sum the loads' time, counts and CPU time. The other fields are those of the first load."""
     if len(loads) == 1:
         return loads[0]

@@ -11,7 +11,6 @@ from pgdrill.benchmark.comparison.inputs import Inputs
 from pgdrill.benchmark.comparison.plan import Plan
 from pgdrill.benchmark.comparison.point import PointRunner, due_windows
 from pgdrill.benchmark.comparison.retakes import RetakePolicy, point_label
-from pgdrill.benchmark.loads.pace import Pace, learn_pace
 from pgdrill.benchmark.loads.placement import place
 from pgdrill.benchmark.loads.restarted import RestartedTurns
 from pgdrill.benchmark.loads.script import Workload
@@ -24,6 +23,7 @@ from pgdrill.benchmark.loads.side import (
     start_side,
 )
 from pgdrill.benchmark.loads.steady import LoadCannotPause, SteadyTurns
+from pgdrill.benchmark.loads.traits import LoadTraits, learn_traits
 from pgdrill.benchmark.loads.turns import Turns
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.host.busy import total_usage
@@ -43,7 +43,7 @@ class Blocks:
     retakes: RetakePolicy
     inputs: Inputs
     needs: ServerRequirements = field(default_factory=ServerRequirements)
-    paces: dict[str, Pace] = field(default_factory=dict)
+    traits_by_cell: dict[str, LoadTraits] = field(default_factory=dict)
     pause_failure: str = ""  # why no load of this workload may be paused, once an attempt has failed
 
     def take(self, number: int) -> None:
@@ -134,17 +134,16 @@ class Blocks:
     def _start_loads(self, sides: list[Side], resources: contextlib.ExitStack) -> list[Turns]:
         """All builds are loaded in the same way, and are expected to deliver what the baseline does."""
         baseline = next(side for side in sides if side.cluster.name == self.plan.builds[0].info.name)
-        if cell_stem(baseline.cell) not in self.paces:
-            pace = learn_pace(baseline)
-            self.paces |= {cell_stem(side.cell): copy.copy(pace) for side in sides}
-        paces = [self.paces[cell_stem(side.cell)] for side in sides]
-        assert sides[0].call
+        if cell_stem(baseline.cell) not in self.traits_by_cell:
+            traits = learn_traits(baseline)
+            self.traits_by_cell |= {cell_stem(side.cell): copy.copy(traits) for side in sides}
+        all_traits = [self.traits_by_cell[cell_stem(side.cell)] for side in sides]
         pin = self.plan.pin_for(self.workload, sides[0].call.at)
-        reason = self.pause_failure or next((pace.unsteady for pace in paces if pace.unsteady), "")
+        reason = next(filter(None, [self.pause_failure, *(traits.no_pause_reason for traits in all_traits)]), "")
         why_long = self.retakes.long_turns.get(point_label(baseline.cell), "")
         return [
-            RestartedTurns(side, pace, replace(place(side, pin), reason=reason, throttled=pace.throttled))
+            RestartedTurns(side, traits, replace(place(side, pin), reason=reason, throttled=traits.throttled))
             if reason
-            else SteadyTurns(side, pace, pin, resources, why_long)
-            for side, pace in zip(sides, paces, strict=True)
+            else SteadyTurns(side, traits, pin, resources, why_long)
+            for side, traits in zip(sides, all_traits, strict=True)
         ]

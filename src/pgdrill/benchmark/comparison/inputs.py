@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from pgdrill.benchmark.loads.script import MOST_SCRIPT_BYTES, Scenario
+from pgdrill.benchmark.loads.script import MAX_SCRIPT_BYTES, Scenario
 from pgdrill.benchmark.loads.side import Side
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.cpu.readings import CpuProfile
@@ -142,7 +142,7 @@ def _portable_name(scenario: Scenario, path: Path) -> str:
 
 
 def _is_small_file(path: Path) -> bool:
-    return path.is_file() and path.stat().st_size <= MOST_SCRIPT_BYTES and os.access(path, os.R_OK)
+    return path.is_file() and path.stat().st_size <= MAX_SCRIPT_BYTES and os.access(path, os.R_OK)
 
 
 def _content(path: Path) -> bytes:

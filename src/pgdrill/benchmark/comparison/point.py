@@ -19,7 +19,7 @@ from pgdrill.capture.engine import AttachSequence, Recording, attached, counting
 from pgdrill.capture.recorder import Setup
 from pgdrill.capture.window import Window
 from pgdrill.instruments.host.meter import UsageMeter
-from pgdrill.runs.loads import combined
+from pgdrill.runs.loads import sum_loads
 from pgdrill.runs.names import cell_stem, file_stem
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Capture, Cell, Load, Overhead, Role, Slices
@@ -65,7 +65,6 @@ class PointRunner:
     def measure(self, sides: list[Side], start_loads: StartLoads, timed: bool) -> list[Slices]:
         """Write the traced windows of the point that the sides have reached, and return its timing."""
         run, call = self.writer.run, sides[0].call
-        assert call
         due = [due_windows(self.plan, run, side.cell, self.block) if call.traced else {} for side in sides]
         if not (timed or any(due)):
             return []
@@ -87,7 +86,7 @@ class PointRunner:
 
     def _seconds(self, window: Window, loads: list[Turns]) -> float:
         planned = self.plan.window_seconds(window) / (self.plan.profiled_blocks if window.pausable else 1)
-        return planned if window.brief else max(planned, *(load.least_seconds() for load in loads))
+        return planned if window.brief else max(planned, *(load.min_seconds() for load in loads))
 
     def _record_unpausable(self, loads: list[Turns], traces: list[_Trace]) -> None:
         if not traces:
@@ -95,7 +94,7 @@ class PointRunner:
         sequence = AttachSequence()
         with contextlib.ExitStack() as stack:
             for load in loads:
-                stack.enter_context(load.awake())
+                stack.enter_context(load.server_running())
             for window, grouped in itertools.groupby(traces, lambda trace: trace.window):
                 self._show(loads, window.name)
                 group = list(grouped)
@@ -109,7 +108,7 @@ class PointRunner:
         pausable = [trace for trace in traces if trace.window.pausable]
         traced = max((self._seconds(trace.window, loads) for trace in pausable), default=0)
         longest = max((self._seconds(trace.window, loads) for trace in traces), default=0)
-        untraced = max(budget or longest, *(load.least_seconds() for load in loads))
+        untraced = max(budget or longest, *(load.min_seconds() for load in loads))
         length = max(self.plan.slice_seconds, *(load.turn_seconds(untraced) for load in loads))
         timed: dict[Turns, list[Turn]] = {load: [] for load in loads}
         restarted = [load for load in loads if budget and isinstance(load, RestartedTurns)]
@@ -157,7 +156,9 @@ class PointRunner:
         load, turns = trace.load, trace.turns
         capture.block, capture.conditions = self.block, load.conditions
         if turns and not trace.window.brief:
-            capture.overhead = Overhead(traced=combined(load.paces(turns)), untraced=combined(load.paces(untraced)))
+            capture.overhead = Overhead(
+                traced=sum_loads(load.full_rate_loads(turns)), untraced=sum_loads(load.full_rate_loads(untraced))
+            )
         self.writer.run.manifest.load_seconds += sum(turn.seconds for turn in turns)
         self.writer.add(trace.recording.name, capture)
         shared = self.plan.profiled_blocks if trace.window.pausable else 1
@@ -181,7 +182,7 @@ def _read(trace: _Trace) -> Capture:
     with load.side.reporting_server_crash():
         receipts = load.receipts(trace.turns[0]) if trace.turns and trace.window.needs_receipts else None
         roles: dict[int, Role] = {**dict.fromkeys(load.side.listening_pids(), "listener"), **load.roles()}
-        return trace.recording.read(combined(load.loads(trace.turns)) if trace.turns else None, roles, receipts)
+        return trace.recording.read(sum_loads(load.loads(trace.turns)) if trace.turns else None, roles, receipts)
 
 
 def _is_behind(turns: Sequence[Turn], seconds: float, length: float, done: float) -> bool:

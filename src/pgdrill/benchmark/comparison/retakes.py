@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from pgdrill.benchmark.loads.turns import Turn, Turns
-from pgdrill.instruments.host.busy import MOST_TAKEN, describe_usage, is_busy
+from pgdrill.instruments.host.busy import MAX_TAKEN_SHARE, describe_usage, is_busy
 from pgdrill.instruments.host.meter import UsageMeter
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.reader import Run
@@ -63,4 +63,4 @@ def _is_quiet() -> bool:
     meter = UsageMeter()
     time.sleep(_SAMPLE_SECONDS)
     usage = meter.read()
-    return not usage or usage.other_programs <= MOST_TAKEN * usage.capacity
+    return not usage or usage.other_programs <= MAX_TAKEN_SHARE * usage.capacity

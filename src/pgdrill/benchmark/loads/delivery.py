@@ -12,7 +12,7 @@ from pgdrill.benchmark.loads.census import Census
 from pgdrill.benchmark.loads.client.listeners import Channel
 from pgdrill.benchmark.loads.command_run import CommandRun
 from pgdrill.benchmark.loads.latency import Elapsed, Times, sending_times, timed_histogram
-from pgdrill.benchmark.loads.pace import Pace, recheck_census
+from pgdrill.benchmark.loads.traits import LoadTraits, recheck_census
 from pgdrill.capture.recorder import Receipt
 from pgdrill.errors import PgdrillError
 from pgdrill.runs.schema import Delivery, GroupDelivery, Load, Notice, Ordering
@@ -28,7 +28,7 @@ _COMMIT_TIMES = """
 _Checked = tuple[int, int, int]  # A receipt: its listener, its payload (a transaction id), and Unix microseconds.
 
 
-def check_delivery(run: CommandRun, traits: Pace, elapsed: Elapsed | None, skip_first: bool = False) -> Load:
+def check_delivery(run: CommandRun, traits: LoadTraits, elapsed: Elapsed | None, skip_first: bool = False) -> Load:
     """Return a finished run's load, with its notifications and delivery. To explain a gap, it may run the load again.
 
     Given `elapsed`, it measures latency too. `skip_first` leaves each client's first, cold transaction out of that.

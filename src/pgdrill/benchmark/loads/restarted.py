@@ -9,8 +9,8 @@ from pgdrill.benchmark.loads.command_output import NothingDone
 from pgdrill.benchmark.loads.command_run import GRACE_SECONDS, CommandRun
 from pgdrill.benchmark.loads.delivery import check_delivery, receipts_between
 from pgdrill.benchmark.loads.latency import wall_clock_elapsed
-from pgdrill.benchmark.loads.pace import Pace, add_sampled_losses
 from pgdrill.benchmark.loads.side import Side
+from pgdrill.benchmark.loads.traits import LoadTraits, add_sampled_losses
 from pgdrill.benchmark.loads.turns import UNTRACED, Context, Turn
 from pgdrill.capture.recorder import Receipt
 from pgdrill.postgres.servers.target import Roles
@@ -24,7 +24,7 @@ _MIN_SLICE_TRANSACTIONS = 5
 
 
 class RestartedTurns:
-    def __init__(self, side: Side, traits: Pace, conditions: Conditions) -> None:
+    def __init__(self, side: Side, traits: LoadTraits, conditions: Conditions) -> None:
         self.side, self.conditions, self._traits = side, conditions, traits
         self.transcript: list[str] = []
         self._loads: dict[Turn, Load] = {}
@@ -33,7 +33,7 @@ class RestartedTurns:
         self._checked_load(self._slice(_WARM_UP_SECONDS))
         self.transcript.clear()
 
-    def least_seconds(self) -> float:
+    def min_seconds(self) -> float:
         # One client can stop after a count of transactions. Several would stop at different times and leave the
         # server ever less loaded, so they need pgbench's -T, which takes whole seconds.
         drain, traits = self.side.listeners.drain_seconds, self._traits
@@ -43,8 +43,8 @@ class RestartedTurns:
 
     def turn_seconds(self, budget: float) -> float:
         if self._traits.clients < _MANY_CLIENTS:
-            return self.least_seconds()
-        return max(self.least_seconds(), min(_LONG_SLICE_SECONDS, budget))
+            return self.min_seconds()
+        return max(self.min_seconds(), min(_LONG_SLICE_SECONDS, budget))
 
     def turn(self, seconds: float, during: Context = UNTRACED) -> Turn:
         start = time.time()
@@ -61,7 +61,7 @@ class RestartedTurns:
         """Run one transaction for each client, the cost of which is nearly all connecting and disconnecting."""
         return self._checked_load(self._run("-t", 1, 1))
 
-    def awake(self) -> Context:
+    def server_running(self) -> Context:
         return UNTRACED
 
     def exact_turn(self, seconds: float) -> Turn:
@@ -76,7 +76,7 @@ class RestartedTurns:
     def loads(self, turns: Sequence[Turn]) -> list[Load]:
         return [self._loads[turn] for turn in turns]
 
-    paces = loads
+    full_rate_loads = loads
 
     def receipts(self, turn: Turn) -> list[Receipt] | None:
         return receipts_between(self._traced[turn], 0, math.inf, math.inf)

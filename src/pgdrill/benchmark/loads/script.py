@@ -16,7 +16,7 @@ from pgdrill.system.text import printable
 
 DEFAULT_SCENARIOS = ("1x1", "100x1", "1x100", "100x100", "100x100-own")
 PARAM_NAME = "[a-z][a-z0-9_]*"
-MOST_SCRIPT_BYTES = 1_000_000  # A larger file is data, and not a script.
+MAX_SCRIPT_BYTES = 1_000_000  # A larger file is data, and not a script.
 
 _DECLARATION = re.compile(rf"""^[^#\n]*\$\(\s*param\s+({PARAM_NAME})\s+(?:"([^"]*)"|'([^']*)'|([^\s)]+))""", re.M)
 _DESCRIPTION = re.compile(r"^#(?!!| *shellcheck) *(\S.*)", re.M)
@@ -65,8 +65,8 @@ def load_scenario(name: str) -> Scenario:
     path = SCENARIOS / f"{name}.sh" if name in shipped_scenarios() else Path(name).absolute()
     if not path.is_file():
         raise UsageError(f"no scenario {name}: give the path of a script, or one of {', '.join(shipped_scenarios())}")
-    if path.stat().st_size > MOST_SCRIPT_BYTES:
-        raise UsageError(f"{name} is too large for a scenario, whose limit is {MOST_SCRIPT_BYTES:,} bytes")
+    if path.stat().st_size > MAX_SCRIPT_BYTES:
+        raise UsageError(f"{name} is too large for a scenario, whose limit is {MAX_SCRIPT_BYTES:,} bytes")
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     if "\0" in text:
         raise UsageError(f"{name} is not a Bash script: it has NUL bytes. If it is UTF-16, save it as UTF-8")

@@ -27,7 +27,7 @@ from pgdrill.system.process import commands, loggable
 from pgdrill.system.progress import warn
 from pgdrill.system.scratch import cgroup_if_allowed
 
-_OWN_SESSIONS = 2  # ping-pong's second connection, and a collector's
+_OWN_SESSIONS = 2  # ping-pong's second connection, and a recorder's
 _SPARE_SESSIONS = 20
 
 
@@ -70,7 +70,7 @@ class ServerRequirements:
 
 @dataclass
 class Side:
-    bench: Testbed
+    testbed: Testbed
     workload: Workload
     requirements: ServerRequirements
     cluster: Cluster
@@ -117,7 +117,7 @@ class Side:
     def start_command(self, arguments: list[str], options: str) -> None:
         argv = [*self.call.command, *arguments]
         if argv[0] == "pingpong":
-            argv.insert(0, str(self.bench.client))
+            argv.insert(0, str(self.testbed.client))
         env = {**self.cluster.env, "PGOPTIONS": options} if options else self.cluster.env
         commands.info("%s %s", " ".join(f"{key}={shlex.quote(value)}" for key, value in env.items()), loggable(argv))
         self.shell.run_command([*self._command(), *arguments], options)
@@ -161,7 +161,7 @@ class Side:
             raise
 
     def _request(self, extra_seconds: float, doing: str) -> list[str] | None:
-        return self.shell.request(self.bench.timeout + extra_seconds, self.raise_if_failed, doing)
+        return self.shell.request(self.testbed.timeout + extra_seconds, self.raise_if_failed, doing)
 
     def _command(self) -> list[str]:
         """Return the measured command. At a fixed rate it names copies of its scripts, which pgbench times rightly."""
@@ -201,7 +201,7 @@ class Side:
             if self.requirements.settings.get(name, value) != value:
                 raise UsageError(f"setting: a scenario can give {name} only one value. Sweep it with `param`")
         self.requirements.settings |= settings
-        overrides = self.bench.settings_of(self.cluster.name)
+        overrides = self.testbed.settings_of(self.cluster.name)
         if any(self.cluster.settings.get(name) != overrides.get(name, value) for name, value in settings.items()):
             raise RestartWithNewSettings
 
@@ -210,27 +210,27 @@ class Side:
         limit = int(self.cluster.settings["max_connections"])
         if needed <= limit:
             return
-        if "max_connections" in {**self.requirements.settings, **self.bench.settings_of(self.cluster.name)}:
+        if "max_connections" in {**self.requirements.settings, **self.testbed.settings_of(self.cluster.name)}:
             raise ConnectionLimit(f"{self.workload.label} needs {needed} connections, and max_connections is {limit}")
         self.requirements.connections = needed + _SPARE_SESSIONS
         raise RestartWithNewSettings
 
 
 @contextlib.contextmanager
-def start_side(bench: Testbed, workload: Workload, requirements: ServerRequirements, build: Build) -> Iterator[Side]:
-    settings = {**requirements.settings, **bench.settings_of(build.info.name)}
+def start_side(testbed: Testbed, workload: Workload, requirements: ServerRequirements, build: Build) -> Iterator[Side]:
+    settings = {**requirements.settings, **testbed.settings_of(build.info.name)}
     connections = int(settings.get("max_connections", requirements.connections))
     defaults = {name: values[0] for name, values in workload.scenario.defaults.items() if name in os.environ}
     with contextlib.ExitStack() as stack:
-        cluster = stack.enter_context(start_cluster(build, settings, connections, bench.templates[build.info.name]))
-        client, log_folder = bench.client, None
-        if bench.own_clients:
-            client, log_folder = stack.enter_context(own_clients(build, bench.client, tcp_port(settings)))
-        folders = [client.parent if bench.own_clients else None, bench.tools, os.environ.get("PATH", os.defpath)]
+        cluster = stack.enter_context(start_cluster(build, settings, connections, testbed.templates[build.info.name]))
+        client, log_folder = testbed.client, None
+        if testbed.own_clients:
+            client, log_folder = stack.enter_context(own_clients(build, testbed.client, tcp_port(settings)))
+        folders = [client.parent if testbed.own_clients else None, testbed.tools, os.environ.get("PATH", os.defpath)]
         path = os.pathsep.join(str(folder) for folder in folders if folder)
         variables = {**defaults, **workload.params, "PATH": path, "PGDRILL_CLIENT": str(client), **cluster.env}
 
         cgroup = stack.enter_context(cgroup_if_allowed())  # It also holds processes that leave the script's group.
         listeners = stack.enter_context(start_listeners(client, cluster.env, cgroup))
         shell = stack.enter_context(start_shell(workload.scenario, variables, cgroup, log_folder))
-        yield Side(bench, workload, requirements, cluster, listeners, shell, cgroup)
+        yield Side(testbed, workload, requirements, cluster, listeners, shell, cgroup)

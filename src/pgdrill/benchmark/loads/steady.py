@@ -19,15 +19,15 @@ from msgspec.structs import replace
 
 from pgdrill.benchmark.loads.command_run import GRACE_SECONDS, CommandRun, wait_idle
 from pgdrill.benchmark.loads.delivery import check_delivery, receipts_between
-from pgdrill.benchmark.loads.pace import Pace, add_sampled_losses
 from pgdrill.benchmark.loads.pause_check import PausedLoad, pause_distortion
 from pgdrill.benchmark.loads.placement import Pin, allowed_cpus, place
 from pgdrill.benchmark.loads.side import LoadTimedOut, Side
 from pgdrill.benchmark.loads.steady_results import MeteredTurn, load_in_turns, running_elapsed, running_time, turn_edges
+from pgdrill.benchmark.loads.traits import LoadTraits, add_sampled_losses
 from pgdrill.benchmark.loads.turns import UNTRACED, Context, Turn
 from pgdrill.capture.recorder import Receipt
 from pgdrill.errors import PgdrillError
-from pgdrill.postgres.servers.shared_memory import age, ring_buffers
+from pgdrill.postgres.servers.shared_memory import prefault_buffers, ring_buffers
 from pgdrill.postgres.servers.target import Roles, own_cpu_seconds, page_faults, wal_position
 from pgdrill.runs.schema import Load
 from pgdrill.system.pausing import pauser
@@ -52,7 +52,9 @@ class LoadCannotPause(PgdrillError):
 
 
 class SteadyTurns:
-    def __init__(self, side: Side, traits: Pace, pin: Pin, resources: contextlib.ExitStack, why_long: str = "") -> None:
+    def __init__(
+        self, side: Side, traits: LoadTraits, pin: Pin, resources: contextlib.ExitStack, why_long: str = ""
+    ) -> None:
         """Start the load, age its backends, warm it up and pause it. Closing `resources` resumes it.
 
         Given a reason in `why_long`, the load takes all of a block's time in one turn.
@@ -79,11 +81,11 @@ class SteadyTurns:
             placed = place(side, pin, self._pgbench, self._backends)
             self.conditions = replace(placed, method="steady", long_turns=bool(why_long), reason=why_long)
             self._cpu_count = len(set().union(*map(allowed_cpus, pids)))
-            age(self._backends, buffers)
+            prefault_buffers(self._backends, buffers)
         self._warm_up()
         self._faults_at_start = sum(map(page_faults, self._backends))
 
-    def least_seconds(self) -> float:
+    def min_seconds(self) -> float:
         return max(_MIN_TRANSACTIONS, _MIN_TRANSACTIONS_PER_CLIENT * self._traits.clients) / self._traits.tps
 
     def turn_seconds(self, budget: float) -> float:
@@ -99,7 +101,7 @@ class SteadyTurns:
         # The lead is random, or a load that waits for the disk would always be met in the same phase.
         lead = max(_LEAD_SECONDS, self._pause_seconds(), long_lead) * random.uniform(0.5, 1.5)
         if self._server_stays_running:  # The server has gone idle, so its queues have to build up again.
-            lead += self.least_seconds()
+            lead += self.min_seconds()
         with realtime_priority(), self._resumed():
             time.sleep(lead)
             with during, self._metered() as turn:
@@ -107,7 +109,7 @@ class SteadyTurns:
         return turn
 
     @contextlib.contextmanager
-    def awake(self) -> Iterator[None]:
+    def server_running(self) -> Iterator[None]:
         with realtime_priority():
             self._side_pauser.resume()
             self._pause_pgbench_and_drain()
@@ -137,7 +139,7 @@ class SteadyTurns:
         resumed = self._now()
         self._running.append(Turn(resumed, resumed + _ENDLESS_SECONDS))
         self._side_pauser.resume()
-        count = self._await_pgbench(self.least_seconds()).transactions
+        count = self._await_pgbench(self.min_seconds()).transactions
         self._log = self._run.log = self.side.shell.take_log()
         if len(self._log) != count:
             raise PgdrillError(f"pgbench logged {len(self._log):,} of its {count:,} transactions; is the disk full?")
@@ -167,7 +169,7 @@ class SteadyTurns:
         metered = [turn for turn in turns if isinstance(turn, MeteredTurn)]
         return [load_in_turns(metered, self._total, self._log, self._traits.census, self.side.call.threads)]
 
-    def paces(self, turns: Sequence[Turn]) -> list[Load]:
+    def full_rate_loads(self, turns: Sequence[Turn]) -> list[Load]:
         return self.loads([turn.full_rate_part or turn for turn in turns if isinstance(turn, MeteredTurn)])
 
     def receipts(self, turn: Turn) -> list[Receipt] | None:
@@ -223,7 +225,7 @@ class SteadyTurns:
     def _warm_up(self) -> None:
         turns = 1 if self._contended_turn_seconds() > _TURN_SECONDS else 3
         for _ in range(turns):
-            self.turn(max(_WARM_UP_SECONDS, self.least_seconds()) / turns)
+            self.turn(max(_WARM_UP_SECONDS, self.min_seconds()) / turns)
 
     def _pause_pgbench_and_drain(self) -> None:
         self._pgbench_pauser.pause()
@@ -234,7 +236,7 @@ class SteadyTurns:
             self._raise_if_ended()
             return len(self._run.sessions()) > self._traits.clients  # pgbench first opens one more, for its set-up.
 
-        timeout = self.side.bench.timeout + 3 * self._traits.connect_seconds
+        timeout = self.side.testbed.timeout + 3 * self._traits.connect_seconds
         if not wait_until(connected, timeout, 0.002):
             raise PgdrillError(f"pgbench did not connect within {timeout:.0f} s. If it needs longer, raise --timeout")
         return self._run.sessions()[-self._traits.clients :]

@@ -33,7 +33,7 @@ class Turns(Protocol):
     conditions: Conditions
     transcript: list[str]  # The command's output, without anything that could quote a query.
 
-    def least_seconds(self) -> float:
+    def min_seconds(self) -> float:
         """Return how long the load must run to complete enough transactions for a fair count."""
 
     def turn_seconds(self, budget: float) -> float:
@@ -42,11 +42,11 @@ class Turns(Protocol):
     def turn(self, seconds: float, during: Context = UNTRACED) -> Turn:
         """Run the load for one turn. `during` is entered at the turn's start and left at its end."""
 
-    def awake(self) -> Context:
+    def server_running(self) -> Context:
         """Return a context in which the server answers between turns too, although it has no load then."""
 
     def exact_turn(self, seconds: float) -> Turn:
-        """Within `awake`, run a turn that starts and ends on an idle server, so no transaction is counted in part."""
+        """Within `server_running`, start and end a turn on an idle server, so no transaction is counted in part."""
 
     def finish(self, timed: Sequence[Turn] = ()) -> None:
         """End the load and check its delivery. Latency is measured in the `timed` turns only."""
@@ -57,7 +57,7 @@ class Turns(Protocol):
     def loads(self, turns: Sequence[Turn]) -> list[Load]:
         """Return the counts and costs of the turns."""
 
-    def paces(self, turns: Sequence[Turn]) -> list[Load]:
+    def full_rate_loads(self, turns: Sequence[Turn]) -> list[Load]:
         """Return the counts and costs of the part of each turn that ran at the full rate."""
 
     def receipts(self, turn: Turn) -> list[Receipt] | None:

@@ -56,7 +56,9 @@ class MeasureCall:
     traced: bool
     clients: int  # The number of clients, as far as the command line tells.
     threads: int
-    unsteady: str  # Why the command cannot be paused between turns, as far as the command line tells. Empty if it can.
+    no_pause_reason: (
+        str  # Why the command cannot be paused between turns, as far as the command line tells. Empty if it can.
+    )
     throttled: bool  # Whether pgbench's -R sets the rate.
     can_log: bool  # Whether it is a pgbench whose log of transactions is free for pgdrill to use.
     files: list[str]  # pgbench's scripts, as they were named.
@@ -115,7 +117,7 @@ def parse_measure(words: list[str]) -> MeasureCall:
         traced=not call.untraced,
         clients=options.client,
         threads=max(1, options.jobs),
-        unsteady=reason if is_pgbench else "its command is not pgbench",
+        no_pause_reason=reason if is_pgbench else "its command is not pgbench",
         throttled=bool(options.rate),
         can_log=is_pgbench and not options.log,
         files=[re.sub(r"@\d+$", "", name) for name in options.file],

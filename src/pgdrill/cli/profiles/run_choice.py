@@ -96,7 +96,9 @@ def _as_options(cells: list[Cell]) -> str:
 
 def _why_no_profile(run: Run, cells: list[Cell], kind: Kind, role: str | None) -> str:
     has_no, tag = f"{run.path} has no {kind.replace('cpu', 'CPU')}", TAGS[kind]
-    if reasons := [c.not_measured[tag] for cell in cells for c in run.captures(cell) if tag in c.not_measured]:
+    if reasons := [
+        capture.not_measured[tag] for cell in cells for capture in run.captures(cell) if tag in capture.not_measured
+    ]:
         return f"{has_no} profile: {reasons[0]}"
     if PASS_NAMES[kind] not in run.manifest.passes:
         return f"{has_no} profile: it was made without the `{PASS_NAMES[kind]}` pass"

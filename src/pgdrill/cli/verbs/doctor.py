@@ -6,9 +6,9 @@ from pgdrill.tables import Column, Format, table_of, write_tables
 
 def doctor(form: FormatOption = Format.TEXT) -> None:
     """Try each capability for real, and name the fix for what fails. Exits with 1 if anything does."""
-    from pgdrill.doctor.trials import examine
+    from pgdrill.doctor.trials import try_capabilities
 
-    capabilities = list(examine())
+    capabilities = list(try_capabilities())
     notes = [f"{capability.name}: {capability.problem}" for capability in capabilities if capability.problem]
     columns = [
         Column("capability", "capability", read=lambda capability: capability.name),

@@ -10,9 +10,9 @@ def setup(
     ] = False,
 ) -> None:
     """Install the system packages that are missing, after asking."""
-    from pgdrill.doctor.packages import every_need, provide
+    from pgdrill.doctor.packages import all_needs, install_missing
     from pgdrill.system.progress import say
 
-    if provide(every_need(tracing_only=tracing_only), yes=yes):
+    if install_missing(all_needs(tracing_only=tracing_only), yes=yes):
         raise Exit(1)
     say("Nothing is missing. `pgdrill doctor` tries each tool.")

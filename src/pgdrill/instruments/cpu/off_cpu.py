@@ -7,7 +7,7 @@ from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.prerequisites import postmaster_of
 from pgdrill.capture.probe_output import Maps
 from pgdrill.capture.recorder import ClosedWindow, Recorded
-from pgdrill.capture.user_stacks import UNNAMED, UserStacks, frame_lines
+from pgdrill.capture.user_stacks import NO_USER_SYMBOLS_ENV, UserStacks, frame_lines
 from pgdrill.instruments.cpu.readings import OffCpuProfile
 from pgdrill.profiles.profile import KERNEL, UNKNOWN, Stack
 from pgdrill.runs.schema import Notice
@@ -19,7 +19,7 @@ _Sleep = tuple[int, str, str, int]  # pid, kernel stack, user stack, nanoseconds
 class OffCpuProfiler(ProbeRecorder):
     tags = ("off-cpu-profile",)
     probe = "off-cpu.bt"
-    environment = UNNAMED
+    environment = NO_USER_SYMBOLS_ENV
 
     def launch(self) -> None:
         super().launch()

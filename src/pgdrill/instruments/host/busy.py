@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pgdrill.runs.schema import HostUsage
 
-MOST_TAKEN = 0.1  # of the CPUs' time. On a quiet VM, interrupts and an emulated disk take up to 0.04.
+MAX_TAKEN_SHARE = 0.1  # of the CPUs' time. On a quiet VM, interrupts and an emulated disk take up to 0.04.
 _MAX_DEMAND_SHARE = 0.4  # A hundred backends leave a busy program little time, but with it no CPU is ever idle.
 _MIN_BUSY_SHARE = 0.5  # While half of the CPUs are idle, each running process can have a whole core, even with SMT.
 
@@ -15,9 +15,9 @@ def is_busy(usage: HostUsage | None) -> bool:
         return False
     in_use = usage.busy + usage.steal
     taken, demand = usage.other_programs / usage.capacity, (usage.other_programs + usage.kept_waiting) / usage.capacity
-    crowded_out = (taken > MOST_TAKEN or demand > _MAX_DEMAND_SHARE) and in_use > _MIN_BUSY_SHARE * usage.capacity
+    crowded_out = (taken > MAX_TAKEN_SHARE or demand > _MAX_DEMAND_SHARE) and in_use > _MIN_BUSY_SHARE * usage.capacity
     # A load that mostly sleeps wants little CPU time, and a few ticks of steal mean nothing to it.
-    stolen = usage.steal > MOST_TAKEN * max(in_use, usage.seconds)
+    stolen = usage.steal > MAX_TAKEN_SHARE * max(in_use, usage.seconds)
     return crowded_out or stolen
 
 
@@ -37,7 +37,7 @@ def total_usage(usages: Sequence[HostUsage]) -> HostUsage:
 
 def describe_usage(usage: HostUsage) -> str:
     """Return words such as: other programs (gzip, cc1) took 48% of the CPUs' time."""
-    if usage.steal > MOST_TAKEN * usage.seconds and usage.steal > usage.other_programs:
+    if usage.steal > MAX_TAKEN_SHARE * usage.seconds and usage.steal > usage.other_programs:
         return f"the hypervisor gave {usage.steal / usage.capacity:.0%} of the CPUs' time to other machines (steal)"
     names = ", ".join(usage.programs) or "none that pgdrill can see"
     more = ", and wanted much more" if usage.kept_waiting > usage.other_programs else ""

@@ -6,7 +6,7 @@ from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.prerequisites import postmaster_of
 from pgdrill.capture.probe_output import Maps
 from pgdrill.capture.recorder import ClosedWindow, Recorded
-from pgdrill.capture.user_stacks import UNNAMED, UserStacks
+from pgdrill.capture.user_stacks import NO_USER_SYMBOLS_ENV, UserStacks
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.locks.names import tranche_names
 from pgdrill.instruments.locks.readings import UNNAMED_LOCK, LockUse, LWLocks
@@ -20,7 +20,7 @@ class LWLockTimer(ProbeRecorder):
     tags = ("lwlocks",)
     probe = "lwlocks.bt"
     keys_per_process = 12
-    environment = UNNAMED
+    environment = NO_USER_SYMBOLS_ENV
 
     def launch(self) -> None:
         super().launch()

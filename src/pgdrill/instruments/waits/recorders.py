@@ -69,7 +69,7 @@ class WaitSampler(Recorder):
         if not samples:
             raise Unavailable(f"no wait events were sampled: {cause}")
         if failure:
-            yield Notice("lost-samples", f"Sampling of wait events stopped after {len(samples)} looks: {cause}")
+            yield Notice("lost-samples", f"Sampling of wait events stopped after {len(samples)} samples: {cause}")
         yield WaitEvents(samples=samples)
 
 

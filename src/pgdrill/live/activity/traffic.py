@@ -73,11 +73,14 @@ class ProbeCounts(Generic[AnyReading]):
     """
 
     def __init__(self, captures: Sequence[Capture], kind: type[AnyReading]) -> None:
-        pairs = [(reading, c.load) for c in captures if c.load for reading in c.readings_of(kind)]
+        pairs = [
+            (reading, capture.load) for capture in captures if capture.load for reading in capture.readings_of(kind)
+        ]
         self.readings = [reading for reading, _ in pairs]
         seconds = sum(load.seconds for _, load in pairs)
         probed = quotient((load.notifications, load.seconds) for _, load in pairs if load.seconds)
-        overall = quotient((c.load.notifications, c.load.seconds) for c in captures if c.load and c.load.seconds)
+        loads = [capture.load for capture in captures if capture.load]
+        overall = quotient((load.notifications, load.seconds) for load in loads if load.seconds)
         self.seconds = seconds * probed / overall if probed and overall else seconds
 
     def rate(self, count: float) -> float | None:
@@ -87,7 +90,9 @@ class ProbeCounts(Generic[AnyReading]):
 def rates(captures: Sequence[Capture], samples: Sequence[WaitSample]) -> Rates:
     traffic, deliveries = ProbeCounts(captures, Traffic), ProbeCounts(captures, Deliveries)
     commits = sum(sum(reading.commits.values()) for reading in traffic.readings)
-    notifies = sum(c.load.notifications or 0 for c in captures if c.load and c.readings_of(Traffic))
+    notifies = sum(
+        capture.load.notifications or 0 for capture in captures if capture.load and capture.readings_of(Traffic)
+    )
     untraced = [capture.load for capture in captures if capture.pass_name == "timing" and capture.load]
     queued = [reading.queued_bytes for capture in captures for reading in capture.readings_of(Sessions)]
     xids = xid_rate(samples)
@@ -127,7 +132,9 @@ def channels(captures: Sequence[Capture], sessions: Histories) -> list[Channel]:
             if calls.channel in reading.payload_bytes:
                 payloads[calls.channel].append((calls.count * reading.payload_bytes[calls.channel], calls.count))
     delivered = sum((Counter(reading.by_channel) for reading in deliveries.readings), Counter[str]())
-    listening = Counter(name for s in sessions.values() if s.listening_at_peak for name in s.listens_to)
+    listening = Counter(
+        name for session in sessions.values() if session.listening_at_peak for name in session.listens_to
+    )
     senders: defaultdict[str, Counter[SessionId]] = defaultdict(Counter)
     for session in sessions.values():
         for name, count in session.notifies.items():
@@ -148,7 +155,13 @@ def listeners(captures: Sequence[Capture], sessions: Histories) -> list[Listener
     """Return the sessions that listened when the most did. Those with the longest delay come first."""
     deliveries, result = ProbeCounts(captures, Deliveries), []
     listening = [session for session in sessions.values() if session.listening_at_peak]
-    listening.sort(key=lambda s: (-(s.late_seconds or s.longest_transaction), -(s.deliveries or 0), s.who.pid))
+    listening.sort(
+        key=lambda session: (
+            -(session.late_seconds or session.longest_transaction),
+            -(session.deliveries or 0),
+            session.who.pid,
+        )
+    )
     for session in listening:
         rate = None if session.deliveries is None else deliveries.rate(session.deliveries)
         delay = session.late_seconds, session.behind_bytes

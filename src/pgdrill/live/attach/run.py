@@ -14,7 +14,7 @@ from pgdrill.instruments.functions.recorder import function_windows
 from pgdrill.instruments.host.machine import tool_versions
 from pgdrill.instruments.registry import TRACED_PASSES
 from pgdrill.instruments.syscalls.readings import SyscallCheck
-from pgdrill.live.answer import blind_spell
+from pgdrill.live.answer import unsampled_time
 from pgdrill.live.attach.schedule import UNTRACED, Schedule, tags_of
 from pgdrill.live.attach.server import CELL, LiveServer, ServerLost, connect_server, server_errors
 from pgdrill.postgres.servers import describe
@@ -56,7 +56,7 @@ def run_attach(
             try:
                 with progress.task(f"Watching the server for {seconds:g} s", seconds) as task:
                     Rounds(server, schedule, passes, writer, task, functions).record_all()
-                if gap := blind_spell(writer.run.measurements.values()):
+                if gap := unsampled_time(writer.run.measurements.values()):
                     raise ServerSilent(gap)
             except Exception as error:
                 if writer.run.measurements:

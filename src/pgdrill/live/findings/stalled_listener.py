@@ -38,7 +38,11 @@ def _possible_listeners(live: LiveEvidence) -> list[SessionHistory]:
     """Return the stalled sessions that may be listening, if the queue is held back and no known listener does that."""
     if not (live.view.queue and live.view.queue.held_back) or listeners_in("slow", live) or listeners_in("busy", live):
         return []
-    return [s for s in live.sessions.values() if s.listening is None and listener_state(s, live) == "stalled"]
+    return [
+        session
+        for session in live.sessions.values()
+        if session.listening is None and listener_state(session, live) == "stalled"
+    ]
 
 
 def _fix(session: SessionHistory, major: int) -> str:

@@ -59,7 +59,11 @@ def _infer(listeners: list[SessionHistory], result: LiveResult, live: LiveEviden
 def _idle_listeners(listeners: list[SessionHistory], notified: list[str]) -> list[SessionHistory]:
     """Return the listeners that are known to listen on none of the notified channels."""
     if notified:
-        return [s for s in listeners if set(notified).isdisjoint(s.listens_to) and (s.listens_to or s.deliveries == 0)]
+        return [
+            session
+            for session in listeners
+            if set(notified).isdisjoint(session.listens_to) and (session.listens_to or session.deliveries == 0)
+        ]
     # The channels are unknown. But a NOTIFY has only one, so at best it is for the listeners of the most popular.
     channels = listened_channels(listeners)[:_MAX_CHANNELS]
     at_best = max((sum(channel in session.listens_to for session in listeners) for channel in channels), default=0)

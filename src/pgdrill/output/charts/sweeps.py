@@ -74,7 +74,8 @@ def _draw_lines(axes: Axes, sweep: Sweep, read: _Reader, *, whiskers: bool = Fal
             values = [math.nan if value is None else value for value in map(read, runs.values())]
             (line,) = axes.plot(list(runs), values, color=colour, marker=marker, linestyle=dashes, markersize=5)
             if whiskers:
-                axes.vlines(list(runs), [r.least for r in runs.values()], [r.most for r in runs.values()], colour)
+                points = runs.values()
+                axes.vlines(list(runs), [point.least for point in points], [point.most for point in points], colour)
             legend.append((line, label(build + settings)))
     return legend
 

@@ -127,7 +127,7 @@ def start_cluster(
             run(["cp", "-a", f"{template}/.", data], user=server_user(), cwd=data)
         else:
             data = stack.enter_context(data_template(build))
-        cgroup = stack.enter_context(cgroup_if_allowed())  # A collector that needs a cgroup reports its absence.
+        cgroup = stack.enter_context(cgroup_if_allowed())  # A recorder that needs a cgroup reports its absence.
         run_settings = {"listen_addresses": "", "max_connections": str(connections), **settings}
         options = {**run_settings, **FIXED_SETTINGS, "unix_socket_directories": f'"{data}"'}
         log = data.parent / "server.log"

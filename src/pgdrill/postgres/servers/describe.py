@@ -66,7 +66,7 @@ def build_id(postmaster: int) -> str | None:
 def binary_limits(postmaster: int) -> list[Notice]:
     """Return notices of whatever will leave stack frames without names."""
     if not (program := _program(postmaster)):
-        return []  # Nothing can be traced either, and the collectors report that.
+        return []  # Nothing can be traced either, and the recorders report that.
     if program.endswith(" (deleted)"):
         text = "The server's program was replaced after it started, so frames may lack names until it is restarted."
         return [Notice("replaced-binary", text)]

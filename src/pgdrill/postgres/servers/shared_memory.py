@@ -32,7 +32,7 @@ def ring_buffers(target: Target) -> list[range]:
         return allocations(session, target.postmaster, RING_BUFFER_NAMES)
 
 
-def age(backends: Iterable[int], buffers: list[range]) -> None:
+def prefault_buffers(backends: Iterable[int], buffers: list[range]) -> None:
     """Make new backends as quick as old ones. If the kernel refuses, page faults lead to the warning `young-backends`.
 
     A backend takes a page fault the first time that it uses each page of shared memory. With 100 clients the WAL

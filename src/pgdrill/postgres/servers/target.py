@@ -1,4 +1,4 @@
-"""A running server, as collectors see it. Who started it is not their concern."""
+"""A running server, as recorders see it. Who started it is not their concern."""
 
 import contextlib
 import os

@@ -29,7 +29,7 @@ _REPLAY = "SELECT count(pg_notify(name, number::text)) FROM unnest(%s::text[]) W
 
 
 @dataclass
-class Pace:
+class LoadTraits:
     """What is known of one cell's load. It outlives the servers."""
 
     tps: float
@@ -38,11 +38,11 @@ class Pace:
     census: Census
     has_log: bool  # Whether pgdrill can read pgbench's log of transactions.
     throttled: bool  # Whether it runs at a fixed rate, which a wrapper of pgbench may hide from the command line.
-    unsteady: str = ""  # Why the load cannot be paused between turns. Empty if it can.
+    no_pause_reason: str = ""  # Why the load cannot be paused between turns. Empty if it can.
     shown_warnings: set[str] = field(default_factory=set)
 
 
-def learn_pace(side: Side) -> Pace:
+def learn_traits(side: Side) -> LoadTraits:
     first, has_log, reason = _first_run(side)
     clients = first.clients
     rounds = max(3, round(min(_CENSUS_TRANSACTIONS, _CENSUS_SECONDS * first.tps) / clients))
@@ -52,12 +52,12 @@ def learn_pace(side: Side) -> Pace:
         reason = "pgbench's -R would catch up after each pause"
     elif not reason and result.tps < _MIN_STEADY_TPS:
         reason = "its transactions are too slow to count in short turns"
-    return Pace(result.tps, clients, result.connect_seconds, census, has_log, first.throttled, reason)
+    return LoadTraits(result.tps, clients, result.connect_seconds, census, has_log, first.throttled, reason)
 
 
 def _first_run(side: Side) -> tuple[CommandResult, bool, str]:
     """Run one transaction a client. Return the result, whether pgbench logged it, and any reason not to pause."""
-    reason = side.call.unsteady
+    reason = side.call.no_pause_reason
     if not reason and side.listeners.drain_seconds:
         reason = "its listeners read by the clock, which runs on during a pause"
     if side.call.can_log:
@@ -86,7 +86,7 @@ def recheck_census(run: CommandRun, census: Census) -> tuple[Census, int]:
     return replace(better, constant=False, by_channel=None, by_group={}), max(0, lost)
 
 
-def add_sampled_losses(side: Side, traits: Pace, loads: Sequence[Load]) -> None:
+def add_sampled_losses(side: Side, traits: LoadTraits, loads: Sequence[Load]) -> None:
     """If transactions vary, only the log tells what is due. Then add a short run's losses to a block's timed loads."""
     deliveries = [load.delivery for load in loads if load.delivery]
     if traits.census.constant or not (deliveries and side.listeners.all):
