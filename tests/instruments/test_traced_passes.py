@@ -6,7 +6,7 @@ from collections import Counter
 
 import psutil
 import pytest
-from support.probes import OWN_CHANNEL, folded, perf_stat, reading, record, rig, weight
+from support.probes import OWN_CHANNEL, folded, own_copy_of_the_server, perf_stat, reading, record, rig, weight
 from support.profiles import sampling_noise
 
 from pgdrill.instruments.cpu.off_cpu import OffCpuProfiler
@@ -27,13 +27,13 @@ pytestmark = pytest.mark.tracing
 
 @pytest.fixture(scope="module")
 def fan_out():
-    with rig(100) as started:
+    with own_copy_of_the_server() as prefix, rig(100, prefix=prefix) as started:
         yield started
 
 
 @pytest.fixture(scope="module")
 def single():
-    with rig(1) as started:
+    with own_copy_of_the_server() as prefix, rig(1, prefix=prefix) as started:
         yield started
 
 

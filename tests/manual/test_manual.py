@@ -51,7 +51,7 @@ def test_the_tutorial_on_a_patch(tmp_path):
 
 def test_every_finding_and_warning_is_on_its_page():
     source = "".join(path.read_text() for path in (ROOT / "src" / "pgdrill").rglob("*.py"))
-    raised = set(re.findall(r'\b(?:Notice|Fault|make_finding)\(\s*"([a-z]+(?:-[a-z]+)*)",', source))
+    raised = set(re.findall(r'\b(?:(?:Notice|Fault|make_finding)\(\s*|warning_id = )"([a-z]+(?:-[a-z]+)*)"', source))
     first_cells = re.findall(r"^\| (.*?) \|", (ROOT / "docs" / "findings.md").read_text(), re.M)
     assert set(re.findall(r"`([a-z-]+)`", " ".join(first_cells))) == raised
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +27,7 @@ from pgdrill.runs.schema import Cell, Load, Manifest
 from pgdrill.runs.writer import write_run
 from pgdrill.system.cgroups import cgroup_mount
 from pgdrill.system.process import run, spawn, wait_until
+from pgdrill.system.scratch import scratch_folder
 from support.programs import system_prefix
 
 SHARED_CHANNEL = "NOTIFY channel_0"
@@ -57,6 +59,19 @@ class Rig:
         due = self.listeners.tally().received + len(self.listeners.all)
         session.execute(SHARED_CHANNEL)
         assert wait_until(lambda: self.listeners.tally().received >= due, 60)
+
+
+@contextlib.contextmanager
+def own_copy_of_the_server():
+    """Yield a prefix with a copy of the system's postgres.
+
+    A uprobe is set on a file, so another test's would slow a server that shares the file, and break its stacks.
+    """
+    with scratch_folder() as prefix:
+        prefix.chmod(0o755)
+        shutil.copytree(system_prefix() / "bin", prefix / "bin")
+        (prefix / "lib").symlink_to(system_prefix() / "lib")
+        yield prefix
 
 
 @contextlib.contextmanager

@@ -93,7 +93,7 @@ def held_in_the_second_block(bench):
             run.kill()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow), signal.SIGKILL])
 def test_a_signal_leaves_nothing_and_the_run_resumes(bench, stop):
     with held_in_the_second_block(bench) as (scenario, run):
         assert len(bench.processes()) > 100
