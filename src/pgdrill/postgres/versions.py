@@ -1,4 +1,9 @@
-"""What differs between the major versions of PostgreSQL. Read this file first to add support for a new one."""
+"""What differs between the major versions of PostgreSQL. Read this file first to add support for a new one.
+
+Three readers need no version number, because they recognise each release's form: of pgbench's summary in
+benchmark/loads/command_output.py, of pg_regress's in benchmark/checks/suites.py, and of the names of LWLocks in
+instruments/locks/names.py.
+"""
 
 from struct import Struct
 from typing import NamedTuple
