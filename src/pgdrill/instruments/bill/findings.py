@@ -51,8 +51,10 @@ def wasted_wakeups(result: Result, major: int) -> Finding | None:
 def wasted_wakeups_advice(major: int) -> str:
     advice = "Let a few sessions listen, and pass the messages on."
     if major < TARGETED_WAKEUPS_FROM:
-        advice += f" {_TARGETED_RELEASE} would help this load: it wakes only a channel's own listeners, "
-        advice += "and none that has a wake-up pending."
+        advice += (
+            f" {_TARGETED_RELEASE} would help this load: it wakes only a channel's own listeners, "
+            "and none that has a wake-up pending."
+        )
     return advice
 
 

@@ -34,10 +34,14 @@ def fsync_under_lock(samples: Sequence[WaitSample]) -> Finding | None:
     flushing = sum(map(_is_flushing, contended))
     if flushing < max(_MIN_SAMPLES, _MIN_FLUSHING_SHARE * len(contended)):
         return None
-    problem = f"In {flushing} of {len(contended)} samples of a queue for the commit lock, a notifier was waiting for "
-    problem += "its WAL to be flushed. The lock is held meanwhile, so commits that notify cannot share a flush."
-    fix = "Notify in a transaction of its own after the write, "
-    fix += "or set synchronous_commit = off where the last commits may be lost."
+    problem = (
+        f"In {flushing} of {len(contended)} samples of a queue for the commit lock, a notifier was waiting for "
+        "its WAL to be flushed. The lock is held meanwhile, so commits that notify cannot share a flush."
+    )
+    fix = (
+        "Notify in a transaction of its own after the write, "
+        "or set synchronous_commit = off where the last commits may be lost."
+    )
     return make_finding("fsync-under-lock", "warning", problem, fix)
 
 
@@ -68,14 +72,20 @@ def standby_wait(samples: Sequence[WaitSample]) -> StandbyWait | None:
 def standby_under_lock(wait: StandbyWait, who: str = "") -> Finding:
     who, peak = who or "a session", max(sample.lock_waiters for sample in wait.samples)
     if wait.hung:
-        problem = f"A synchronous standby does not answer. Since {clock(wait.hung.at)} UTC or earlier, {who} has "
-        problem += "waited for it while holding the commit lock, so every commit that notifies hangs, even one that "
-        problem += f"writes nothing: up to {peak} of them."
-        fix = "Bring the standby back (see pg_stat_replication), or take it out of synchronous_standby_names and "
-        fix += "reload. Ending that session only lets the next one hang."
+        problem = (
+            f"A synchronous standby does not answer. Since {clock(wait.hung.at)} UTC or earlier, {who} has "
+            "waited for it while holding the commit lock, so every commit that notifies hangs, even one that "
+            f"writes nothing: up to {peak} of them."
+        )
+        fix = (
+            "Bring the standby back (see pg_stat_replication), or take it out of synchronous_standby_names and "
+            "reload. Ending that session only lets the next one hang."
+        )
         return make_finding("standby-under-lock", "critical", problem, fix)
-    problem = f"The commit lock is held while a commit waits for a synchronous standby, so {who} can commit only one "
-    problem += f"round trip at a time. Up to {peak} sessions were waiting."
+    problem = (
+        f"The commit lock is held while a commit waits for a synchronous standby, so {who} can commit only one "
+        f"round trip at a time. Up to {peak} sessions were waiting."
+    )
     fix = "Find out why the standby is slow (see pg_stat_replication). "
     fix += "Notify in a transaction of its own after the write, which does not wait for the standby."
     return make_finding("standby-under-lock", "warning", problem, fix)

@@ -23,8 +23,10 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     sessions = lock_contenders(live)
     channels = main_channels(sessions)
     others = f" (the worst of {len(pileups)} such times)" if len(pileups) > 1 else ""
-    queue = f"from {clock(worst.start)} to {clock(worst.end)} UTC{others}, {worst.waiters:.0f} sessions were waiting "
-    queue += f"for it on average, with a peak of {worst.peak} at {clock(worst.peak_at)}"
+    queue = (
+        f"from {clock(worst.start)} to {clock(worst.end)} UTC{others}, {worst.waiters:.0f} sessions were waiting "
+        f"for it on average, with a peak of {worst.peak} at {clock(worst.peak_at)}"
+    )
     if highest.peak > worst.peak:
         queue += f" ({highest.peak} at {clock(highest.peak_at)}, in another)"
     problem = f"{COMMIT_LOCK_PROBLEM}: {'; '.join([queue, *timed_lock_facts(result)])}."

@@ -23,8 +23,10 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if notifies := sessions[0].max_notifies:
         problem = f"A transaction of {names} called NOTIFY {notifies:,} times or more{on_channels(channels)}."
     else:
-        problem = f"A commit of {names} held the commit lock for long with nothing to wait for, as one does that has "
-        problem += "very many notifications."
+        problem = (
+            f"A commit of {names} held the commit lock for long with nothing to wait for, as one does that has "
+            "very many notifications."
+        )
     problem += " Its commit writes them all to the queue while it holds the lock that every notifying commit needs."
     if held := samples_held_by(sessions, live):
         problem += f" Up to {max(sample.lock_waiters for sample in held)} sessions were seen waiting behind it."

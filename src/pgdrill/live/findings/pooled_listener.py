@@ -22,7 +22,9 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     else:
         return None
     channels = listened_channels(sessions)
-    problem = f"A backend that listens{on_channels(channels)}, {name_sessions(sessions)}, {sign}. LISTEN stays with "
-    problem += "the backend, so its notifications go to whichever client has it at the moment, or to nobody."
+    problem = (
+        f"A backend that listens{on_channels(channels)}, {name_sessions(sessions)}, {sign}. LISTEN stays with "
+        "the backend, so its notifications go to whichever client has it at the moment, or to nobody."
+    )
     span = min(session.first_seen for session in sessions), max(session.last_seen for session in sessions)
     return attribute(make_finding("pooled-listener", "warning", problem, _FIX), span, sessions, channels)
