@@ -16,7 +16,7 @@ from pgdrill.summaries import evidence_of
 from pgdrill.system.progress import warn
 
 
-class CellProfile(NamedTuple):
+class LoadedProfile(NamedTuple):
     cell: Cell
     profile: Profile
 
@@ -46,7 +46,7 @@ def matching_cells(run: Run, choice: Choice) -> list[Cell]:
     return cells
 
 
-def load_run(source: str, choice: Choice, *, only_one: bool = False) -> list[CellProfile]:
+def load_run(source: str, choice: Choice, *, only_one: bool = False) -> list[LoadedProfile]:
     """Return every profile that fits the choice, in the run's order. Raise if there is none."""
     if choice.event or choice.unit:
         raise UsageError(f"--event and --unit are for files, and {source} is a run folder")
@@ -60,7 +60,7 @@ def load_run(source: str, choice: Choice, *, only_one: bool = False) -> list[Cel
     for cell in cells:
         try:
             if profile := cell_profile(evidence_of(run, cell), kind, role, lines=choice.lines):
-                loaded.append(CellProfile(cell, profile))
+                loaded.append(LoadedProfile(cell, profile))
         except DamagedProfile as error:
             errors.append(error)
     if errors and not loaded:

@@ -1,7 +1,6 @@
 """The profiles in a run folder."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -11,7 +10,7 @@ import msgspec
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.cpu.readings import CpuProfile, OffCpuProfile, Stacks
 from pgdrill.instruments.evidence import Evidence, quotient
-from pgdrill.profiles.profile import NANOSECONDS, BadProfile, Divisor, Part, Profile, Stack
+from pgdrill.profiles.profile import NANOSECONDS, BadProfile, Divisor, Part, Profile, Stack, sum_by_stack
 from pgdrill.profiles.readers.folded import read_folded
 from pgdrill.profiles.readers.text_input import whole_lines
 from pgdrill.runs.loads import total_transactions
@@ -40,15 +39,12 @@ def cell_profile(evidence: Evidence, kind: Kind, role: Role | None = None, *, li
     if lines and not any(isinstance(reading, CpuProfile) and reading.lines for _, reading in readings):
         return None
     parts = [(capture, reading, _read_stacks(run, reading, lines)) for capture, reading in readings]
-    stacks: dict[Stack, float] = defaultdict(int)
-    for _, _, part in parts:
-        for stack, weight in part.stacks.items():
-            stacks[stack] += weight
+    stacks = sum_by_stack(item for _, _, part in parts for item in part.stacks.items())
     if not any(stacks.values()):
         return None
     loads = [capture.load for capture, _ in readings if capture.load]
     profile = Profile(
-        dict(stacks),
+        stacks,
         NANOSECONDS,
         samples=sum(reading.samples for _, reading in readings if isinstance(reading, CpuProfile)) or None,
         labelled=True,
