@@ -137,7 +137,7 @@ def traced(transactions):
         ("failed-transactions", block(load()), block(load(failed_transactions=3))),
         ("impossible-reading", signalled(SignalCount(role="notifier", signal="SIGUSR1", count=1000)), signalled()),
         ("young-backends", faulting(20), faulting(9000)),
-        ("tracing-slowdown", traced(970), traced(600)),
+        ("tracing-slowdown", traced(700), traced(400)),
     ],
 )
 def test_a_warning_is_raised_by_its_fault_alone(tmp_path, warning, good, bad):

@@ -11,7 +11,8 @@ from support.programs import FIXTURES
 
 from pgdrill.capture.probe_output import Maps, check_maps, read_maps
 from pgdrill.capture.user_stacks import frame_address
-from pgdrill.instruments.cpu.on_cpu import FREQUENCY, buffer_bytes, sample_frequency
+from pgdrill.instruments.cpu.on_cpu import buffer_bytes
+from pgdrill.instruments.cpu.sample_rate import LIVE_FREQUENCY, frequency_for, seconds_for
 from pgdrill.instruments.signals.recorder import count_signals
 from pgdrill.instruments.syscalls.names import syscall_names
 from pgdrill.live.attach.schedule import PROFILE_MEMORY
@@ -104,13 +105,21 @@ def test_syscall_names(machine, known):
 
 @pytest.mark.parametrize(("seconds", "cpus"), [(60, 2), (600, 2), (30, 64)])
 def test_long_windows_bound_perf_data(seconds, cpus):
-    assert sample_frequency(1, 2, 997) == 997
-    assert 10_000 < sample_frequency(seconds, cpus, 997) * seconds * cpus < 27_000
+    assert 3000 < frequency_for(6000, seconds, cpus) * seconds * cpus < 8000
+
+
+@pytest.mark.parametrize("busy_cpus", [0.3, 0.75, 2, 64])
+def test_a_profile_gets_its_samples_at_a_rate_that_perf_can_take_in(busy_cpus):
+    seconds = seconds_for(12_000, busy_cpus)
+    frequency = frequency_for(12_000, seconds, busy_cpus)
+    assert frequency * seconds * busy_cpus == pytest.approx(12_000, rel=0.01)
+    assert frequency <= 4999 and frequency * busy_cpus < 20_200
+    assert frequency_for(12_000, 1, 2, limit=LIVE_FREQUENCY) == 397
 
 
 @pytest.mark.parametrize("cpus", [1, 2, 12, 16, 96, 384])
 def test_perfs_buffers_are_bounded_for_all_cpus_together(cpus):
-    size = buffer_bytes(FREQUENCY, 5, cpus, PROFILE_MEMORY)
+    size = buffer_bytes(LIVE_FREQUENCY, 5, cpus, PROFILE_MEMORY)
     assert size >= 64 << 10 and size * cpus <= 64 << 20 and size.bit_count() == 1
 
 

@@ -31,6 +31,12 @@ class Ratio(NamedTuple):
             return False
         return self.low >= of * (1 - fraction) and self.high <= of * (1 + fraction)
 
+    def widened_to(self, other: "Ratio") -> "Ratio":
+        """Return this ratio, with an interval that also holds the other's."""
+        if self.low is None or self.high is None or other.low is None or other.high is None:
+            return Ratio(self.value)
+        return Ratio(self.value, min(self.low, other.low), max(self.high, other.high))
+
 
 def estimate(values: Sequence[float]) -> Estimate:
     """Return the mean of a quantity that cannot be negative, with its 95% interval."""
@@ -64,6 +70,14 @@ def jackknife_ratio(ratio: float, leave_one_out: Sequence[float], comparisons: f
     # statistics.stdev computes with exact fractions, which is too slow to do after every block.
     deviation = math.sqrt(math.fsum((value - mean) ** 2 for value in logs) / (count - 1))
     return _ratio(math.log(ratio), deviation * (count - 1) / math.sqrt(count), count - 1, comparisons)
+
+
+def mean_ratio(ratios: Sequence[float], comparisons: float) -> Ratio:
+    """Return the geometric mean of each block's own ratio, with Student's interval."""
+    logs = [math.log(ratio) for ratio in ratios]
+    if len(logs) < 2:
+        return Ratio(ratios[0])
+    return _ratio(statistics.fmean(logs), statistics.stdev(logs) / math.sqrt(len(logs)), len(logs) - 1, comparisons)
 
 
 def unpaired_ratio(base: Sequence[float], other: Sequence[float], comparisons: float = 1) -> Ratio:

@@ -40,9 +40,21 @@ class DeliveryResult(Struct, kw_only=True):
     groups: list[GroupResult] = []
 
 
+class TransactionLatency(Struct):
+    """A percentile is None if too few transactions were timed for it."""
+
+    count: int  # behind the percentiles
+    p50_us: float | None
+    p99_us: float | None
+    p999_us: float | None
+    max_us: float  # the longest transaction
+    block_max_us: float  # the geometric mean of each block's longest
+
+
 class BenchmarkResult(Result, kw_only=True):
     block_tps: list[float] = field(default_factory=list)
     latency_ms: float | None = None
+    transaction_latency: TransactionLatency | None = None
     delivery: DeliveryResult = field(default_factory=DeliveryResult)
     conditions: Conditions = Conditions()
 

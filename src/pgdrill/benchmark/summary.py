@@ -12,6 +12,7 @@ from pgdrill.benchmark.results import BenchmarkResult, Comparison
 from pgdrill.benchmark.studies.latency import ping_pong_studies
 from pgdrill.benchmark.studies.scaling import Scaling, fit_study
 from pgdrill.benchmark.studies.sweeps import Sweep, find_sweeps
+from pgdrill.benchmark.transaction_latency import transaction_latency
 from pgdrill.benchmark.verdicts.comparisons import compare_builds
 from pgdrill.benchmark.warnings import benchmark_warnings
 from pgdrill.instruments.cpu.cell_profiles import CellProfile, cell_profiles
@@ -62,6 +63,7 @@ def _result(evidence: BenchmarkEvidence) -> BenchmarkResult:
         tps=estimate(block_tps),
         block_tps=block_tps,
         latency_ms=_latency_ms(evidence.slices),
+        transaction_latency=transaction_latency(evidence),
         notifications_per_transaction=quotient((load.notifications, load.transactions) for load in evidence.loads),
         delivery=delivery(evidence),
         passes=_pass_costs(evidence),

@@ -16,6 +16,7 @@ _MAX_CONNECTING_SHARE = 0.15
 _MAX_WAITERS_GAP, _MIN_WAITERS = 0.3, 2
 _MAX_FAULTS_PER_TRANSACTION, _MAX_FAULTS_PER_SECOND = 0.25, 4000  # Fewer cost under 2% of a core.
 _LONG_SLICE_SECONDS = 20
+_MAX_SLOWDOWN = 0.5  # Less is what the passes usually cost, and is stated beside the figures that it affects.
 
 
 def benchmark_warnings(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Iterator[Notice]:
@@ -37,9 +38,12 @@ def benchmark_warnings(result: BenchmarkResult, evidence: BenchmarkEvidence) -> 
             "they use. Faults are expensive on a VM, so a long run may show a higher tps and less CPU time. "
             "To quote those, measure with --slice 30 --time 180.",
         )
-    if slowed := [name for name, cost in result.passes.items() if cost.distorts and cost.slowdown > (cost.noise or 0)]:
-        problem = f"The load ran slower than untraced in: {', '.join(slowed)}. Counts that depend on timing may differ."
-        yield Notice("tracing-slowdown", f"{problem} The table of the captures' quality says by how much it slowed.")
+    if slowed := [name for name, cost in result.passes.items() if cost.slowdown - (cost.noise or 0) > _MAX_SLOWDOWN]:
+        problem = f"The load ran at under half of its untraced rate in: {', '.join(slowed)}."
+        effect = (
+            "That is another load, so do not take the times from there, or counts that depend on timing, as its own."
+        )
+        yield Notice("tracing-slowdown", f"{problem} {effect}")
     if (share := _connecting_share(evidence)) >= _MAX_CONNECTING_SHARE:
         problem = f"{share:.0%} of the profile is clients connecting and leaving, which dilutes every share."
         yield Notice("short-profile", f"{problem} A longer --time makes that small.")

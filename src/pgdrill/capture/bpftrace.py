@@ -1,5 +1,6 @@
 """Run one of probes/*.bt as a recorder."""
 
+import contextlib
 import functools
 import os
 import platform
@@ -8,6 +9,7 @@ import signal
 from pathlib import Path
 from typing import ClassVar
 
+from pgdrill.capture.held_probes import HeldProbes
 from pgdrill.capture.prerequisites import find_tool, postmaster_of, require_bpf, version_in, with_tracefs
 from pgdrill.capture.probe_output import Maps, check_maps, read_maps
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder
@@ -56,6 +58,7 @@ class ProbeRecorder(Recorder):
         if "\nuretprobe:" in self._source:
             refuse_unsafe_uretprobes(postmaster, platform.machine(), platform.release())
         self._tracer = Tracer(f"bpftrace ({self._path.name})", self.resources)
+        self._held_probes = self.resources.enter_context(contextlib.closing(HeldProbes()))
         if self._source != original:
             program = self._tracer.output.with_name(program.name)
             program.write_text(self._source, encoding="utf-8")
@@ -77,10 +80,21 @@ class ProbeRecorder(Recorder):
     def check(self) -> None:
         self._tracer.raise_if_failed()
 
+    def take_over_probes(self) -> None:
+        self._held_probes.take_over(self._tracer.pid)
+
     def stop(self) -> None:
         self._tracer.interrupt()
 
+    def release_probes(self) -> None:
+        self._wait_for_exit()
+        self._held_probes.release()
+
     def wait_stopped(self) -> None:
+        self._wait_for_exit()
+        self._held_probes.close()
+
+    def _wait_for_exit(self) -> None:
         # bpftrace 0.17 overlooks a signal that comes between two polls. A second SIGINT would cut its output short.
         self._tracer.wait(reminder=signal.SIGTERM)
 

@@ -13,13 +13,14 @@ from pgdrill.postgres.servers.target import Roles
 from pgdrill.runs.bounds import drop_impossible
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Capture, Cell, Load
+from pgdrill.system.pausing import pauser
 
 
 class Recording:
     """One window of one server. Pass it to `attached` and to `counting`, and then call `read`."""
 
     def __init__(self, window: Window, setup: Setup, cell: Cell, run: Run, name: str) -> None:
-        self.name = name
+        self.name, self.target = name, setup.target
         self.group = RecorderGroup(make(setup) for make in window.recorders)
         self.capture = Capture(cell=cell, pass_name=window.pass_name, load=None)
         self._run = run
@@ -47,24 +48,30 @@ class AttachSequence:
     The kernel takes up to a second to detach a probe, and uses no CPU for it, so the next set is started meanwhile.
     """
 
-    def __init__(self) -> None:
-        self._detaching: Sequence[Recording] = ()
+    def __init__(self, *, may_pause_servers: bool = False) -> None:
+        """With `may_pause_servers`, which is for pgdrill's own servers, probes detach in half the time."""
+        self._may_pause_servers = may_pause_servers
+        self._finished: Sequence[Recording] = ()
 
     @contextlib.contextmanager
     def attached(self, recordings: Sequence[Recording]) -> Iterator[None]:
         """Within the block these tools are attached, and no others. Call it from the main thread."""
         _run_step(recordings, lambda recorder: recorder.launch())
-        self.wait_detached()
+        self.detach()
         _run_step(recordings, lambda recorder: recorder.wait_ready())
         with _watch_tracers(recordings):
             yield
-        for recording in recordings:
-            recording.group.stop()
-        self._detaching = recordings
+        self._finished = recordings
 
-    def wait_detached(self) -> None:
-        _run_step(self._detaching, lambda recorder: recorder.wait_stopped())
-        self._detaching = ()
+    def detach(self) -> None:
+        """Return when the last set's tools are gone."""
+        if self._may_pause_servers:
+            _stop_while_paused(self._finished)
+        else:
+            for recording in self._finished:
+                recording.group.stop()
+        _run_step(self._finished, lambda recorder: recorder.wait_stopped())
+        self._finished = ()
 
 
 @contextlib.contextmanager
@@ -73,7 +80,7 @@ def attached(recordings: Sequence[Recording]) -> Iterator[None]:
     sequence = AttachSequence()
     with sequence.attached(recordings):
         yield
-    sequence.wait_detached()
+    sequence.detach()
 
 
 @contextlib.contextmanager
@@ -100,6 +107,17 @@ def record(recording: Recording, run_load: Callable[[], tuple[Load, Roles]]) -> 
                 with counting([recording]):
                     load, roles = run_load()
         return recording.read(load, roles)
+
+
+def _stop_while_paused(recordings: Sequence[Recording]) -> None:
+    """Stop the tools, and leave their probes to be detached together. Until then, the servers must cause no event."""
+    with contextlib.ExitStack() as stack:
+        for target in (recording.target for recording in recordings):
+            stack.enter_context(pauser(target.pids(), [target.cgroup])).pause()
+        _run_step(recordings, lambda recorder: recorder.take_over_probes())
+        for recording in recordings:
+            recording.group.stop()
+        _run_step(recordings, lambda recorder: recorder.release_probes())
 
 
 def _run_step(recordings: Sequence[Recording], step: Callable[[Recorder], None]) -> None:

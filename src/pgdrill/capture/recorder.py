@@ -31,6 +31,7 @@ class Setup:
     target: Target
     seconds: float = 0  # about how long the window will be
     keep_perf_data: bool = False
+    sample_frequency: int | None = None  # of a profile, in samples a second on each CPU; by default a gentle one
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,14 @@ class Recorder:
     def end(self) -> None:
         """Close the window. This must be quick."""
 
+    def take_over_probes(self) -> None:
+        """Prepare for a quicker `stop`. The server stays paused from here until `release_probes` has returned."""
+
     def stop(self) -> None:
         """Tell the tool to detach, and do not wait for it."""
+
+    def release_probes(self) -> None:
+        """Begin to detach the probes that were taken over."""
 
     def wait_stopped(self) -> None:
         """Return when the tool no longer slows the server."""

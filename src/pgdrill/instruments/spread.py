@@ -31,8 +31,14 @@ def spread(histograms: Sequence[Histogram]) -> Spread | None:
     buckets = [(low, high, count) for (low, high), count in sorted(counts.items()) if count]
     if not buckets:
         return Spread(count=0)
-    running = list(itertools.accumulate(count for _, _, count in buckets))
-    p50, p99, longest = (buckets[bisect.bisect_left(running, part * running[-1])][1] for part in (0.5, 0.99, 1))
+    total = sum(count for _, _, count in buckets)
+    p50, p99, longest = (percentile(buckets, fraction) for fraction in (0.5, 0.99, 1))
     sums = [histogram.total_us for histogram in histograms if histogram.total_us is not None]
-    mean = sum(sums) / running[-1] if len(sums) == len(histograms) else None
-    return Spread(count=running[-1], mean_us=mean, p50_us=p50, p99_us=p99, max_us=longest, buckets=buckets)
+    mean = sum(sums) / total if len(sums) == len(histograms) else None
+    return Spread(count=total, mean_us=mean, p50_us=p50, p99_us=p99, max_us=longest, buckets=buckets)
+
+
+def percentile(buckets: Sequence[tuple[float, float, int]], fraction: float) -> float:
+    """Return the upper edge of the bucket in which this fraction of the counts is reached. Buckets are in order."""
+    running = list(itertools.accumulate(count for _, _, count in buckets))
+    return buckets[bisect.bisect_left(running, fraction * running[-1])][1]

@@ -158,6 +158,13 @@ class Histogram(Struct):
     total_us: float | None = None  # the exact sum, where the tool gives one
 
 
+class TransactionTimes(Struct):
+    """How long one server's transactions took in the untraced turns of a block."""
+
+    latency: Histogram  # In steady turns this leaves out those that began just before a pause.
+    longest_us: float  # of all of them
+
+
 class Ordering(Struct, kw_only=True):
     """Each receipt, checked against its transaction's commit timestamp."""
 
@@ -302,6 +309,7 @@ class Slices(Struct, kw_only=True):
     start: float | None = None  # Unix time
     end: float | None = None
     usage: HostUsage | None = None  # while all the builds took their turns
+    transaction_times: TransactionTimes | None = None
 
 
 class Block(Struct, kw_only=True, tag_field="measurement", tag="block"):

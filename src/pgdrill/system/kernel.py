@@ -2,10 +2,12 @@
 
 import ctypes
 import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
 _SYS_PIDFD_GETFD = 438
 _PR_SET_PDEATHSIG = 1
-_PR_SET_CHILD_SUBREAPER, _PR_GET_CHILD_SUBREAPER = 36, 37
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def syscall(*arguments: int) -> int:
@@ -19,12 +21,9 @@ def die_with_parent(signum: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signum))
 
 
-def set_subreaper(enabled: bool) -> bool:
-    """Set whether this process adopts the orphans among its descendants. Return the previous setting."""
-    libc, before = ctypes.CDLL(None), ctypes.c_int()
-    libc.prctl(_PR_GET_CHILD_SUBREAPER, ctypes.byref(before))
-    libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(enabled))
-    return bool(before.value)
+def set_subreaper(enabled: bool) -> None:
+    """Set whether this process adopts the orphans among its descendants."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(enabled))
 
 
 def duplicate_descriptor(pid: int, descriptor: int) -> int:
@@ -34,3 +33,10 @@ def duplicate_descriptor(pid: int, descriptor: int) -> int:
         return syscall(_SYS_PIDFD_GETFD, pidfd, descriptor, 0)
     finally:
         os.close(pidfd)
+
+
+def duplicate_descriptors(pid: int, kinds: Collection[str]) -> Iterator[int]:
+    """Duplicate each of a process's descriptors that is of one of these kinds, as /proc/PID/fd names them."""
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        if link.readlink().name in kinds:
+            yield duplicate_descriptor(pid, int(link.name))

@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,6 +21,10 @@ from pgdrill.system.process import spawned_pids
 
 _PREFIX = "pgdrill-scratch-"
 _GRACE_SECONDS = 2  # between another run's mkdir and its flock
+
+# The blocks of `_killing_orphans` that are open. Threads may enter and leave them in any order.
+_adopting_blocks: set[object] = set()
+_adopting_lock = threading.Lock()
 
 
 @contextlib.contextmanager
@@ -68,7 +73,9 @@ def _killing_orphans() -> Iterator[None]:
     """Within the block, orphans become this process's children and not init's. Afterwards they are killed."""
     janitor.start()
     known = set(psutil.Process().children())
-    was_subreaper = set_subreaper(True)
+    with _adopting_lock:
+        _adopting_blocks.add(block := object())
+        set_subreaper(True)
     try:
         yield
     finally:
@@ -78,7 +85,9 @@ def _killing_orphans() -> Iterator[None]:
                 with contextlib.suppress(psutil.Error):
                     orphan.kill()
                     orphan.wait(10)
-        set_subreaper(was_subreaper)
+        with _adopting_lock:
+            _adopting_blocks.remove(block)
+            set_subreaper(bool(_adopting_blocks))
 
 
 def _new_children(known: set[psutil.Process]) -> list[psutil.Process]:

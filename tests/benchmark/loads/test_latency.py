@@ -1,6 +1,7 @@
 """Receipts are matched with the transactions that sent them, by order alone."""
 
 import random
+import statistics
 
 import numpy as np
 import pytest
@@ -52,4 +53,4 @@ def test_a_transaction_that_pgbench_did_not_time_began_when_the_last_one_ended()
 
 def test_at_a_fixed_rate_an_untimed_transaction_is_left_out():
     log = read_log([b"0 1 90 0 1 100 5", b"0 2 7 0 1 900 7", b"0 3 307 0 1 2000 7"], throttled=True)
-    assert log.warm_latency_ms() == pytest.approx(0.307)
+    assert statistics.fmean(log.warm_latencies()) == pytest.approx(307)

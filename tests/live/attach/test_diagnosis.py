@@ -9,8 +9,8 @@ from support.incidents import Stage
 from support.profiles import sampling_noise
 from support.programs import eventually, pgdrill, system_prefix
 
-from pgdrill.instruments.cpu.on_cpu import FREQUENCY
 from pgdrill.instruments.cpu.readings import CpuProfile
+from pgdrill.instruments.cpu.sample_rate import LIVE_FREQUENCY
 from pgdrill.instruments.registry import open_run
 from pgdrill.instruments.sessions.readings import Sessions, StuckSessions
 from pgdrill.instruments.waits.readings import CommitLock, WaitEvents
@@ -71,7 +71,7 @@ def test_a_busy_neighbour_is_dropped_from_a_profile_of_every_cpu(target, tmp_pat
     assert "--all-cpus" in (commands := (tmp_path / "commands.log").read_text())
     assert "--pid" not in commands
     [profile] = readings(tmp_path, CpuProfile)
-    assert profile.samples < 2 * FREQUENCY * profile.cpu_seconds + 15
+    assert profile.samples < 2 * LIVE_FREQUENCY * profile.cpu_seconds + 15
 
 
 def test_the_signals_of_passing_backends_are_a_notifiers(target, tmp_path):

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import random
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -27,6 +28,7 @@ from pgdrill.benchmark.loads.traits import LoadTraits, learn_traits
 from pgdrill.benchmark.loads.turns import Turns
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.host.busy import total_usage
+from pgdrill.postgres.builds.build import Build
 from pgdrill.runs.names import cell_stem, workload_stem
 from pgdrill.runs.schema import Block, Notice
 from pgdrill.runs.writer import RunWriter
@@ -51,6 +53,13 @@ class Blocks:
         self._complete(number)
         while outdated := [earlier for earlier in range(number) if self._is_outdated(earlier)]:
             self._complete(outdated[0])
+
+    def taken(self) -> list[Block]:
+        """Return the timed blocks that the run has, up to the first that is missing."""
+        blocks: list[Block] = []
+        while isinstance(block := self.writer.run.measurements.get(self._name(len(blocks))), Block):
+            blocks.append(block)
+        return blocks
 
     def _complete(self, number: int) -> None:
         name = self._name(number)
@@ -94,13 +103,12 @@ class Blocks:
         # Each build is started first as often as any other, since that can be worth a percent or two.
         first = (random.Random(run.manifest.seed).randrange(len(builds)) + number) % len(builds)
         with contextlib.ExitStack() as stack:
-            sides = [
-                stack.enter_context(start_side(self.testbed, self.workload, self.needs, build))
-                for build in builds[first:] + builds[:first]
-            ]
+            # A process is told when the thread that started it ends, so the threads have to outlive the servers.
+            threads = stack.enter_context(ThreadPoolExecutor(len(builds)))
+            sides = self._start_sides(builds[first:] + builds[:first], threads, stack)
             self._note_plain_settings(sides)
             try:
-                while self._advance_together(sides):
+                while self._advance_together(sides, threads):
                     self.inputs.keep_measured(sides[0])
                     measured = True
                     block.sides += runner.measure(sides, self._start_loads, timed)
@@ -118,6 +126,18 @@ class Blocks:
             run.manifest.usage = total_usage(usages) if usages else None
             self.writer.add(name, block)
 
+    def _start_sides(self, builds: list[Build], threads: Executor, resources: contextlib.ExitStack) -> list[Side]:
+        """Start the builds' servers at the same time. Closing `resources` stops them."""
+        starting = []
+        try:
+            for build in builds:
+                own_resources = resources.enter_context(contextlib.ExitStack())
+                side = start_side(self.testbed, self.workload, self.needs, build)
+                starting.append(threads.submit(own_resources.enter_context, side))
+            return [future.result() for future in starting]
+        finally:
+            wait(starting)  # Even after an error or an interrupt, nothing may start once the clean-up has begun.
+
     def _note_plain_settings(self, sides: list[Side]) -> None:
         """`share` shows the values of these settings, and hides the others."""
         manifest = self.writer.run.manifest
@@ -125,8 +145,8 @@ class Blocks:
             if names := self.testbed.settings_of(side.cluster.name).keys() - set(manifest.plain_settings):
                 manifest.plain_settings = sorted({*manifest.plain_settings, *side.cluster.plain_settings(names)})
 
-    def _advance_together(self, sides: list[Side]) -> bool:
-        points = [side.cell.params if side.advance() else None for side in sides]
+    def _advance_together(self, sides: list[Side], threads: Executor) -> bool:
+        points = list(threads.map(lambda side: side.cell.params if side.advance() else None, sides))
         if any(point != points[0] for point in points):
             raise PgdrillError(f"scenario {self.workload.label} did not measure the same points on every build")
         return points[0] is not None

@@ -9,6 +9,7 @@ import msgspec
 from pgdrill.benchmark.loads.placement import Pin
 from pgdrill.benchmark.loads.script import Workload
 from pgdrill.capture.window import Window
+from pgdrill.instruments.cpu.sample_rate import seconds_for
 from pgdrill.instruments.functions.recorder import function_windows
 from pgdrill.instruments.registry import windows_of
 from pgdrill.postgres.builds.build import Build
@@ -16,7 +17,10 @@ from pgdrill.postgres.builds.build import Build
 _BLOCK_SECONDS, _MIN_BLOCK_SECONDS = 1.5, 0.4
 _BRIEF_SECONDS = 0.1
 _OPEN_ENDED_SECONDS = 12  # without a set end, windows are as long as for this --time
-_MIN_COUNT_SECONDS, _MIN_TIMES_SECONDS, _MIN_PROFILE_SECONDS = 0.12, 0.25, 0.6  # of a window
+_MIN_COUNT_SECONDS, _MIN_TIMES_SECONDS = 0.12, 0.25  # of a window
+_SAMPLES_PER_SECOND = 1000  # in a profile, for each second of --time
+_MIN_SAMPLES, _MAX_SAMPLES = 2400, 48_000
+_MAX_PROFILE_SHARE, _MIN_PROFILE_LIMIT = 0.5, 1  # A profile ends after this share of --time, or these seconds.
 _MIN_USUAL_BLOCKS, _MAX_USUAL_BLOCKS = 6, 20
 _PROFILED_BLOCKS = 4
 
@@ -47,6 +51,11 @@ class Plan:
         return max(2, min(fitting, blocks if self.open_ended else min(blocks, _MAX_USUAL_BLOCKS)))
 
     @property
+    def first_blocks(self) -> int:
+        """How many of its `blocks` a workload takes in any case. The others go where they are needed."""
+        return min(self.blocks, max(_PROFILED_BLOCKS, self.blocks // 2))
+
+    @property
     def windows(self) -> list[Window]:
         return [*windows_of(self.passes), *function_windows(self.probes)]
 
@@ -55,14 +64,24 @@ class Plan:
         """How many blocks share a window that can be paused. `diff` goes by the spread between them."""
         return min(self.blocks, _PROFILED_BLOCKS, max(2, int(self.seconds)))
 
-    def window_seconds(self, window: Window) -> float:
-        """Counts are exact and settle quickly. Times need more, and a profile needs its samples."""
+    @property
+    def profile_samples(self) -> float:
+        """How many samples a cell's profile aims at, in all of its blocks."""
+        return min(max(_MIN_SAMPLES, _SAMPLES_PER_SECOND * self._planned_seconds), _MAX_SAMPLES)
+
+    @property
+    def _planned_seconds(self) -> float:
+        return min(self.seconds, _OPEN_ENDED_SECONDS) if self.open_ended else self.seconds
+
+    def window_seconds(self, window: Window, busy_cpus: float = 1) -> float:
+        """Counts are exact and settle quickly. Times need more, and a profile needs its samples of the `busy_cpus`."""
         if window.brief:
             return _BRIEF_SECONDS
-        seconds = min(self.seconds, _OPEN_ENDED_SECONDS) if self.open_ended else self.seconds
+        seconds = self._planned_seconds
         if window.pausable:
-            return max(_MIN_PROFILE_SECONDS, seconds / 5)
-        return max(_MIN_COUNT_SECONDS, seconds / 40) if window.counts_only else max(_MIN_TIMES_SECONDS, seconds / 20)
+            limit = max(_MIN_PROFILE_LIMIT, _MAX_PROFILE_SHARE * seconds)
+            return min(seconds_for(self.profile_samples, busy_cpus), limit)
+        return max(_MIN_COUNT_SECONDS, seconds / 40) if window.counts_only else max(_MIN_TIMES_SECONDS, seconds / 30)
 
     def pin_for(self, workload: Workload, point: dict[str, str]) -> Pin:
         """The points of a sweep are read against each other, so `auto` may not place some and leave the others."""

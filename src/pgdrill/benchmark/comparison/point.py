@@ -18,6 +18,7 @@ from pgdrill.benchmark.loads.turns import Turn, Turns
 from pgdrill.capture.engine import AttachSequence, Recording, attached, counting
 from pgdrill.capture.recorder import Setup
 from pgdrill.capture.window import Window
+from pgdrill.instruments.cpu.sample_rate import frequency_for
 from pgdrill.instruments.host.meter import UsageMeter
 from pgdrill.runs.loads import sum_loads
 from pgdrill.runs.names import cell_stem, file_stem
@@ -28,6 +29,7 @@ from pgdrill.system.progress import Task
 from pgdrill.system.redaction import redact_settings
 
 StartLoads = Callable[[list[Side], contextlib.ExitStack], list[Turns]]
+_MIN_BUSY_CPUS = 0.01
 
 
 def due_windows(plan: Plan, run: Run, cell: Cell, block: int) -> dict[str, str]:
@@ -74,7 +76,7 @@ class PointRunner:
                 loads, traces = start_loads(sides, stack), []
                 for window, (load, names) in itertools.product(self.plan.windows, zip(loads, due, strict=True)):
                     if window.name in names:
-                        setup = Setup(load.side.cluster.target, self._seconds(window, loads), self.plan.keep_perf_data)
+                        setup = self._setup(window, load, loads)
                         recording = Recording(window, setup, load.side.cell, run, names[window.name])
                         traces.append(_Trace(window, load, stack.enter_context(contextlib.closing(recording))))
                 self._record_unpausable(loads, [trace for trace in traces if not trace.window.pausable])
@@ -85,13 +87,21 @@ class PointRunner:
         self.progress.update(f"{point_label(loads[0].side.cell)}, block {self.block + 1}: {step}")
 
     def _seconds(self, window: Window, loads: list[Turns]) -> float:
-        planned = self.plan.window_seconds(window) / (self.plan.profiled_blocks if window.pausable else 1)
+        """Return a window's length in this block, which is the same for every build."""
+        blocks = self.plan.profiled_blocks if window.pausable else 1
+        planned = self.plan.window_seconds(window, _fewest_busy_cpus(loads)) / blocks
         return planned if window.brief else max(planned, *(load.min_seconds() for load in loads))
+
+    def _setup(self, window: Window, load: Turns, loads: list[Turns]) -> Setup:
+        """Every build is sampled at one frequency, so that sampling disturbs them alike."""
+        seconds, samples = self._seconds(window, loads), self.plan.profile_samples / self.plan.profiled_blocks
+        frequency = frequency_for(samples, seconds, _fewest_busy_cpus(loads))
+        return Setup(load.side.cluster.target, seconds, self.plan.keep_perf_data, frequency)
 
     def _record_unpausable(self, loads: list[Turns], traces: list[_Trace]) -> None:
         if not traces:
             return
-        sequence = AttachSequence()
+        sequence = AttachSequence(may_pause_servers=True)
         with contextlib.ExitStack() as stack:
             for load in loads:
                 stack.enter_context(load.server_running())
@@ -101,7 +111,7 @@ class PointRunner:
                 for together in [group] if window.counts_only else [[trace] for trace in group]:
                     with sequence.attached([trace.recording for trace in together]):
                         _record(together, self._seconds(window, loads))
-            sequence.wait_detached()
+            sequence.detach()
 
     def _take_turns(self, loads: list[Turns], traces: list[_Trace], budget: float) -> list[Slices]:
         """Run untraced turns for `budget` seconds a side, with the turns of the pausable windows spread among them."""
@@ -110,6 +120,8 @@ class PointRunner:
         longest = max((self._seconds(trace.window, loads) for trace in traces), default=0)
         untraced = max(budget or longest, *(load.min_seconds() for load in loads))
         length = max(self.plan.slice_seconds, *(load.turn_seconds(untraced) for load in loads))
+        timed_length = length if length < 1 else _stretched(length, untraced)
+        traced_length = _stretched(length, traced)
         timed: dict[Turns, list[Turn]] = {load: [] for load in loads}
         restarted = [load for load in loads if budget and isinstance(load, RestartedTurns)]
         connect_only: dict[Turns, Load | None] = {load: load.connect_only() for load in restarted}
@@ -119,12 +131,14 @@ class PointRunner:
             meter = UsageMeter([load.side.cgroup for load in loads if load.side.cgroup])
             while True:
                 done = min(sum(turn.seconds for turn in turns) for turns in timed.values()) / untraced
-                behind = [trace for trace in working if _is_behind(trace.turns, min(done, 1) * traced, length, done)]
+                behind = [
+                    trace for trace in working if _is_behind(trace.turns, min(done, 1) * traced, traced_length, done)
+                ]
                 for trace in self.shuffler.sample(behind, len(behind)):
-                    trace.turns.append(trace.load.turn(_stretched(length, traced), counting([trace.recording])))
+                    trace.turns.append(trace.load.turn(traced_length, counting([trace.recording])))
                 if not all(timed.values()) or (1 - done) * untraced >= length / 2:
                     for load in self.shuffler.sample(loads, len(loads)):
-                        timed[load].append(load.turn(_stretched(length, untraced)))
+                        timed[load].append(load.turn(timed_length))
                 elif not behind:
                     break
             usage = meter.read()
@@ -138,6 +152,7 @@ class PointRunner:
         for load, turns in timed.items():
             side = Slices(cell=load.side.cell, slices=load.loads(turns), conditions=load.conditions, usage=usage)
             side.start, side.end, side.connect_only = turns[0].start, turns[-1].end, connect_only.get(load)
+            side.transaction_times = load.transaction_times(turns)
             side.settings = redact_settings(load.side.cluster.settings)
             sides.append(side)
             self.transcript += [f"# {cell_stem(load.side.cell)}\n{text}" for text in load.transcript]
@@ -163,6 +178,11 @@ class PointRunner:
         self.writer.add(trace.recording.name, capture)
         shared = self.plan.profiled_blocks if trace.window.pausable else 1
         self.progress.update(advance=self.plan.window_seconds(trace.window) / shared)
+
+
+def _fewest_busy_cpus(loads: list[Turns]) -> float:
+    """Return how many CPUs the least busy of the servers keeps busy. Its profile takes the longest."""
+    return max(_MIN_BUSY_CPUS, min(load.busy_cpus for load in loads))
 
 
 def _record(traces: list[_Trace], seconds: float) -> None:
@@ -191,5 +211,5 @@ def _is_behind(turns: Sequence[Turn], seconds: float, length: float, done: float
 
 
 def _stretched(length: float, total: float) -> float:
-    """Return a turn's length. Turns of a second or more are stretched, so that a whole number of them fills `total`."""
-    return length if length < 1 else max(length, total / max(1, int(total / length + 0.01)))
+    """Lengthen a turn, so that a whole number of them fills `total`."""
+    return max(length, total / max(1, int(total / length + 0.01)))

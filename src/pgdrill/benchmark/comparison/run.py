@@ -13,6 +13,7 @@ import psutil
 from msgspec.structs import replace
 
 from pgdrill import __version__
+from pgdrill.benchmark.comparison.allocation import Standing, next_workload, standing
 from pgdrill.benchmark.comparison.blocks import Blocks
 from pgdrill.benchmark.comparison.inputs import Inputs, edited_files, keep_excerpts, refuse_changed_inputs
 from pgdrill.benchmark.comparison.plan import Plan
@@ -91,26 +92,63 @@ def new_manifest(command: list[str], scenarios: Iterable[Scenario], seed: int | 
 
 
 def _measure(plan: Plan, testbed: Testbed, writer: RunWriter, inputs: Inputs, goal: Goal) -> None:
-    timing_seconds, block_count = (plan.seconds, plan.blocks) if "timing" in plan.passes else (0, plan.profiled_blocks)
+    timing_seconds = plan.seconds if "timing" in plan.passes else 0
     workload_seconds = (timing_seconds + sum(map(plan.window_seconds, plan.windows))) * len(plan.builds)
     names = ", ".join(build.info.name for build in plan.builds)
     with progress.task(f"Measuring {names} into {writer.run.path}", workload_seconds * len(plan.workloads)) as task:
         retakes = RetakePolicy(writer.run)
         workloads = [Blocks(plan, testbed, workload, writer, task, retakes, inputs) for workload in plan.workloads]
         if plan.open_ended:
-            # An interval allows for all of the run's comparisons, and only running a script tells its points.
-            for blocks in workloads:
-                blocks.take(0)
-        for index, blocks in enumerate(workloads):
-            task.done = index * workload_seconds
-            for number in range(block_count):
-                task.note, is_met = goal.status(writer.run, blocks.workload.scenario.name, blocks.workload.params)
-                if is_met:
-                    break
-                if _OVERLAP not in writer.run.manifest.warnings and _is_another_run_active():
-                    writer.run.manifest.warnings.append(_OVERLAP)
-                    progress.warn(_OVERLAP.text)
-                blocks.take(number)
+            _measure_until_goal(workloads, goal, workload_seconds)
+        else:
+            _measure_for_set_time(plan, workloads, goal)
+
+
+def _measure_until_goal(workloads: list[Blocks], goal: Goal, workload_seconds: float) -> None:
+    # An interval allows for all of the run's comparisons, and only running a script tells its points.
+    for blocks in workloads:
+        blocks.take(0)
+    for index, blocks in enumerate(workloads):
+        blocks.progress.done = index * workload_seconds
+        for number in range(blocks.plan.blocks):
+            if _show_status(blocks, goal):
+                break
+            _take(blocks, number)
+
+
+def _measure_for_set_time(plan: Plan, workloads: list[Blocks], goal: Goal) -> None:
+    is_timed = "timing" in plan.passes
+    for blocks in workloads:
+        for number in range(plan.first_blocks if is_timed else plan.profiled_blocks):
+            _show_status(blocks, goal)
+            _take(blocks, number)
+    if not is_timed:
+        return
+
+    def standing_of(blocks: Blocks) -> Standing:
+        return standing(blocks.writer.run, blocks.workload, blocks.taken(), goal.metric)
+
+    for blocks in workloads:  # A run that is resumed may have stopped while it took blocks again in long turns.
+        blocks.take(len(blocks.taken()) - 1)
+    standings = list(map(standing_of, workloads))
+    while (index := next_workload(standings, plan.blocks)) is not None:
+        _show_status(workloads[index], goal)
+        _take(workloads[index], standings[index].blocks)
+        standings[index] = standing_of(workloads[index])
+
+
+def _show_status(blocks: Blocks, goal: Goal) -> bool:
+    """Show a workload's estimate so far, and return whether it meets the goal."""
+    blocks.progress.note, is_met = goal.status(blocks.writer.run, blocks.workload.scenario.name, blocks.workload.params)
+    return is_met
+
+
+def _take(blocks: Blocks, number: int) -> None:
+    warnings = blocks.writer.run.manifest.warnings
+    if _OVERLAP not in warnings and _is_another_run_active():
+        warnings.append(_OVERLAP)
+        progress.warn(_OVERLAP.text)
+    blocks.take(number)
 
 
 def _is_another_run_active() -> bool:

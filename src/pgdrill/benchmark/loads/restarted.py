@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import statistics
 import time
 from collections.abc import Sequence
 
@@ -14,7 +15,8 @@ from pgdrill.benchmark.loads.traits import LoadTraits, add_sampled_losses
 from pgdrill.benchmark.loads.turns import UNTRACED, Context, Turn
 from pgdrill.capture.recorder import Receipt
 from pgdrill.postgres.servers.target import Roles
-from pgdrill.runs.schema import Conditions, Load, Role
+from pgdrill.runs.loads import histogram
+from pgdrill.runs.schema import Conditions, Load, Role, TransactionTimes
 
 _WARM_UP_SECONDS = 0.2
 _SHORT_SLICE_SECONDS = 0.1
@@ -30,7 +32,9 @@ class RestartedTurns:
         self._loads: dict[Turn, Load] = {}
         self._traced: dict[Turn, CommandRun] = {}
         self._roles: dict[int, Role] = {}
-        self._checked_load(self._slice(_WARM_UP_SECONDS))
+        self._latencies: dict[Turn, list[float]] = {}
+        warm_up = self._checked_load(self._slice(_WARM_UP_SECONDS))
+        self.busy_cpus = (warm_up.cpu_seconds or 0) / warm_up.seconds
         self.transcript.clear()
 
     def min_seconds(self) -> float:
@@ -55,6 +59,8 @@ class RestartedTurns:
         self._loads[turn] = load
         if during is not UNTRACED:
             self._traced[turn] = run
+        elif run.log:
+            self._latencies[turn] = run.log.warm_latencies()
         return turn
 
     def connect_only(self) -> Load:
@@ -77,6 +83,10 @@ class RestartedTurns:
         return [self._loads[turn] for turn in turns]
 
     full_rate_loads = loads
+
+    def transaction_times(self, turns: Sequence[Turn]) -> TransactionTimes | None:
+        latencies = [latency for turn in turns for latency in self._latencies.get(turn, ())]
+        return TransactionTimes(histogram(latencies), max(latencies)) if latencies else None
 
     def receipts(self, turn: Turn) -> list[Receipt] | None:
         return receipts_between(self._traced[turn], 0, math.inf, math.inf)
@@ -106,6 +116,6 @@ class RestartedTurns:
     def _checked_load(self, run: CommandRun, *, timed: bool = False) -> Load:
         run.log = self.side.shell.take_log(self.conditions.throttled) if self._traits.has_log else None
         load = check_delivery(run, self._traits, wall_clock_elapsed if timed else None, skip_first=True)
-        if run.log and self.conditions.throttled:
-            load.latency_ms = run.log.warm_latency_ms() or load.latency_ms
+        if run.log and self.conditions.throttled and (latencies := run.log.warm_latencies()):
+            load.latency_ms = statistics.fmean(latencies) / 1000
         return load

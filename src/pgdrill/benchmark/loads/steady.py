@@ -13,7 +13,6 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import numpy as np
 import psutil
 from msgspec.structs import replace
 
@@ -22,14 +21,21 @@ from pgdrill.benchmark.loads.delivery import check_delivery, receipts_between
 from pgdrill.benchmark.loads.pause_check import PausedLoad, pause_distortion
 from pgdrill.benchmark.loads.placement import Pin, allowed_cpus, place
 from pgdrill.benchmark.loads.side import LoadTimedOut, Side
-from pgdrill.benchmark.loads.steady_results import MeteredTurn, load_in_turns, running_elapsed, running_time, turn_edges
+from pgdrill.benchmark.loads.steady_results import (
+    MeteredTurn,
+    load_in_turns,
+    running_elapsed,
+    running_time,
+    times_in_turns,
+    turn_edges,
+)
 from pgdrill.benchmark.loads.traits import LoadTraits, add_sampled_losses
 from pgdrill.benchmark.loads.turns import UNTRACED, Context, Turn
 from pgdrill.capture.recorder import Receipt
 from pgdrill.errors import PgdrillError
 from pgdrill.postgres.servers.shared_memory import prefault_buffers, ring_buffers
 from pgdrill.postgres.servers.target import Roles, own_cpu_seconds, page_faults, wal_position
-from pgdrill.runs.schema import Load
+from pgdrill.runs.schema import Load, TransactionTimes
 from pgdrill.system.pausing import pauser
 from pgdrill.system.priority import realtime_priority
 from pgdrill.system.process import wait_until
@@ -82,7 +88,9 @@ class SteadyTurns:
             self.conditions = replace(placed, method="steady", long_turns=bool(why_long), reason=why_long)
             self._cpu_count = len(set().union(*map(allowed_cpus, pids)))
             prefault_buffers(self._backends, buffers)
-        self._warm_up()
+        warm_up = self._warm_up()
+        cpu_seconds = sum(turn.server_cpu_seconds or 0 for turn in warm_up)
+        self.busy_cpus = cpu_seconds / sum(turn.seconds for turn in warm_up)
         self._faults_at_start = sum(map(page_faults, self._backends))
 
     def min_seconds(self) -> float:
@@ -95,7 +103,7 @@ class SteadyTurns:
         contended = self._contended_turn_seconds()
         return usual if contended <= usual else max(usual, budget / max(1, int(budget / contended)))
 
-    def turn(self, seconds: float, during: Context = UNTRACED) -> Turn:
+    def turn(self, seconds: float, during: Context = UNTRACED) -> MeteredTurn:
         self._raise_if_ended()
         long_lead = _LONG_LEAD_SHARE * seconds if self.conditions.long_turns else 0
         # The lead is random, or a load that waits for the disk would always be met in the same phase.
@@ -160,8 +168,7 @@ class SteadyTurns:
         # While some clients wait, the others keep the CPUs full, and the throughput does not change.
         if self._traits.clients > 1 and cores > _SATURATED_SHARE * self._cpu_count:
             return ""
-        times = np.array([(start, end) for client in self._log.by_client.values() for _, start, end in client])
-        starts, ends = running_time(self._running, times[~np.isnan(times[:, 0])]).T / 1e6
+        starts, ends = running_time(self._running, self._log.spans()).T / 1e6
         edges = running_time(self._running, turn_edges(turns)) / 1e6
         return pause_distortion(PausedLoad(starts, ends, edges, self._traits.clients, cores), steal)
 
@@ -171,6 +178,10 @@ class SteadyTurns:
 
     def full_rate_loads(self, turns: Sequence[Turn]) -> list[Load]:
         return self.loads([turn.full_rate_part or turn for turn in turns if isinstance(turn, MeteredTurn)])
+
+    def transaction_times(self, turns: Sequence[Turn]) -> TransactionTimes | None:
+        # The last span is left out, because what was still running then had to compete with the clients' exits.
+        return times_in_turns(self._log.spans(), self._running[:-1], turns)
 
     def receipts(self, turn: Turn) -> list[Receipt] | None:
         # A later receipt is from a transaction that pgbench had begun, but not yet sent, when it was paused.
@@ -222,10 +233,9 @@ class SteadyTurns:
         turn.pgbench_cpu_seconds, turn.listening_client_cpu_seconds = pgbench_now - pgbench, listening_now - listening
         turn.server_cpu_seconds = None if server is None or server_now is None else server_now - server
 
-    def _warm_up(self) -> None:
+    def _warm_up(self) -> list[MeteredTurn]:
         turns = 1 if self._contended_turn_seconds() > _TURN_SECONDS else 3
-        for _ in range(turns):
-            self.turn(max(_WARM_UP_SECONDS, self.min_seconds()) / turns)
+        return [self.turn(max(_WARM_UP_SECONDS, self.min_seconds()) / turns) for _ in range(turns)]
 
     def _pause_pgbench_and_drain(self) -> None:
         self._pgbench_pauser.pause()

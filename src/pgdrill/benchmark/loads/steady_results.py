@@ -10,7 +10,11 @@ from pgdrill.benchmark.loads.census import Census
 from pgdrill.benchmark.loads.latency import Times
 from pgdrill.benchmark.loads.transaction_log import TransactionLog, count_between
 from pgdrill.benchmark.loads.turns import Turn
-from pgdrill.runs.schema import Load
+from pgdrill.runs.loads import histogram
+from pgdrill.runs.schema import Load, TransactionTimes
+
+_MIN_MARGIN_MICROSECONDS = 1000
+_MARGIN_MEDIANS = 3
 
 
 @dataclass(eq=False)
@@ -39,6 +43,23 @@ def running_elapsed(running: Sequence[Turn], timed: Sequence[Turn], sent: Times,
     """Return latencies that leave out the pauses, with NaN for what was sent outside the `timed` turns."""
     in_timed_turn = np.searchsorted(turn_edges(timed).ravel(), sent) % 2 == 1
     return np.where(in_timed_turn, running_time(running, arrived) - running_time(running, sent), np.nan)
+
+
+def times_in_turns(spans: Times, running: Sequence[Turn], timed: Sequence[Turn]) -> TransactionTimes | None:
+    """Return the durations, without the pauses, of the transactions that began in the `timed` turns.
+
+    Resuming holds up whichever transactions met the pause, and those would fill the last percentiles. So percentiles
+    leave out what began in a margin at the end of a turn. Choosing by the start favours neither long nor short ones.
+    """
+    edges = turn_edges(timed)
+    position = np.searchsorted(edges.ravel(), spans[:, 0])
+    in_turn = position % 2 == 1
+    if not in_turn.any():
+        return None
+    durations = np.diff(running_time(running, spans[in_turn])).ravel()
+    left_in_turn = edges.ravel()[position[in_turn]] - spans[in_turn, 0]
+    margin = min(max(_MIN_MARGIN_MICROSECONDS, _MARGIN_MEDIANS * np.median(durations)), np.diff(edges).mean() / 2)
+    return TransactionTimes(histogram(durations[left_in_turn > margin]), float(durations.max()))
 
 
 def load_in_turns(turns: Sequence[MeteredTurn], total: Load, log: TransactionLog, census: Census, threads: int) -> Load:

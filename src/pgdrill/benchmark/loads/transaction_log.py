@@ -10,6 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
+import numpy.typing as npt
+
 from pgdrill.errors import PgdrillError
 
 # pgbench reads the clock after a meta-command. At a fixed rate, only a script that ends in one logs true durations.
@@ -29,10 +32,14 @@ class TransactionLog:
     def __len__(self) -> int:
         return len(self.ends)
 
-    def warm_latency_ms(self) -> float | None:
-        """Return the mean time from due to end, as pgbench does, but without each client's first, cold transaction."""
-        times = [end - due for client in self.by_client.values() for due, _, end in client[1:] if not math.isnan(due)]
-        return sum(times) / len(times) / 1000 if times else None
+    def spans(self) -> npt.NDArray[np.float64]:
+        """Return a row for each transaction whose start is known, with its start and its end."""
+        times = np.array([times for client in self.by_client.values() for times in client], float).reshape(-1, 3)
+        return times[~np.isnan(times[:, 1]), 1:]
+
+    def warm_latencies(self) -> list[float]:
+        """Return the times from due to end, as pgbench takes them, but without each client's first, cold one."""
+        return [end - due for client in self.by_client.values() for due, _, end in client[1:] if not math.isnan(due)]
 
 
 def read_log(lines: Iterable[bytes], throttled: bool = False) -> TransactionLog:

@@ -8,7 +8,7 @@ from typing import Protocol
 from pgdrill.benchmark.loads.side import Side
 from pgdrill.capture.recorder import Receipt
 from pgdrill.postgres.servers.target import Roles
-from pgdrill.runs.schema import Conditions, Load
+from pgdrill.runs.schema import Conditions, Load, TransactionTimes
 
 Context = contextlib.AbstractContextManager[object]
 UNTRACED: Context = contextlib.nullcontext()
@@ -31,6 +31,7 @@ class Turns(Protocol):
 
     side: Side
     conditions: Conditions
+    busy_cpus: float  # How many CPUs the server kept busy while it warmed up.
     transcript: list[str]  # The command's output, without anything that could quote a query.
 
     def min_seconds(self) -> float:
@@ -59,6 +60,9 @@ class Turns(Protocol):
 
     def full_rate_loads(self, turns: Sequence[Turn]) -> list[Load]:
         """Return the counts and costs of the part of each turn that ran at the full rate."""
+
+    def transaction_times(self, turns: Sequence[Turn]) -> TransactionTimes | None:
+        """Return how long the transactions of the turns took, if pgbench logged them."""
 
     def receipts(self, turn: Turn) -> list[Receipt] | None:
         """Return the receipts of the transactions that began in the turn, or None if the two cannot be matched."""

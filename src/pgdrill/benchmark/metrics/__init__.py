@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pgdrill.benchmark.metrics.base import Metric
-METRIC_NAMES = ("tps", "cpu", "latency", "delivery_p50", "delivery_p99")
+METRIC_NAMES = ("tps", "cpu", "latency", "delivery_p50", "delivery_p99", "latency_p99", "latency_p999", "latency_max")
 COST_METRICS = METRIC_NAMES[1:]  # the metrics of which less is better
 
 

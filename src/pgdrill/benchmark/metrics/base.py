@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pgdrill.benchmark.evidence import BenchmarkEvidence
-from pgdrill.benchmark.intervals import Ratio, jackknife_ratio, unpaired_ratio
+from pgdrill.benchmark.intervals import Ratio, jackknife_ratio, mean_ratio, unpaired_ratio
 from pgdrill.benchmark.results import BenchmarkResult
 
 Row = npt.NDArray[np.float64]
@@ -24,6 +24,7 @@ class Series:
     rows: dict[int, Row]  # by block number
     value_of: Callable[[Row], float]  # takes one row, or a sum of rows
     unit: str = ""  # Only series of the same unit can be compared.
+    is_tail: bool = False  # whether a few of the blocks can set the value of their sum
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,12 @@ def paired(base: Series, other: Series, comparisons: float) -> tuple[Ratio, int]
     base_sum, other_sum = base_rows.sum(axis=0), other_rows.sum(axis=0)
     remainders = zip(base_sum - base_rows, other_sum - other_rows, strict=True) if len(shared) > 1 else ()
     leave_one_out = [other.value_of(other_rest) / base.value_of(base_rest) for base_rest, other_rest in remainders]
-    return jackknife_ratio(other.value_of(other_sum) / base.value_of(base_sum), leave_one_out, comparisons), len(shared)
+    ratio = jackknife_ratio(other.value_of(other_sum) / base.value_of(base_sum), leave_one_out, comparisons)
+    if other.is_tail:
+        # If the host stalled one build in two blocks, leaving either out changes nothing, and the jackknife is sure.
+        by_block = [other.value_of(other.rows[number]) / base.value_of(base.rows[number]) for number in shared]
+        ratio = ratio.widened_to(mean_ratio(by_block, comparisons))
+    return ratio, len(shared)
 
 
 def unpaired(base: Series, other: Series, comparisons: float) -> tuple[Ratio, int] | None:

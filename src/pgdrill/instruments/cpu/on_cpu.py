@@ -14,6 +14,7 @@ from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.instruments.cpu.perf_mappings import describe_processes
 from pgdrill.instruments.cpu.readings import CpuProfile
 from pgdrill.instruments.cpu.sample_filter import keep_only_family
+from pgdrill.instruments.cpu.sample_rate import LIVE_FREQUENCY
 from pgdrill.profiles.readers.perf_data import read_by_pid
 from pgdrill.runs.files import give_to_sudo_caller, make_folder
 from pgdrill.runs.schema import Notice
@@ -22,17 +23,10 @@ from pgdrill.system.cgroups import cgroup_mount
 from pgdrill.system.paths import root_of
 
 _STACK_BYTES = 16384  # async.c keeps a whole 8 kB page on the stack, so perf's default would stop short of main
-_MAX_SAMPLES = 24_000  # 400 MB of perf.data, were every CPU busy throughout
-FREQUENCY = 397  # On a VM each timer interrupt is expensive, whatever is copied: 997 Hz cost 6% of the throughput.
 _MAX_MEMORY = 256 << 20  # bytes of perf's buffers, for all CPUs together
 _ANSWER_SECONDS = 60
 _PERF_EVENT_IOC = {"enable": 0x2400, "disable": 0x2401}
 _EVERY_CPU = ["--all-cpus", "--event=dummy", "--event=cpu-clock", "--synth=no", "--delay=-1"]
-
-
-def sample_frequency(seconds: float, cpus: int, max_frequency: int) -> int:
-    """Return samples a second: fewer for long windows and big hosts, and odd, to keep out of step with timers."""
-    return min(max_frequency, int(_MAX_SAMPLES / (max(seconds, 0.1) * cpus)) | 1)
 
 
 def buffer_bytes(samples_a_second: int, seconds: float, cpus: int, max_memory: int) -> int:
@@ -49,9 +43,9 @@ class CpuProfiler(Recorder):
     tags = ("cpu-profile",)
     pausable = True
 
-    def __init__(self, setup: Setup, max_frequency: int = FREQUENCY, max_memory: int = _MAX_MEMORY) -> None:
+    def __init__(self, setup: Setup, max_memory: int = _MAX_MEMORY) -> None:
         super().__init__(setup)
-        self._frequency = sample_frequency(setup.seconds, os.cpu_count() or 1, max_frequency)
+        self._frequency = setup.sample_frequency or LIVE_FREQUENCY
         self._buffer_bytes = buffer_bytes(self._frequency, setup.seconds, os.cpu_count() or 1, max_memory)
         self._events: list[int] = []
         self._cpu_seconds: float | None = 0

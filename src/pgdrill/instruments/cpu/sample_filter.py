@@ -19,7 +19,7 @@ import struct
 from pathlib import Path
 
 from pgdrill.errors import Unavailable
-from pgdrill.system.kernel import duplicate_descriptor, syscall
+from pgdrill.system.kernel import duplicate_descriptors, syscall
 
 _SYS_BPF = {"x86_64": 321, "aarch64": 280}
 _BPF_PROG_LOAD, _BPF_PROG_TYPE_PERF_EVENT = 5, 7
@@ -47,11 +47,10 @@ def keep_only_family(perf: int, parent: int, resources: contextlib.ExitStack) ->
         program = _load(_program(parent))
         resources.callback(os.close, program)
         events = []
-        for link in Path(f"/proc/{perf}/fd").iterdir():
-            if link.readlink().name == "anon_inode:[perf_event]":
-                events.append(duplicate_descriptor(perf, int(link.name)))
-                resources.callback(os.close, events[-1])
-                fcntl.ioctl(events[-1], _PERF_EVENT_IOC_SET_BPF, program)
+        for event in duplicate_descriptors(perf, ["anon_inode:[perf_event]"]):
+            events.append(event)
+            resources.callback(os.close, event)
+            fcntl.ioctl(event, _PERF_EVENT_IOC_SET_BPF, program)
     except OSError as error:
         raise Unavailable(f"cannot filter perf's samples: {error.strerror}") from error
     if not events:

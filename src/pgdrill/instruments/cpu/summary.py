@@ -8,7 +8,7 @@ from msgspec import Struct
 from pgdrill.instruments.cpu.profiles import TAGS, over_untraced, stored_profiles
 from pgdrill.instruments.cpu.readings import CpuProfile
 from pgdrill.instruments.evidence import Evidence, quotient
-from pgdrill.instruments.result import Result, ResultPart
+from pgdrill.instruments.result import PassCost, Result, ResultPart
 from pgdrill.postgres.stacks.faults import find_faults
 from pgdrill.profiles.profile import Profile
 from pgdrill.runs.schema import Notice
@@ -16,6 +16,7 @@ from pgdrill.runs.schema import Notice
 _MIN_COVERAGE = 0.9
 _MIN_CPU_SECONDS = 0.2  # With less, there may be no sample at all.
 _MAX_CPU_GAP = 0.1  # between the profile and the untraced CPU time
+_MAX_SECONDS_PER_SAMPLE = 50e-6  # The timer adds to the CPU time of all functions alike. On a VM it takes 10 to 40 us.
 
 
 class ProfileResult(Struct):
@@ -23,6 +24,9 @@ class ProfileResult(Struct):
     samples: int | None = None
     lost_samples: int | None = None
     over_untraced: float | None = None  # its total before it was scaled, over the untraced CPU time
+
+
+_MAX_SECONDS_PER_SAMPLE = 50e-6  # The timer adds to the CPU time of all functions alike. On a VM it takes 10 to 40 us.
 
 
 def _profile_result(evidence: Evidence) -> ProfileResult:
@@ -56,9 +60,7 @@ def profile_warnings(result: Result, evidence: Evidence) -> Iterator[Notice]:
         )
     if profile:
         yield from stack_warnings(profile)
-    ratio, samples = figures.over_untraced, figures.samples
-    disagrees = ratio and samples and abs(ratio - 1) > _MAX_CPU_GAP + 2 / math.sqrt(samples)
-    if disagrees and _has_enough_cpu_time(_readings(evidence)):
+    if (ratio := figures.over_untraced) and _disagrees(ratio, _readings(evidence), result.passes.get("profile")):
         yield Notice(
             "passes-disagree",
             f"The profile held {ratio:.2f} times the untraced CPU time. It is scaled to the untraced figure, but its "
@@ -66,6 +68,18 @@ def profile_warnings(result: Result, evidence: Evidence) -> Iterator[Notice]:
         )
     for cause in damage.values():
         yield Notice("damaged-profile", f"{cause}. What derives from it is left out.")
+
+
+def _disagrees(over_untraced: float, readings: list[CpuProfile], cost: PassCost | None) -> bool:
+    """Tell whether the profile's total is further from the untraced CPU time than chance and the timer explain."""
+    samples, seconds = (
+        sum(reading.samples for reading in readings),
+        sum(reading.sampled_seconds for reading in readings),
+    )
+    if not (samples and _has_enough_cpu_time(readings)):
+        return False
+    gap = _MAX_CPU_GAP + max(2 / math.sqrt(samples), (cost.noise or 0) if cost else 0)
+    return not 1 - gap <= over_untraced <= 1 + gap + _MAX_SECONDS_PER_SAMPLE * samples / seconds
 
 
 def stack_warnings(profile: Profile) -> list[Notice]:

@@ -15,7 +15,7 @@ from pgdrill.instruments.host.machine import tool_versions
 from pgdrill.instruments.registry import TRACED_PASSES
 from pgdrill.instruments.syscalls.readings import SyscallCheck
 from pgdrill.live.answer import unsampled_time
-from pgdrill.live.attach.schedule import UNTRACED, Schedule, tags_of
+from pgdrill.live.attach.schedule import UNTRACED, Schedule, sample_frequency, tags_of
 from pgdrill.live.attach.server import CELL, LiveServer, ServerLost, connect_server, server_errors
 from pgdrill.postgres.servers import describe
 from pgdrill.postgres.servers.locate import exclusive_cgroup
@@ -122,7 +122,8 @@ class Rounds:
         server, target, name = self.server, self.server.target, self._next_name(window)
         self.task.update(window.name, advance=time.monotonic() - self._started - self.task.done)
         target = replace(target, cgroup=exclusive_cgroup(target.postmaster)) if target.postmaster else target
-        capture = server.record(window, Setup(target, seconds), self.writer.run, name)
+        setup = Setup(target, seconds, sample_frequency=sample_frequency(seconds))
+        capture = server.record(window, setup, self.writer.run, name)
         load = capture.load
         assert load
         if target.cgroup and target.postmaster and not exclusive_cgroup(target.postmaster):

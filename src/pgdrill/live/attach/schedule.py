@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from pgdrill.capture.window import Window
-from pgdrill.instruments.cpu.on_cpu import FREQUENCY, CpuProfiler
+from pgdrill.instruments.cpu.on_cpu import CpuProfiler
+from pgdrill.instruments.cpu.sample_rate import LIVE_FREQUENCY, frequency_for
 from pgdrill.instruments.registry import parse_passes, windows_of
 from pgdrill.instruments.syscalls.recorder import WAKEUPS_WINDOW, WakeupCounter
 from pgdrill.instruments.waits.recorders import WaitSampler
@@ -74,10 +75,14 @@ class Schedule:
         for window in [*sorted(_live_windows(passes), key=lambda window: window.pass_name != "signals"), *functions]:
             usual = _PROFILE_SECONDS if window.pass_name == "profile" else _COUNTING_SECONDS
             seconds = self.traced_seconds(usual, server.notifies_per_second)
-            frequency = min(FREQUENCY, int(_MAX_PROFILE_SAMPLES / seconds / (os.cpu_count() or 1)) | 1)
-            profiler = partial(CpuProfiler, max_frequency=frequency, max_memory=PROFILE_MEMORY)
+            profiler = partial(CpuProfiler, max_memory=PROFILE_MEMORY)
             recorders = tuple(profiler if make is CpuProfiler else make for make in window.recorders)
             yield replace(window, recorders=recorders), seconds
+
+
+def sample_frequency(seconds: float) -> int:
+    """Return the frequency of a profile in a window of this length. It is lower on a host with many CPUs."""
+    return frequency_for(_MAX_PROFILE_SAMPLES, seconds, os.cpu_count() or 1, limit=LIVE_FREQUENCY)
 
 
 def choose_passes(text: str | None) -> Sequence[str]:

@@ -22,13 +22,14 @@ def benchmark_sections(summary: BenchmarkSummary) -> list[Section]:
         Section("overview", [overview(summary)], is_result=True, is_brief=True),
         Section("verdicts", verdicts[:1], is_brief=True),
         Section("costs", verdicts[1:], is_brief=True),
+        Section("transactions", [_transactions_table(results)], is_result=True, is_brief=True),
         Section("groups", [_groups_table(results)], is_result=True, is_brief=True),
         Section("studies", study_tables(summary), is_result=True, is_brief=True),
         *main_sections,
         Section("bill", bill_tables(results)),
         Section("throughput", [throughput_table(results)]),
         Section("delivery", [_delivery_table(results), _commit_latency_table(results)]),
-        Section("latency", [_transaction_latency_table(results)]),
+        Section("latency", [_receipt_latency_table(results)]),
         *detail_sections,
         Section("quality", [capture_quality(results)]),
     ]
@@ -37,6 +38,16 @@ def benchmark_sections(summary: BenchmarkSummary) -> list[Section]:
 def study_tables(summary: BenchmarkSummary) -> list[Table]:
     studies = [*map(sweep_tables, summary.sweeps), *map(scaling_tables, summary.scaling)]
     return [table for tables in studies for table in tables]
+
+
+def _transactions_table(results: list[BenchmarkResult]) -> Table:
+    titles = {"p50": "p50", "p99": "p99", "p999": "p99.9", "max": "longest", "block_max": "block's\nlongest"}
+    columns = [
+        Column(f"{key}_us", title, read=attrgetter(f"transaction_latency.{key}_us")) for key, title in titles.items()
+    ]
+    timed = [result for result in results if result.transaction_latency]
+    note = "The last column is the geometric mean of each block's longest transaction."
+    return table_of("Latency of a transaction, in us", timed, [*CELL_COLUMNS, *columns], note)
 
 
 def _delivery_table(results: list[BenchmarkResult]) -> Table:
@@ -61,7 +72,7 @@ def _commit_latency_table(results: list[BenchmarkResult]) -> Table:
     return Table("From commit to receipt", columns, rows)
 
 
-def _transaction_latency_table(results: list[BenchmarkResult]) -> Table:
+def _receipt_latency_table(results: list[BenchmarkResult]) -> Table:
     columns = [*CELL_COLUMNS, *spread_columns("receipts")]
     rows: list[list[Value]] = [
         [*cell_names(result), *spread_cells(result.delivery.latency)]
