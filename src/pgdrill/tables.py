@@ -28,6 +28,27 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class Inexact(float):
+    """A figure that comes from samples. People are shown the digits that are not noise, and programs get them all."""
+
+    margin: float  # how far it may be off by chance, 19 times in 20
+
+    def text(self, signed: bool = False) -> str:
+        """Round to the first digit of the margin, and to no more digits than `number` shows."""
+        decimals = min(-math.floor(math.log10(self.margin)), max(0, 2 - math.floor(math.log10(abs(self) or 1))))
+        rounded = round(float(self), decimals)
+        return f"{rounded:{'+' if signed else ''},.{max(0, decimals)}f}" if rounded else "0"
+
+
+def inexact(value: float, margin: float) -> float:
+    """Attach a margin to a figure. One without a margin, or a count, stays as it is."""
+    if not margin or isinstance(value, int):
+        return value
+    figure = Inexact(value)
+    figure.margin = margin
+    return figure
+
+
 @dataclass(frozen=True)
 class Column:
     key: str  # The name in CSV and JSON, which carry unrounded numbers.
@@ -40,6 +61,8 @@ class Column:
             return MISSING
         if isinstance(value, str):
             return printable(value)
+        if isinstance(value, Inexact):
+            return value.text(signed=self.spec.startswith("+"))
         return format(value, self.spec) if self.spec else number(value)
 
 
@@ -73,6 +96,8 @@ def table_of(title: str, items: Iterable[object], columns: Sequence[Column], *no
 
 def number(value: float) -> str:
     """Format a number with three significant digits or more. A small number is never shown as 0."""
+    if isinstance(value, Inexact):
+        return value.text()
     if isinstance(value, int) or value == 0 or abs(value) >= 99.95:
         return f"{value:,.0f}"
     if abs(value) < 0.001:

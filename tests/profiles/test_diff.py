@@ -70,6 +70,24 @@ def test_in_turns_noise_is_not_marked_and_a_halving_of_everything_is():
     assert {"main", "part0", "f0", "f1", "f2"} <= marked(halved)
 
 
+def test_functions_that_vary_from_block_to_block_are_not_marked_when_their_blocks_agree_by_luck():
+    deep = {stack: 3 * cost for stack, cost in COSTS.items()}
+
+    def erratic(seed):
+        random = numpy.random.default_rng(seed)
+        return in_blocks(seed, deep, lambda _: {stack: random.lognormal(0, 0.15) for stack in deep})
+
+    assert sum(bool(marked(diff_profiles(erratic(seed), erratic(seed + 99)))) for seed in range(12)) == 0
+
+
+def test_in_a_default_profile_a_function_of_one_percent_heads_the_ranking():
+    deep = {stack: cost * 11_000 / TOTAL for stack, cost in COSTS.items()}
+    for seed in range(10):
+        planted = in_blocks(seed + 99, {**deep, "pg;main;part0;f0;burn": 110})
+        first = diff_profiles(in_blocks(seed, deep), planted).functions[0]
+        assert (first.name, first.verdict) == ("burn", "new")
+
+
 def test_one_odd_block_is_no_change():
     odd = in_blocks(1, factors=lambda block: {"pg;main;part0;f0": 5} if block == 2 else {})
     assert "f0" not in marked(diff_profiles(in_blocks(0), odd))

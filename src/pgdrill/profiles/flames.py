@@ -14,8 +14,7 @@ class Box(NamedTuple):
     depth: int
     name: str
     width: float  # a fraction of the graph's width
-    cost: float
-    percent: float | None = None
+    weight: float = 0  # in a plain graph; the other two are for a differential one
     change: Change | None = None
     own_change: Change | None = None
 
@@ -26,7 +25,7 @@ def flame_boxes(view: View, min_percent: float, max_depth: int | None = None) ->
     pending = [(0, top)]
     while pending:
         depth, node = pending.pop()
-        boxes.append(Box(depth, node.name, node.total / top.total, view.cost(node.total), view.percent(node.total)))
+        boxes.append(Box(depth, node.name, node.total / top.total, node.total))
         if max_depth is not None and depth > max_depth:
             continue
         wide = (child for child in node.children.values() if 100 * child.total >= min_percent * top.total)
@@ -40,7 +39,7 @@ def diff_boxes(diff: Diff, min_percent: float) -> list[Box]:
     pending = [(0, top)]
     while pending:
         depth, node = pending.pop()
-        boxes.append(Box(depth, node.name, node.width / top.width, node.total.after, None, node.total, node.own))
+        boxes.append(Box(depth, node.name, node.width / top.width, change=node.total, own_change=node.own))
         wide = (child for child in node.children if 100 * child.width >= min_percent * top.width)
         pending += [(depth + 1, child) for child in sorted(wide, key=lambda child: child.name, reverse=True)]
     return boxes

@@ -56,6 +56,13 @@ class Profile:
     def total(self) -> float:
         return sum(self.stacks.values())
 
+    @property
+    def sample_weight(self) -> float:
+        """The weight of one sample, or 0 if that is unknown or every event was counted."""
+        total = self.total
+        is_exact = total == self.samples and self.unit != SAMPLES
+        return total / self.samples if self.samples and not is_exact else 0
+
 
 class BadProfile(PgdrillError):
     """The input cannot be used. The message continues a sentence that starts with the input's name."""

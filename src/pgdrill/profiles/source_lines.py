@@ -89,7 +89,7 @@ def diff_lines(
     origins = {new: old for old, new in moved.items()}
     functions = _function_by_line(diff.before.stacks) | _function_by_line(diff.after.stacks)
     changes = []
-    for frame, own, total in diff.functions:
+    for frame, own, total, *_ in diff.functions:
         if not (place := _parse_line_frame(frame.removesuffix(_GONE))):
             continue
         file, line = place

@@ -128,10 +128,10 @@ class Blocks:
 
     def _start_sides(self, builds: list[Build], threads: Executor, resources: contextlib.ExitStack) -> list[Side]:
         """Start the builds' servers at the same time. Closing `resources` stops them."""
-        starting = []
+        starting, by_side = [], [resources.enter_context(contextlib.ExitStack()) for _ in builds]
+        resources.push(lambda error, *_: None if error else _close_together(by_side, threads))
         try:
-            for build in builds:
-                own_resources = resources.enter_context(contextlib.ExitStack())
+            for build, own_resources in zip(builds, by_side, strict=True):
                 side = start_side(self.testbed, self.workload, self.needs, build)
                 starting.append(threads.submit(own_resources.enter_context, side))
             return [future.result() for future in starting]
@@ -167,3 +167,8 @@ class Blocks:
             else SteadyTurns(side, traits, pin, resources, why_long)
             for side, traits in zip(sides, all_traits, strict=True)
         ]
+
+
+def _close_together(stacks: list[contextlib.ExitStack], threads: Executor) -> None:
+    for closing in [threads.submit(stack.pop_all().close) for stack in stacks]:
+        closing.result()

@@ -40,6 +40,7 @@ class Plan:
     build_settings: dict[str, dict[str, str]] = field(default_factory=dict)
     probes: Sequence[str] = ()  # the names of C functions
     allow_busy: bool = False
+    default_time: bool = False  # whether the user left `seconds` open, so that blocks which nobody needs may be dropped
 
     @property
     def blocks(self) -> int:
@@ -98,7 +99,8 @@ class Plan:
         for build, settings in self.build_settings.items():
             options += [f"--set={build}:{name}={value}" for name, value in settings.items()]
         options += [f"--passes={','.join(self.passes)}", *(f"--probe={name}" for name in self.probes)]
-        options.append(f"--time={self.seconds:g}")
+        if not self.default_time:
+            options.append(f"--time={self.seconds:g}")
         if self.slice_seconds:
             options.append(f"--slice={self.slice_seconds:g}")
         if self.pin is not Pin.AUTO:

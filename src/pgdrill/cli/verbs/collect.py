@@ -15,7 +15,7 @@ _DEFAULT_PASSES = "timing,profile,signals,syscalls,waits"
 _QUICK_SECONDS = 1.2
 _OPEN_ENDED_SECONDS = 120
 
-_TIME_HELP = f"Untraced load for one scenario on one build. Default: {_DEFAULT_SECONDS}."
+_TIME_HELP = f"Untraced load on one build, for the average scenario. Default: up to {_DEFAULT_SECONDS}."
 _PRECISION_HELP = f"Measure until each interval is this tight, or --time (default {_OPEN_ENDED_SECONDS}) is spent."
 _GATE_HELP = "Measure until it is decided whether a build is this much worse, and exit with status 1 if one is."
 _SLICE_HELP = "Load each build for at least this long in a turn. The verdict's interval widens."
@@ -138,6 +138,7 @@ def collect(
         build_settings=build_settings,
         probes=probe or (),
         allow_busy=allow_busy,
+        default_time=not (time or quick or open_ended),
     )
     if hosts:
         forwarded = [word for word in plan.options() if not word.startswith("--param=")]

@@ -1,13 +1,17 @@
 """The bill for one NOTIFY: a table for each workload, with its builds side by side."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
+from pgdrill.instruments.cpu.summary import PROFILE
 from pgdrill.instruments.result import Bill, Result, RoleCosts
 from pgdrill.instruments.tables import role_name
 from pgdrill.runs.schema import ROLES
-from pgdrill.tables import Column, Table, Value
+from pgdrill.tables import Column, Table, Value, inexact
 
 Item = Callable[[RoleCosts], float | None]
 _MIN_SHOWN = 0.005
@@ -36,7 +40,7 @@ def bill_tables(results: Sequence[Result]) -> list[Table]:
     groups = itertools.groupby(results, lambda result: (result.workload, result.bill.unit if result.bill else ""))
     for (label, unit), group in groups:
         billed = list(group)
-        bills = {result.build: result.bill for result in billed if result.bill}
+        bills = {result.build: _with_margins(result.bill, result) for result in billed if result.bill}
         rows = list(_rows(list(bills.values())))
         if billed[0].unit == "transaction":
             shown = (row for row in rows if any(row[2:]) or (row[0] == "kill()" and row[2] is not None))
@@ -50,6 +54,16 @@ def bill_tables(results: Sequence[Result]) -> list[Table]:
     if tables:
         tables[-1].notes.append(f"Roles and syscalls under {_MIN_SHOWN} are left out here, and are in the JSON.")
     return tables
+
+
+def _with_margins(bill: Bill, result: Result) -> Bill:
+    """A role's CPU time is its share of the profile, so it has only the digits that the samples support."""
+    total, samples, roles = bill.total.costs.cpu_us, result.part(PROFILE).samples, dict(bill.roles)
+    for role, part in bill.roles.items():
+        if total and samples and (cpu_us := part.costs.cpu_us):
+            margin = 2 * math.sqrt(cpu_us * max(0, total - cpu_us) / samples)
+            roles[role] = replace(part, costs=replace(part.costs, cpu_us=inexact(cpu_us, margin)))
+    return replace(bill, roles=roles)
 
 
 def _distortion_notes(results: list[Result]) -> list[str]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from pgdrill.output.profiles.figures import shown_change
 from pgdrill.output.profiles.tables import LINE_NOTE, call_cells, call_columns, line_cells, line_columns, with_source
 from pgdrill.profiles.diff.compare import Diff, diff_drill_down
-from pgdrill.profiles.diff.noise import Change
+from pgdrill.profiles.diff.ranking import MOVED
 from pgdrill.profiles.source_lines import LineChange
 from pgdrill.tables import Column, Format, Table, Value, number
 
@@ -25,7 +26,7 @@ def changed_lines(diff: Diff, changes: Sequence[LineChange], form: Format) -> Ta
     rows = []
     for change in changes:
         place = line_cells(change, form, change.line, change.line_before)
-        rows.append([*_cells(change.own), change.total.delta, change.verdict, *place])
+        rows.append([*shown_change(diff, change.own), shown_change(diff, change.total)[-1], change.verdict, *place])
     sides = f"{diff.before.profile.name} to {diff.after.profile.name}"
     notes = [f"{LINE_NOTE} Only a change beyond the noise has a verdict.", *diff.notes]
     table = Table(f"From {sides}, by line, in {diff.unit}.", columns + line_columns("line", "line_before"), rows, notes)
@@ -40,12 +41,17 @@ def _ranked(diff: Diff, limit: int, spec: str, form: Format) -> Table:
         title += f": {number(diff.whole.before)} to {number(diff.whole.after)} {diff.unit} in all."
     else:
         title += f", in {diff.unit}."
-    changed = sum(1 for function in diff.functions if function.verdict)
+    changed = sum(1 for function in diff.functions if function.real_change)
     note = f"{changed:,} of {len(diff.functions):,} functions changed by more than noise explains"
-    notes = [f"{note}; only those have a verdict. A total includes all that the function calls.", *diff.notes]
+    if moved := sum(function.verdict == MOVED for function in diff.functions):
+        note += f", and in {moved:,} more the cost only moved within a caller, as it does with a new name or wrapper"
+    notes = [f"{note}. Only those have a verdict. A total includes all that the function calls.", *diff.notes]
     shown = diff.functions[: limit or None]
     columns = _columns("self", "self\n", spec) + _columns("total", "total\n", spec)
-    rows = [[*_cells(function.own), *_cells(function.total), function.verdict, function.name] for function in shown]
+    rows: list[list[Value]] = [
+        [*shown_change(diff, function.own), *shown_change(diff, function.total), function.verdict, function.name]
+        for function in shown
+    ]
     if form is Format.TEXT:  # Leave out "self after", so that the table fits in an email.
         del columns[1]
         for row in rows:
@@ -58,14 +64,11 @@ def _tree(diff: Diff, min_percent: float, depth: int | None, spec: str, form: Fo
     rows = []
     for level, mark, node in diff_drill_down(diff, min_percent, depth):
         verdict = f"self {node.own.verdict}" if node.own.verdict and not node.total.verdict else node.total.verdict
-        rows.append([*_cells(node.total), node.own.delta, verdict, *call_cells(level, mark, node.name, form)])
+        figures = [*shown_change(diff, node.total), shown_change(diff, node.own)[-1]]
+        rows.append([*figures, verdict, *call_cells(level, mark, node.name, form)])
     return Table(f"Calls, opened towards each change, in {diff.unit}.", [*columns, *call_columns(form)], rows)
 
 
 def _columns(key: str, title: str, spec: str) -> list[Column]:
     costs = [Column(f"{key}_{side}", f"{title}{side}", spec) for side in ("before", "after")]
     return [*costs, Column(f"{key}_change", f"{title}change", f"+{spec}")]
-
-
-def _cells(change: Change) -> list[Value]:
-    return [change.before, change.after, change.delta]

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from xml.etree import ElementTree
 
 from pgdrill.errors import PgdrillError, Unavailable
+from pgdrill.output.profiles.figures import percent_text, shown_change, shown_cost
 from pgdrill.profiles.diff.compare import Diff
 from pgdrill.profiles.diff.noise import Change
 from pgdrill.profiles.flames import Box, diff_boxes, flame_boxes
@@ -42,8 +43,7 @@ def flame_svg(view: View, min_percent: float = _MIN_PERCENT, depth: int | None =
     user_palette = _OFF_CPU if view.profile.off_cpu else _CPU
 
     def describe(box: Box) -> str:
-        cost = f"{box.cost:,}" if isinstance(box.cost, int) else number(box.cost)
-        return f"{cost} {view.scale.unit}, {box.percent:.2f}%"
+        return f"{number(shown_cost(view, box.weight))} {view.scale.unit}, {percent_text(view, box.weight)}"
 
     def colour(box: Box) -> Colour:
         palette = _KERNEL if box.name.endswith(KERNEL) else user_palette
@@ -51,7 +51,7 @@ def flame_svg(view: View, min_percent: float = _MIN_PERCENT, depth: int | None =
 
     boxes = flame_boxes(view, min_percent, depth)
     title = f"{view.profile.name}{', off-CPU' if view.profile.off_cpu else ''}"
-    legend = f"Width: {view.scale.unit}, {number(boxes[0].cost)} in all."
+    legend = f"Width: {view.scale.unit}, {number(view.cost(boxes[0].weight))} in all."
     if any(box.name.endswith(KERNEL) for box in boxes):
         legend += " Violet: the kernel."
     return _draw(boxes, title, " ".join([legend, *view.notes]), describe, colour)
@@ -60,7 +60,7 @@ def flame_svg(view: View, min_percent: float = _MIN_PERCENT, depth: int | None =
 def diff_svg(diff: Diff) -> str:
     def describe(box: Box) -> str:
         assert box.change and box.own_change
-        return f"{_describe_change(box.change)}; self {_describe_change(box.own_change)}; {diff.unit}"
+        return f"{_describe_change(diff, box.change)}; self {_describe_change(diff, box.own_change)}; {diff.unit}"
 
     def colour(box: Box) -> Colour:
         assert box.change
@@ -75,8 +75,9 @@ def diff_svg(diff: Diff) -> str:
     return _draw(diff_boxes(diff, _MIN_PERCENT), title, legend, describe, colour)
 
 
-def _describe_change(change: Change) -> str:
-    return f"{number(change.before)} to {number(change.after)}" + (f", {change.verdict}" if change.verdict else "")
+def _describe_change(diff: Diff, change: Change) -> str:
+    before, after, _ = map(number, shown_change(diff, change))
+    return f"{before} to {after}" + (f", {change.verdict}" if change.verdict else "")
 
 
 def _blend(palette: tuple[Colour, Colour], fraction: float) -> Colour:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
+from pgdrill.output.profiles.figures import percent_text, shown_cost, shown_percent
 from pgdrill.profiles.profile import COUNTS, SAMPLES
 from pgdrill.profiles.source_lines import LineChange, LineCost
 from pgdrill.profiles.views.drill_down import Layout, Line, drill_down
@@ -55,11 +56,11 @@ def _tree_text(view: View, lines: Sequence[Line], upwards: bool) -> str:
     if view.profile.per and " " in unit:
         quantity, per = unit.split(" ", 1)
         head = [f"{quantity} per", per.removeprefix("per ")]
-    costs = [number(view.cost(line.total)) for line in lines]
+    costs = [number(shown_cost(view, line.total)) for line in lines]
     width = max(map(text_width, [*costs, *head]))
     rows = [pad(text, width, right_aligned=True) for text in head]
     for cost, line in zip(costs, lines, strict=True):
-        call = f"{line.mark} {view.percent(line.total):.2f}% {printable(line.name)}"
+        call = f"{line.mark} {percent_text(view, line.total)} {printable(line.name)}"
         rows.append(f"{cost:>{width}}  {_indent(line.depth)}{call}")
     notes = ["", *map(paragraph, view.notes)] if view.notes else []
     return "\n".join([paragraph(_heading(view, upwards)), "", *rows, *notes]) + "\n"
@@ -71,8 +72,9 @@ def _tree_table(view: View, lines: Sequence[Line], form: Format, upwards: bool) 
         columns.append(Column("self", "self"))
     rows = []
     for line in lines:
-        row = [*call_cells(line.depth, line.mark, line.name, form), view.percent(line.total), view.cost(line.total)]
-        rows.append(row if upwards else [*row, view.cost(line.own)])
+        row = call_cells(line.depth, line.mark, line.name, form)
+        row += [shown_percent(view, line.total), shown_cost(view, line.total)]
+        rows.append(row if upwards else [*row, shown_cost(view, line.own)])
     table = Table(_heading(view, upwards), columns, rows, view.notes)
     return with_source(table, view.profile.name, view.scale.unit, form)
 
@@ -103,7 +105,7 @@ def top_lines(view: View, ranked: Sequence[LineCost], form: Format) -> Table:
 
 
 def _cost_cells(view: View, own: float, total: float) -> list[Value]:
-    return [view.percent(own), view.cost(own), view.percent(total), view.cost(total)]
+    return [shown_percent(view, own), shown_cost(view, own), shown_percent(view, total), shown_cost(view, total)]
 
 
 def line_columns(*line_keys: str) -> list[Column]:

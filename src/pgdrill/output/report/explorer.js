@@ -92,7 +92,7 @@ class Explorer {
     this.expanded = new Set(walk(top, startsExpanded).filter(startsExpanded));
     byId("flame").scrollTop = byId("rows-box").scrollTop = 0;
     this.drawTrail();
-    drawOwnCosts(top, this.listedUnit());
+    drawOwnCosts(this.tree, top, this.listedUnit());
     this.search();
   }
 
@@ -131,9 +131,10 @@ class Explorer {
     this.hits.sort((a, b) => b.width - a.width);
     const sum = (key) => this.hits.reduce((total, node) => total + node[key], 0);
     const { sides, unit, root } = this.tree;
+    const [before, after] = sides ? this.tree.change(sum("base"), sum("total")) : [];
     const cost = sides
-      ? `${sides[0]} ${figure(sum("base"))}, ${sides[1]} ${figure(sum("total"))} ${unit}`
-      : `${figure(sum("total"))} ${unit}, ${percent(sum("total") / root.total)} of ${root.name}`;
+      ? `${sides[0]} ${before}, ${sides[1]} ${after} ${unit}`
+      : `${this.tree.cost(sum("total"))} ${unit}, ${this.tree.share(sum("total"))} of ${root.name}`;
     const scope = this.top === root ? "" : ` under ${this.top.name}`;
     const result = this.hits.length ? `Matched${scope}: ${cost}` : `No match${scope}`;
     byId("found").textContent = text ? result : "";
@@ -146,7 +147,7 @@ class Explorer {
   drawChanges(changes) {
     const buttons = changes.map(([name, change]) => {
       const button = element("button", "", `${name} `);
-      button.append(element("b", change > 0 ? "slower" : "faster", signed(change)));
+      button.append(element("b", change.startsWith("+") ? "slower" : "faster", change));
       button.addEventListener("click", () => {
         byId("search").value = name;
         this.navigate(this.tree.root);
@@ -231,8 +232,8 @@ class Explorer {
     }
     if (focus) this.rows.get(this.selected).focus({ preventScroll: true });
     byId("detail").textContent = this.tree.describe(this.selected);
-    drawCallers(this.tree.root, this.selected, this.listedUnit());
-    drawSource(this.listings, this.selected.name, `${this.tree.unit} on ${byId("build").value}`);
+    drawCallers(this.tree, this.selected, this.listedUnit());
+    drawSource(this.tree, this.listings, this.selected.name, `${this.tree.unit} on ${byId("build").value}`);
   }
 
   // Return the rows that are showing, as plain text for an email.

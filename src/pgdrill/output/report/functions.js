@@ -14,7 +14,7 @@ function sumByName(nodes, nameOf) {
   return [...sums];
 }
 
-function drawList(id, entries, costKey, targetOf) {
+function drawList(id, tree, entries, costKey, targetOf) {
   const rows = entries
     .filter(([, sum]) => sum[costKey])
     .sort(([, a], [, b]) => b[costKey] - a[costKey])
@@ -24,24 +24,24 @@ function drawList(id, entries, costKey, targetOf) {
       button.dataset.node = targetOf(sum.widest).index;
       const [row, cell] = [element("tr"), element("td")];
       cell.append(button);
-      row.append(element("td", "number", figure(sum[costKey])), cell);
+      row.append(element("td", "number", tree.cost(sum[costKey])), cell);
       return row;
     });
   byId(id).replaceChildren(...rows);
 }
 
-function drawOwnCosts(top, unit) {
+function drawOwnCosts(tree, top, unit) {
   byId("own-title").textContent = `Own cost under ${top.name}, in ${unit}`;
   const functions = walk(top, () => true).filter(isFunction);
-  drawList("own-rows", sumByName(functions, (node) => node.name), "self", (node) => node);
+  drawList("own-rows", tree, sumByName(functions, (node) => node.name), "self", (node) => node);
 }
 
 // Only the outermost calls are summed, so that recursion counts once.
-function drawCallers(root, selected, unit) {
+function drawCallers(tree, selected, unit) {
   byId("callers").hidden = !isFunction(selected);
   if (!isFunction(selected)) return;
   byId("callers-title").textContent = `Callers of ${selected.name}, in ${unit}`;
   const isSelected = (node) => isFunction(node) && node.name === selected.name;
-  const calls = walk(root, (node) => !isSelected(node)).filter(isSelected);
-  drawList("callers-rows", sumByName(calls, (node) => node.parent.name), "total", (node) => node.parent);
+  const calls = walk(tree.root, (node) => !isSelected(node)).filter(isSelected);
+  drawList("callers-rows", tree, sumByName(calls, (node) => node.parent.name), "total", (node) => node.parent);
 }

@@ -1,6 +1,6 @@
 // The source of the selected function, with the cost of each line.
 
-function drawSource(listings, name, unit) {
+function drawSource(tree, listings, name, unit) {
   const lines = listings && Object.hasOwn(listings, name) ? listings[name] : null;
   byId("source").hidden = !lines;
   if (!lines) return;
@@ -11,7 +11,7 @@ function drawSource(listings, name, unit) {
     const row = element("tr", index > 0 && lines[index - 1][1] !== line - 1 ? "gap" : "");
     if (total) row.classList.add("hot");
     row.style.setProperty("--heat", `${(30 * total) / maxTotal}%`);
-    const numbers = [total ? figure(total) : "", self ? figure(self) : "", line];
+    const numbers = [total ? tree.cost(total) : "", self ? tree.cost(self) : "", line];
     row.append(...numbers.map((cell) => element("td", "number", cell)), element("td", "", text));
     return row;
   });

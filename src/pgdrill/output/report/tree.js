@@ -11,6 +11,7 @@ class Tree {
     this.title = role === "all" ? packed.title : `Role ${role} of ${packed.title}`;
     this.unit = packed.unit;
     this.sides = packed.sides; // the two builds' names, in a differential tree
+    this.sampleCost = packed.sampleCost; // what one sample stands for, or 0 if nothing was sampled
     this.nodes = []; // Each node comes before its callees, which are in order of width.
     const path = [];
     for (const [depth, nameIndex, total, self, base, baseSelf, width = total, strength = 0] of packed.nodes) {
@@ -46,15 +47,34 @@ class Tree {
     return node;
   }
 
+  // Return how far the sum of these costs may be off by the chance in sampling: two standard deviations.
+  margin(...costs) {
+    return 2 * Math.sqrt(this.sampleCost * costs.reduce((sum, cost) => sum + cost, 0));
+  }
+
+  cost(value) {
+    return figure(value, this.margin(value));
+  }
+
+  share(value) {
+    const margin = this.margin(value * Math.max(0, 1 - value / this.root.total)) / this.root.total;
+    return percent(value / this.root.total, margin);
+  }
+
+  // Return a cost before and after, and the change, to the same decimal place, but no cost rounded to 0.
+  change(before, after) {
+    const margin = this.margin(before, after);
+    return [...[before, after].map((cost) => figure(cost, Math.min(margin, cost))), signed(after - before, margin)];
+  }
+
   describe(node) {
     if (!this.sides) {
-      const share = percent(node.total / this.root.total);
-      return `${node.name}: ${figure(node.total)} ${this.unit}, ${share} of ${this.root.name}; self ${figure(node.self)}`;
+      const share = `${this.share(node.total)} of ${this.root.name}`;
+      return `${node.name}: ${this.cost(node.total)} ${this.unit}, ${share}; self ${this.cost(node.self)}`;
     }
     const noise = node.strength ? "" : ", within noise";
-    const [base, other] = this.sides;
-    const sides = `${base} ${figure(node.base)}, ${other} ${figure(node.total)}`;
-    return `${node.name}: ${signed(node.total - node.base)} ${this.unit}${noise} (${sides})`;
+    const [before, after, change] = this.change(node.base, node.total);
+    return `${node.name}: ${change} ${this.unit}${noise} (${this.sides[0]} ${before}, ${this.sides[1]} ${after})`;
   }
 
   headings() {
@@ -62,10 +82,9 @@ class Tree {
   }
 
   cells(node) {
-    if (!this.sides) return [percent(node.total / this.root.total), figure(node.total), figure(node.self)];
-    const change = signed(node.total - node.base);
-    const marked = node.strength ? change : `(${change})`;
-    return [figure(node.base), figure(node.total), marked, signed(node.self - node.baseSelf)];
+    if (!this.sides) return [this.share(node.total), this.cost(node.total), this.cost(node.self)];
+    const [before, after, change] = this.change(node.base, node.total);
+    return [before, after, node.strength ? change : `(${change})`, this.change(node.baseSelf, node.self).at(-1)];
   }
 }
 
@@ -93,15 +112,25 @@ function walk(top, enter) {
 
 const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 
-function figure(value) {
+// Given a margin, round to its first digit. Never show more than three significant digits, or whole numbers.
+function figure(value, margin = 0) {
+  if (margin && value) {
+    const decimals = Math.min(-Math.floor(Math.log10(margin)), Math.max(0, 2 - Math.floor(Math.log10(value))));
+    const rounded = Math.round(value * 10 ** decimals) / 10 ** decimals;
+    return rounded && decimals > 0 ? rounded.toFixed(decimals) : grouped.format(rounded);
+  }
   if (value === 0 || value >= 99.95) return grouped.format(value);
   if (value < 0.001) return "<0.001";
   return value < 0.1 ? value.toFixed(3) : value.toPrecision(3);
 }
 
-function signed(value) {
-  if (value < 0) return `-${figure(-value)}`;
-  return value > 0 ? `+${figure(value)}` : "0";
+function signed(value, margin) {
+  const size = figure(Math.abs(value), margin);
+  if (size === "0") return size;
+  return value < 0 ? `-${size}` : `+${size}`;
 }
 
-const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(share * 100).toFixed(1)}%`);
+function percent(share, margin = 0) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  return `${(share * 100).toFixed(margin >= 0.01 ? 0 : 1)}%`;
+}

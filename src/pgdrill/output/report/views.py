@@ -9,6 +9,7 @@ import msgspec
 
 from pgdrill.instruments.cpu.cell_profiles import CellProfile
 from pgdrill.instruments.result import Result
+from pgdrill.output.profiles.figures import shown_change
 from pgdrill.profiles.profile import KERNEL
 from pgdrill.profiles.source_lines import LineCost
 from pgdrill.profiles.views.call_tree import call_tree, pruned
@@ -16,6 +17,7 @@ from pgdrill.profiles.views.view import View
 from pgdrill.runs.names import cell_label
 from pgdrill.summaries import Summary
 from pgdrill.system.text import printable
+from pgdrill.tables import number
 
 KIND_TITLES = {
     "cpu": "on-CPU",
@@ -38,7 +40,7 @@ class StackView:
     missing: str | None = None  # why there is no tree
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    changes: list[tuple[str, float]] = field(default_factory=list)  # the functions that changed most, and by how much
+    changes: list[tuple[str, str]] = field(default_factory=list)  # the functions that changed most, and by how much
 
 
 def stack_views(summary: Summary) -> list[StackView]:
@@ -80,7 +82,8 @@ def _pack_profile(view: View, kind_title: str) -> str:
         nodes.append((depth, node.name, [view.cost(node.total), view.cost(node.own)]))
         pending += [(depth + 1, child) for child in reversed(node.ranked()) if child.total]
     samples = f" ({view.profile.samples:,} samples over all roles)" if view.profile.samples else ""
-    return _pack(nodes, f"{view.profile.name}, {kind_title}, in {view.scale.unit}{samples}", view.scale.unit, None)
+    title = f"{view.profile.name}, {kind_title}, in {view.scale.unit}{samples}"
+    return _pack(nodes, title, view.scale.unit, None, view.cost(view.sample_weight))
 
 
 def _pack_listings(view: View, listings: dict[str, list[LineCost]]) -> str:
@@ -107,18 +110,22 @@ def _diff_view(profile: CellProfile, base: StackView, other: StackView) -> Stack
         children = sorted(node.children, key=lambda child: (-child.width, child.name))
         pending += [(depth + 1, child) for child in reversed(children) if child.width]
     title = f"{other.scenario}, {other.build} against {base.build}, {KIND_TITLES[profile.kind]}, in {diff.unit}"
-    view.packed, view.notes = _pack(nodes, title, diff.unit, [base.build, other.build]), diff.notes
+    view.packed = _pack(nodes, title, diff.unit, [base.build, other.build], max(diff.sample_costs))
+    view.notes = diff.notes
     view.warnings = [f"{side.build}: {text}" for side in (base, other) for text in side.warnings]
-    changed = [function for function in diff.functions if function.total.significant][:_MAX_CHANGES]
-    view.changes = [(printable(function.name.removesuffix(KERNEL)), function.total.delta) for function in changed]
+    changed = [(function.name, function.real_change) for function in diff.functions if function.real_change]
+    for name, change in changed[:_MAX_CHANGES]:
+        amount = number(shown_change(diff, change)[-1])
+        view.changes.append((printable(name.removesuffix(KERNEL)), f"+{amount}" if change.delta > 0 else amount))
     return view
 
 
-def _pack(nodes: list[_Node], title: str, unit: str, sides: list[str] | None) -> str:
+def _pack(nodes: list[_Node], title: str, unit: str, sides: list[str] | None, sample_cost: float) -> str:
     indexes: dict[str, int] = {}
     rows = [[depth, indexes.setdefault(name, len(indexes)), *figures] for depth, name, figures in nodes]
     names = [(printable(name.removesuffix(KERNEL)), name.endswith(KERNEL)) for name in indexes]
-    return _compress({"title": printable(title), "unit": unit, "sides": sides, "names": names, "nodes": rows})
+    about = {"title": printable(title), "unit": unit, "sides": sides, "sampleCost": sample_cost}
+    return _compress({**about, "names": names, "nodes": rows})
 
 
 def _compress(value: object) -> str:

@@ -1,8 +1,9 @@
 """The text of a mail to pgsql-hackers about a run."""
 
+import itertools
 import re
 import textwrap
-from operator import attrgetter
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -15,10 +16,12 @@ from pgdrill.output.benchmark.overview import overview
 from pgdrill.output.benchmark.verdict_tables import CHANGE_COLUMNS, METRIC_NOTE, interval_text, workload_of
 from pgdrill.output.environment import environment_prose
 from pgdrill.output.notices import Prose, comparison_notes, warnings_prose
+from pgdrill.output.profiles.figures import shown_change
 from pgdrill.output.share.attachment import SCRIPT, Attachment
+from pgdrill.profiles.diff.compare import Diff
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.schema import BuildInfo, Manifest
-from pgdrill.tables import Column, Table, Value, as_text, number, paragraph, table_of, wrapped
+from pgdrill.tables import Column, Table, Value, as_text, paragraph, wrapped
 
 _MAX_DIFFS, _MAX_FUNCTIONS_PER_DIFF = 3, 5
 
@@ -86,25 +89,26 @@ def _results_table(summary: BenchmarkSummary) -> Table:
 
 
 def _diff_tables(summary: BenchmarkSummary) -> list[Table]:
-    """List the functions that changed beyond the noise, for the workloads that changed most."""
+    """List the functions that really changed, for the workloads that changed most."""
     on_cpu = [profile for profile in summary.profiles if profile.kind == "cpu"]
     diffs = [(profile.cell, profile.diffs.rooted) for profile in on_cpu if profile.diffs]
     with_ratio = [comparison for comparison in summary.comparisons if not comparison.withheld]
     judged = {(workload_of(comparison), comparison.other) for comparison in with_ratio}
-    columns = [
-        *(Column(key, key, read=attrgetter(f"total.{key}")) for key in ("before", "after")),
-        Column("change", "change", read=lambda function: _signed(function.total.delta)),
-        Column("name", "function"),
-    ]
+    columns = [Column("before", "before"), Column("after", "after"), Column("change", "change", "+,.2f")]
     tables = []
     for cell, diff in sorted(diffs, key=lambda pair: -abs(pair[1].whole.delta) / (pair[1].whole.before or 1)):
         workload = workload_label(cell.scenario, cell.params)
-        changed = [function for function in diff.functions if function.verdict][:_MAX_FUNCTIONS_PER_DIFF]
+        changed = list(itertools.islice(_change_rows(diff), _MAX_FUNCTIONS_PER_DIFF))
         if changed and ((workload, cell.build) in judged or not summary.comparisons):
             title = f"What changed most on {workload} with {cell.build}, in {diff.unit}"
-            tables.append(table_of(title, changed, columns))
+            tables.append(Table(title, [*columns, Column("name", "function")], changed))
     return tables[:_MAX_DIFFS]
 
 
-def _signed(value: float) -> str:
-    return ("-" if value < 0 else "+") + number(abs(value))
+def _change_rows(diff: Diff) -> Iterator[list[Value]]:
+    for function in diff.functions:
+        if change := function.real_change:
+            yield [
+                *shown_change(diff, change),
+                function.name if change is function.total else f"{function.name} (self)",
+            ]

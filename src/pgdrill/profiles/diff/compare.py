@@ -1,9 +1,11 @@
 """Compare two profiles, function by function and call by call."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from pgdrill.profiles.diff.moved import mark_moved
 from pgdrill.profiles.diff.noise import Change, Noise
 from pgdrill.profiles.diff.ranking import FunctionChange, ranked
 from pgdrill.profiles.profile import Divisor, IsIdle, Profile, Stack, map_stacks, never_idle, without_idle
@@ -30,14 +32,20 @@ class Diff:
     unit: str  # the unit of every Change, such as "us per transaction"
     whole: Change
     drift: float  # the factor by which the typical function changed
-    functions: list[FunctionChange]  # largest significant change first; one that is only passed on comes late
+    functions: list[FunctionChange]  # largest real change first; those only passed on come late, and moved ones last
     tree: DiffNode
     notes: list[str]
+    sample_costs: tuple[float, float]  # what one sample stands for, before and after
 
     @property
     def absolute(self) -> bool:
         """Tell whether costs were compared, and not only shares of each side's total."""
         return self.unit != _SHARES
+
+    def margin(self, change: Change) -> float:
+        """Return how far a change may be off by the chance in sampling: two standard deviations, or 0 if unknown."""
+        old, new = self.sample_costs
+        return max(2 * math.sqrt(change.before * old + change.after * new), old, new) if old and new else 0
 
 
 def diff_profiles(
@@ -53,6 +61,9 @@ def diff_profiles(
     noise = Noise(make_views([before, after], Selection()), scales, is_idle)
     # Before and after, and then the same two for each part that the noise is judged by.
     views = make_views([before, after, *_noise_parts(before, after, noise.blocks, is_idle)], selection)
+    weights = _function_weights(views)
+    noise.learn_usual_spread(own for own, _ in weights.values())
+    changes = _function_changes(weights, noise)
     rooted = []
     if tree_root and not selection.root:
         rooted = [replace(view, stacks=from_root(view.stacks, tree_root), root=tree_root) for view in views]
@@ -60,8 +71,9 @@ def diff_profiles(
     old, new = views[:2]
     total = Change(old.total * scales[0].factor, new.total * scales[1].factor, 0)
     notes = [*old.notes, *notes, *noise.notes]
-    functions = ranked(_function_changes(views, noise), views[:2], scales)
-    return Diff(old, new, scales[0].unit, total, noise.drift, functions, tree, notes)
+    functions = ranked(mark_moved(changes, views[:2], noise, absolute=scales[0].unit != _SHARES), views[:2], scales)
+    sample_costs = old.sample_weight * scales[0].factor, new.sample_weight * scales[1].factor
+    return Diff(old, new, scales[0].unit, total, noise.drift, functions, tree, notes, sample_costs)
 
 
 def _noise_parts(before: Profile, after: Profile, blocks: list[int], is_idle: IsIdle) -> Iterator[Profile]:
@@ -87,13 +99,15 @@ def _common_scales(before: Profile, after: Profile) -> tuple[list[Scale], list[s
     return [Scale(100 / side.total, _SHARES) for side in both], [note]
 
 
-def _function_changes(views: list[View], noise: Noise) -> list[FunctionChange]:
+def _function_weights(views: list[View]) -> dict[str, list[tuple[float, ...]]]:
+    """Return each function's own weight in every view, and its total weight in every view."""
     costs, nothing = list(map(function_costs, views)), FunctionCost(0, 0)
-    weights = {
-        name: list(zip(*(cost.get(name, nothing) for cost in costs), strict=True))
-        for name in costs[0].keys() | costs[1].keys()
-    }
-    threshold = noise.threshold(pair for own, total in weights.values() for pair in {own[:2], total[:2]})
+    names = costs[0].keys() | costs[1].keys()
+    return {name: list(zip(*(cost.get(name, nothing) for cost in costs), strict=True)) for name in names}
+
+
+def _function_changes(weights: dict[str, list[tuple[float, ...]]], noise: Noise) -> list[FunctionChange]:
+    threshold = noise.threshold(pair for both in weights.values() for pair in {(old, new) for old, new, *_ in both})
     return [
         FunctionChange(name, noise.change(own, threshold), noise.change(total, threshold))
         for name, (own, total) in weights.items()

@@ -14,11 +14,15 @@ from typing import NamedTuple
 from pgdrill.profiles.profile import COUNTS, IsIdle, Profile, without_idle
 from pgdrill.profiles.views.view import Scale, View, function_costs
 
-_FALSE_ALARM_RATE = 0.05  # the chance that sampling alone marks anything in a table, or in a tree
+_FALSE_ALARM_RATE = 0.01  # the chance that sampling alone marks anything in a table; a default run has five
 _SLACK = 1.15  # the factor by which a cost may vary by chance, where no blocks show its spread
 _MIN_SAMPLES = 8  # fewer cannot make a significant change, so they do not count as a comparison
 _MIN_OFF_CPU_SHARE = 0.02
+_MIN_CPU_SHARE = 0.0025  # A small function's cost can differ this much by where a server's memory happens to lie.
 _MIN_BLOCKS = 2
+_MIN_SAMPLES_FOR_SPREAD = 50  # in a block, on both sides together
+_MAX_SPREAD = 0.25  # One erratic function must not hide the changes of all the others.
+_CLEAR_DEVIATIONS = 3
 
 Pair = tuple[float, float]  # a weight before, and after
 
@@ -66,6 +70,7 @@ class Noise:
         shared = sorted(old.blocks.keys() & new.blocks.keys()) if in_turns else []
         self.blocks = shared if len(shared) >= _MIN_BLOCKS else []
         self.drift = self._typical_ratio(whole) if self._sampled and not in_turns else 1.0
+        self._usual_spread = 0.0
         self._slack = 1 if self.blocks else _SLACK
         if self.blocks:
             self.notes.append(f"The builds were profiled in turns. Noise is judged by {len(shared)} blocks' spread.")
@@ -82,6 +87,20 @@ class Noise:
                 "effect on all code, so a change is marked only where it goes beyond this."
             )
 
+    def learn_usual_spread(self, functions: Iterable[Sequence[float]]) -> None:
+        """Find how much a function's change varies between blocks beyond sampling, as a share of its cost.
+
+        A few blocks can agree by luck, so no function is taken to be steadier than that. Each item is as for `change`.
+        """
+        variances, costs = [], []
+        for weights in functions if self.blocks and self._sampled else ():
+            (old, new), *blocks = zip(weights[::2], weights[1::2], strict=True)
+            if sum(self._samples(old, new)) >= _MIN_SAMPLES_FOR_SPREAD * len(blocks):
+                costs.append(self._mean_cost(old, new))
+                beyond_sampling = self._block_variance(blocks) - len(blocks) * self._sampling_variance(old, new)
+                variances.append(min(beyond_sampling / costs[-1] ** 2, _MAX_SPREAD**2))
+        self._usual_spread = math.sqrt(max(0, statistics.fmean(variances, costs))) if costs else 0
+
     def threshold(self, pairs: Iterable[Pair]) -> float:
         """Return the standard deviations that a change needs when all these pairs are compared (Bonferroni)."""
         count = sum(sum(self._samples(*pair)) >= _MIN_SAMPLES for pair in pairs)
@@ -91,26 +110,54 @@ class Noise:
         """Judge the first two weights. The same pair follows for each of `blocks`, or off the CPU its non-idle part."""
         shown, *parts = zip(weights[::2], weights[1::2], strict=True)
         old, new = shown if self._sampled else parts[0]
+        excess = self._excess(old, new, threshold, self._slack)
+        if self._sampled and abs(excess) <= _MIN_CPU_SHARE * self._larger_total:
+            excess = 0
+        if excess and self._sampled and self.blocks and not self._blocks_agree(old, new, parts, threshold):
+            excess = 0
+        return Change(shown[0] * self._factors[0], shown[1] * self._factors[1], excess)
+
+    def delta(self, old: float, new: float) -> float:
+        """Return the change in cost between two weights."""
+        return new * self._factors[1] - old * self._factors[0]
+
+    def clear_delta(self, old: float, new: float) -> float:
+        """Return the change in cost, or 0 if sampling may explain it. This is for one test, and not for a table."""
+        return self.delta(old, new) if self._excess(old, new, _CLEAR_DEVIATIONS, slack=1) else 0
+
+    def _excess(self, old: float, new: float, threshold: float, slack: float) -> float:
+        """Return the part of a change that drift does not explain, or 0 if it is within the chance in sampling."""
         before, after = old * self._factors[0], new * self._factors[1]
         low, high = sorted((1.0, self.drift))
-        if after > before * high * self._slack:
-            excess, bound = after - before * high, high * self._slack
-        elif after < before * low / self._slack:
-            excess, bound = after - before * low, low / self._slack
+        if after > before * high * slack:
+            excess, bound = after - before * high, high * slack
+        elif after < before * low / slack:
+            excess, bound = after - before * low, low / slack
         else:
-            excess = bound = 0
+            return 0
         if not self._sampled:
-            significant = abs(excess) > _MIN_OFF_CPU_SHARE * self._larger_total
-        elif excess and self._deviations(old, new, bound) > threshold:
-            significant = not self.blocks or abs(excess) > threshold * self._standard_error(parts)
-        else:
-            significant = False
-        return Change(shown[0] * self._factors[0], shown[1] * self._factors[1], excess if significant else 0)
+            return excess if abs(excess) > _MIN_OFF_CPU_SHARE * self._larger_total else 0
+        return excess if self._deviations(old, new, bound) > threshold else 0
 
-    def _standard_error(self, blocks: Sequence[Pair]) -> float:
-        """Return a change's standard error. What a block's two sides share, such as a slow minute, cancels out."""
-        changes = [new * self._factors[1] - old * self._factors[0] for old, new in blocks]
-        return statistics.stdev(changes) / math.sqrt(len(changes))
+    def _blocks_agree(self, old: float, new: float, blocks: Sequence[Pair], threshold: float) -> bool:
+        is_new_or_gone_in_each = not (old and new) and all(map(any, blocks))
+        return is_new_or_gone_in_each or abs(self.delta(old, new)) > threshold * self._standard_error(old, new, blocks)
+
+    def _standard_error(self, old: float, new: float, blocks: Sequence[Pair]) -> float:
+        """Return a change's standard error, from its own blocks or from the usual spread, whichever is larger."""
+        usual = (self._usual_spread * self._mean_cost(old, new)) ** 2 / len(blocks) + self._sampling_variance(old, new)
+        return math.sqrt(max(self._block_variance(blocks) / len(blocks), usual))
+
+    def _block_variance(self, blocks: Sequence[Pair]) -> float:
+        """Return the variance of a block's change. What its two sides share, such as a slow minute, cancels out."""
+        return statistics.variance(self.delta(old, new) for old, new in blocks)
+
+    def _sampling_variance(self, old: float, new: float) -> float:
+        sides = zip((old, new), self._sample_weights, self._factors, strict=True)
+        return sum(weight * sample_weight * factor**2 for weight, sample_weight, factor in sides)
+
+    def _mean_cost(self, old: float, new: float) -> float:
+        return (old * self._factors[0] + new * self._factors[1]) / 2
 
     def _samples(self, old: float, new: float) -> Pair:
         return old / self._sample_weights[0], new / self._sample_weights[1]

@@ -1,4 +1,4 @@
-"""Put the functions in which a change arises before those that only pass it on."""
+"""Put the functions in which a change arises before those that only pass it on, or whose cost only moved."""
 
 import heapq
 import itertools
@@ -10,6 +10,7 @@ from pgdrill.profiles.diff.noise import Change
 from pgdrill.profiles.profile import KERNEL
 from pgdrill.profiles.views.view import Scale, View
 
+MOVED = "moved"
 _CALLER_SCORE_SHARE = 0.5  # a caller gets this share of the score of the callee that explains its change
 _MIN_EXPLAINED_SHARE = 0.5  # the share of a change that must pass through calls for them to explain it
 _NEW_OR_GONE = ("new", "gone")
@@ -19,23 +20,41 @@ class FunctionChange(NamedTuple):
     name: str
     own: Change
     total: Change
+    own_moved: bool = False  # whether the change is made up for within the enclosing caller
+    total_moved: bool = False
+
+    @property
+    def real_change(self) -> Change | None:
+        """The total if it changed beyond the noise and did not just move, or else the own cost if that did."""
+        if self.total.significant and not self.total_moved:
+            return self.total
+        return self.own if self.own.significant and not self.own_moved else None
 
     @property
     def verdict(self) -> str:
-        if self.total.significant or not self.own.significant:
-            return self.total.verdict
-        return "more" if self.own.excess > 0 else "less"
+        change = self.real_change
+        if change is None:
+            return MOVED if self.total_moved or self.own_moved else ""
+        if change is self.total:
+            return change.verdict
+        return "more" if change.excess > 0 else "less"
 
 
 def ranked(changes: list[FunctionChange], views: Sequence[View], scales: Sequence[Scale]) -> list[FunctionChange]:
-    totals = {function.name: function.total for function in changes if function.total.significant}
-    calls = _call_changes(views, scales, totals)
+    totals = {function.name: function.total for function in changes if function.real_change is function.total}
+    moved = {function.name for function in changes if function.total_moved}
+    calls = _call_changes(views, scales, totals, moved)
     weights = {name: abs(total.excess) * total.strength for name, total in totals.items()}
     for name in _covered_by_caller(calls, totals):
         weights[name] = 0
     explained = _explaining_callees(calls, totals)
 
-    scores = {name: max(abs(own.excess), 0 if name in explained else weights.get(name, 0)) for name, own, _ in changes}
+    scores = {
+        row.name: max(
+            0 if row.own_moved else abs(row.own.excess), 0 if row.name in explained else weights.get(row.name, 0)
+        )
+        for row in changes
+    }
     callers = defaultdict(list)
     for caller, callees in explained.items():
         for callee in callees:
@@ -48,17 +67,24 @@ def ranked(changes: list[FunctionChange], views: Sequence[View], scales: Sequenc
             if (score := min(weights[caller], _CALLER_SCORE_SHARE * scores[callee])) > scores[caller]:
                 scores[caller] = score
                 heapq.heappush(pending, (-score, caller))
-    return sorted(changes, key=lambda row: (-scores[row.name], not row.verdict, -abs(row.own.delta), row.name))
+
+    def rank(row: FunctionChange) -> tuple[bool, float, bool, float, str]:
+        return not row.real_change, -scores[row.name], not row.verdict, -abs(row.own.delta), row.name
+
+    return sorted(changes, key=rank)
 
 
 def _call_changes(
-    views: Sequence[View], scales: Sequence[Scale], totals: dict[str, Change]
+    views: Sequence[View], scales: Sequence[Scale], totals: dict[str, Change], moved: set[str]
 ) -> dict[tuple[str, str], float]:
-    """Return how much change passes between each caller and callee that both changed the same way."""
+    """Return how much change passes between each caller and callee that both changed the same way.
+
+    A `moved` function is passed through, so that a wrapper does not part a caller from its callee.
+    """
     calls: dict[tuple[str, str], float] = defaultdict(int)
     for view, scale, sign in zip(views, scales, (-1, 1), strict=True):
         for stack, weight in view.stacks.items():
-            for caller, callee in set(itertools.pairwise(stack)):
+            for caller, callee in set(itertools.pairwise(name for name in stack if name not in moved)):
                 if caller != callee and caller in totals and callee in totals:
                     calls[caller, callee] += sign * weight * scale.factor
     return {call: abs(delta) for call, delta in calls.items() if all(delta * totals[name].excess > 0 for name in call)}

@@ -1,9 +1,10 @@
 """A profile made ready to be looked at: tidy names, the part that was asked for, and costs in a unit for people."""
 
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from pgdrill.errors import PgdrillError, UsageError
@@ -47,6 +48,15 @@ class View:
 
     def cost(self, weight: float) -> float:
         return weight * self.scale.factor
+
+    def margin(self, weight: float) -> float:
+        """Return how far a part of the total may be off by the chance in sampling: two standard deviations."""
+        variance = self.sample_weight * weight * max(0, 1 - weight / self.total)
+        return max(2 * math.sqrt(variance), self.sample_weight)
+
+    @cached_property
+    def sample_weight(self) -> float:
+        return self.profile.sample_weight
 
 
 def scale_of(unit: str, per: Divisor | None) -> Scale:

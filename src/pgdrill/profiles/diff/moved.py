@@ -1,0 +1,139 @@
+"""Tell cost that only moved from cost that changed.
+
+A new name, a new wrapper or a change in inlining makes one function's cost appear and another's vanish. That a large
+caller's total shows no change would prove nothing, since its noise can hide the whole amount. So each of the three
+signs here looks for the place that the cost came from, or went to.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from pgdrill.profiles.diff.noise import Change, Noise
+from pgdrill.profiles.diff.ranking import FunctionChange
+from pgdrill.profiles.views.view import View
+
+_MOVED_SHARE = 0.5  # Cost has moved if at least this much of a change is made up for.
+_MIN_SHARE_OF_GAINS = 0.25  # Beside much larger moves within one caller, their noise could hide a real change.
+_REROUTED_SHARE = 0.9
+_MAX_CALLER_PERCENT = 50  # Where shares are compared, a larger caller's total cannot change much, and tells nothing.
+
+_Key = TypeVar("_Key")
+_Weights = list[float]  # before and after
+
+
+class _Sums(defaultdict[str, defaultdict[_Key, _Weights]]):
+    """Weights by a function's name, and then by another key."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda: defaultdict(lambda: [0, 0]))
+
+
+def mark_moved(
+    changes: list[FunctionChange], views: Sequence[View], noise: Noise, *, absolute: bool
+) -> list[FunctionChange]:
+    """Return the changes, with a mark on each total or own cost that only moved."""
+    if not any(function.verdict for function in changes):
+        return changes
+    calls = _Calls(changes, views, noise, absolute)
+    return [calls.marked(function) if function.verdict else function for function in changes]
+
+
+class _Calls:
+    """Where each function's cost lies. Its enclosing caller is the nearest one that both profiles have."""
+
+    def __init__(self, changes: list[FunctionChange], views: Sequence[View], noise: Noise, absolute: bool) -> None:
+        self._noise, self._absolute = noise, absolute
+        self._totals = {function.name: function.total for function in changes}
+        self._new_or_gone = {name for name, total in self._totals.items() if not (total.before and total.after)}
+        self._changed = {function.name for function in changes if function.verdict}
+        self._callees: _Sums[str | None] = _Sums()  # None is the caller's own code
+        self._total_by_caller: _Sums[str] = _Sums()
+        self._own_by_caller: _Sums[str] = _Sums()
+        self._below: _Sums[str] = _Sums()  # all that a new or gone function calls, directly or not
+        self._own_of_new_or_gone: defaultdict[str, _Weights] = defaultdict(lambda: [0, 0])  # by enclosing caller
+        self._weights: defaultdict[str, _Weights] = defaultdict(lambda: [0, 0])  # each function's total
+        for side, view in enumerate(views):
+            for stack, weight in view.stacks.items():
+                for weights in self._sums_with(stack):
+                    weights[side] += weight
+
+    def _sums_with(self, stack: Sequence[str]) -> Iterator[_Weights]:
+        """Yield each sum that a stack counts in. Recursion counts once."""
+        names, caller = list(dict.fromkeys(stack)), ""
+        yield from (self._callees[name][callee] for name, callee in itertools.pairwise(names))
+        yield self._callees[stack[-1]][None]
+        for depth, name in enumerate(names):
+            yield self._weights[name]
+            if name in self._changed:
+                yield self._total_by_caller[name][caller]
+                if name in self._new_or_gone:
+                    yield from (self._below[name][callee] for callee in names[depth + 1 :])
+            if name not in self._new_or_gone:
+                caller = name
+        if stack[-1] in self._new_or_gone:
+            yield self._own_by_caller[stack[-1]][caller]
+            yield self._own_of_new_or_gone[caller]
+
+    def marked(self, function: FunctionChange) -> FunctionChange:
+        name, own, total = function.name, function.own, function.total
+        by_caller = self._amounts(self._total_by_caller[name], total)
+        absorbed = sum(amount for caller, amount in by_caller.items() if self._absorbs(caller, amount, total))
+        total_moved = _is_most(absorbed, total)
+        if name in self._new_or_gone:
+            own_by_caller = self._amounts(self._own_by_caller[name], own).items()
+            replaced = sum(amount * self._replaced_share(caller, own) for caller, amount in own_by_caller)
+            own_absorbed = sum(amount for caller, amount in own_by_caller if self._absorbs(caller, amount, own))
+            own_moved = _is_most(max(replaced, own_absorbed), own)
+            total_moved = total_moved or _is_most(replaced, total) or self._is_rerouted(name)
+        else:
+            own_moved = self._absorbs(name, abs(own.delta), own) or (total_moved and own.delta * total.delta > 0)
+        return function._replace(own_moved=own.significant and own_moved, total_moved=total.significant and total_moved)
+
+    def _amounts(self, weights: dict[str, _Weights], change: Change) -> dict[str, float]:
+        """Return the parts of a change, as positive amounts where they go its way."""
+        return {caller: _direction(change) * self._noise.delta(*pair) for caller, pair in weights.items()}
+
+    def _absorbs(self, caller: str, amount: float, change: Change) -> bool:
+        """Tell whether an enclosing caller's total stayed, because other parts of it clearly changed the other way."""
+        total = self._totals.get(caller)
+        if amount <= 0 or not total or (not self._absolute and total.before > _MAX_CALLER_PERCENT):
+            return False
+        parts = [_direction(change) * self._noise.clear_delta(*pair) for pair in self._callees[caller].values()]
+        gains, losses = sum(part for part in parts if part > 0), -sum(part for part in parts if part < 0)
+        left_over = max(abs(total.delta) if total.significant else 0, gains - losses)
+        is_made_up_for = losses >= _MOVED_SHARE * amount and left_over <= (1 - _MOVED_SHARE) * amount
+        return is_made_up_for and amount >= _MIN_SHARE_OF_GAINS * gains
+
+    def _replaced_share(self, caller: str, change: Change) -> float:
+        """Return how much of the new code in a caller takes the place of gone or inlined code, or the reverse."""
+        before, after = self._own_of_new_or_gone[caller]
+        gone, new = -self._noise.delta(before, 0), self._noise.delta(0, after)
+        inlined = max(0, -_direction(change) * self._noise.clear_delta(*self._callees[caller][None]))
+        this_side, other_side = (new, gone) if change.delta > 0 else (gone, new)
+        return min(1, (other_side + inlined) / this_side) if this_side else 0
+
+    def _is_rerouted(self, name: str) -> bool:
+        """Tell whether most of a new or gone function's cost is a callee that the other side reaches another way.
+
+        If that callee's cost has changed too, the change is then its own.
+        """
+        total = self._totals[name]
+        for callee, below in self._below[name].items():
+            amount, callee_total = abs(self._noise.delta(*below)), self._totals[callee]
+            if callee not in self._new_or_gone and _is_most(amount, total):
+                elsewhere = (whole - part for whole, part in zip(self._weights[callee], below, strict=True))
+                other_way = -_direction(total) * self._noise.clear_delta(*(max(0, weight) for weight in elsewhere))
+                other_side = callee_total.before if total.delta > 0 else callee_total.after
+                if other_way >= min(_MOVED_SHARE * amount, _REROUTED_SHARE * other_side):
+                    return True
+        return False
+
+
+def _direction(change: Change) -> int:
+    return 1 if change.delta > 0 else -1
+
+
+def _is_most(amount: float, change: Change) -> bool:
+    return amount >= _MOVED_SHARE * abs(change.delta)
