@@ -15,6 +15,7 @@ from pgdrill.capture.prerequisites import with_tracefs
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.instruments.cpu.off_cpu import OffCpuProfiler
 from pgdrill.instruments.cpu.on_cpu import CpuProfiler
+from pgdrill.instruments.locks.names import variable_address
 from pgdrill.instruments.registry import windows_of
 from pgdrill.instruments.signals.recorder import SignalCounter
 from pgdrill.instruments.syscalls.readings import SyscallCheck, Syscalls
@@ -178,6 +179,7 @@ def test_every_probe_runs_by_itself_as_its_header_says(server):
         "commit-lock.bt": "@hold_us",
         "function.bt": "@timed",
         "journey.bt": "@commits",
+        "lwlock-waits.bt": "@wait_ns",
         "lwlocks.bt": "@hold_ns",
         "off-cpu.bt": "@asleep_ns",
         "run-queue.bt": "@delay_us",
@@ -189,10 +191,11 @@ def test_every_probe_runs_by_itself_as_its_header_says(server):
         [usage] = [line for line in (PROBES / name).read_text().splitlines() if line.startswith("// USAGE: ")]
         command = usage.removeprefix("// USAGE: ").replace("POSTMASTER_PID", str(pid))
         command = command.replace("FUNCTION EMPTY [CALLS_A_SECOND]", "AtCommit_Notify PreCommit_on_commit_actions")
+        command = command.replace("ADDRESS", str(variable_address(pid, "my_wait_event_info")))
         argv = ["env", *command.replace("bpftrace", "bpftrace -f json -B line").split()]
         with spawn(with_tracefs(argv), cwd=PROBES, stdout=subprocess.PIPE) as probe:
             assert any(b"Ctrl-C" in line for line in probe.stdout), name
-            server.load(2, 20)
+            server.load(*((20, 200) if name == "lwlock-waits.bt" else (2, 20)))  # Few clients seldom sleep on a lock.
             output = last_output(probe)
             maps = {key for line in output.splitlines() if line.strip() for key in json.loads(line)["data"]}
         assert map_name in maps, name

@@ -113,7 +113,7 @@ def test_a_profile_gets_its_samples_at_a_rate_that_perf_can_take_in(busy_cpus):
     seconds = seconds_for(12_000, busy_cpus)
     frequency = frequency_for(12_000, seconds, busy_cpus)
     assert frequency * seconds * busy_cpus == pytest.approx(12_000, rel=0.01)
-    assert frequency <= 4999 and frequency * busy_cpus < 20_200
+    assert frequency <= (2699 if busy_cpus < 1 else 4999) and frequency * busy_cpus < 20_200
     assert frequency_for(12_000, 1, 2, limit=LIVE_FREQUENCY) == 397
 
 

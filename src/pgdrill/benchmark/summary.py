@@ -21,6 +21,7 @@ from pgdrill.instruments.cpu.summary import has_low_coverage
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.findings import find_all
 from pgdrill.instruments.functions.readings import FUNCTIONS_PASS
+from pgdrill.instruments.locks.readings import LWLockWaits
 from pgdrill.instruments.registry import PASSES, TRACED_PASSES
 from pgdrill.instruments.result import PassCost
 from pgdrill.instruments.summary import add_figures, derived_gaps, recorded_gaps, window_times
@@ -84,10 +85,13 @@ def _latency_ms(loads: list[Load]) -> float | None:
 
 
 def _pass_costs(evidence: BenchmarkEvidence) -> dict[str, PassCost]:
-    """Return what each traced pass cost the load. Timing the commit lock alone costs far less, and is listed apart."""
-    by_pass: dict[str, list[Capture]] = {name: [] for name in (*TRACED_PASSES, "commit-lock", FUNCTIONS_PASS)}
+    """Return what each traced pass cost the load. The windows that cost far less than their pass are listed apart."""
+    by_pass: dict[str, list[Capture]] = {
+        name: [] for name in (*TRACED_PASSES, "commit-lock", LWLockWaits.tag(), FUNCTIONS_PASS)
+    }
     for capture in evidence.main_captures:
-        by_pass.get("commit-lock" if times_the_lock_alone(capture) else capture.pass_name, []).append(capture)
+        name = LWLockWaits.tag() if capture.readings_of(LWLockWaits) else capture.pass_name
+        by_pass.get("commit-lock" if times_the_lock_alone(capture) else name, []).append(capture)
     costs = {name: _pass_cost(captures, list(evidence.block_tps.values())) for name, captures in by_pass.items()}
     return {name: cost for name, cost in costs.items() if cost}
 

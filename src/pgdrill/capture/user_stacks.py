@@ -39,6 +39,13 @@ class UserStacks:
                 chain[0] -= 1  # into the call instruction
         return dict(zip(chains, self._symbolizer.stacks(chains.values()), strict=True))
 
+    def callers(self, texts: Iterable[str]) -> dict[str, str]:
+        """Return the function that made the call which each stack's outermost address returns from."""
+        lines = {text: frame_lines(text) for text in texts}
+        calls = {text: frame_address(lines[text][-1], self._code) - 1 if lines[text] else 0 for text in lines}
+        names = self._symbolizer.names(calls.values())
+        return {text: names[address][-1] for text, address in calls.items()}
+
 
 def frame_address(line: str, code: list[range]) -> int:
     """Return the address, or 0 if it is not in code. Some versions run it together with the name: `7f9c0f51epoll`."""

@@ -41,10 +41,10 @@ def tps_change(result: Result, pass_name: str) -> Value:
     return -result.passes[pass_name].slowdown if pass_name in result.passes else ""
 
 
-def slowdown_notes(results: Sequence[Result], pass_name: str) -> list[str]:
+def slowdown_notes(results: Sequence[Result], pass_name: str, figures: str = "These times") -> list[str]:
     traced = [result for result in results if pass_name in result.passes]
     changes = ", ".join(f"{tps_change(result, pass_name):+.0%} on {result.build}" for result in traced)
-    return [f"These times are of a traced server, whose tps changed by {changes}."] if traced else []
+    return [f"{figures} are of a traced server, whose tps changed by {changes}."] if traced else []
 
 
 def spread_columns(counted: str) -> list[Column]:

@@ -20,7 +20,7 @@ _OPEN_ENDED_SECONDS = 12  # without a set end, windows are as long as for this -
 _MIN_COUNT_SECONDS, _MIN_TIMES_SECONDS = 0.12, 0.25  # of a window
 _SAMPLES_PER_SECOND = 1000  # in a profile, for each second of --time
 _MIN_SAMPLES, _MAX_SAMPLES = 2400, 48_000
-_MAX_PROFILE_SHARE, _MIN_PROFILE_LIMIT = 0.5, 1  # A profile ends after this share of --time, or these seconds.
+_MAX_PROFILE_SHARE, _MIN_PROFILE_LIMIT = 0.6, 1.4  # A profile ends after this share of --time, or these seconds.
 _MIN_USUAL_BLOCKS, _MAX_USUAL_BLOCKS = 6, 20
 _PROFILED_BLOCKS = 4
 

@@ -22,7 +22,9 @@ from pgdrill.system import process
 from pgdrill.system.cgroups import cgroup_mount
 from pgdrill.system.paths import root_of
 
-_STACK_BYTES = 16384  # async.c keeps a whole 8 kB page on the stack, so perf's default would stop short of main
+# async.c keeps a whole 8 kB page on the stack, so perf's default would stop short of main. A smaller copy would need
+# frame pointers for the rest, and perf records either those or a copy. Unwinding takes only about 50 us a sample.
+_STACK_BYTES = 16384
 _MAX_MEMORY = 256 << 20  # bytes of perf's buffers, for all CPUs together
 _ANSWER_SECONDS = 60
 _PERF_EVENT_IOC = {"enable": 0x2400, "disable": 0x2401}

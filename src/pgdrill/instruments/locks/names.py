@@ -1,5 +1,6 @@
 """The names of a server's LWLock tranches, from its own memory. Their numbers change with versions and patches."""
 
+import contextlib
 import itertools
 import re
 import struct
@@ -32,6 +33,17 @@ def tranche_names(postmaster: int) -> dict[int, str]:
         names = {number: name for number, name in names.items() if number < individual_locks}
         names |= dict(enumerate(memory.string_array(rb"XactBuffer", rb"CommitT[sS]Buffer"), individual_locks))
     return {number: name for number, name in names.items() if name}
+
+
+def variable_address(pid: int, name: str) -> int | None:
+    """Return where one of the variables that a process's program exports lies in its memory."""
+    executable = Path(f"/proc/{pid}/exe")
+    binary = open_binary(str(executable), Path("/"))
+    with contextlib.suppress(OSError, KeyError, StopIteration):
+        mappings = Path(f"/proc/{pid}/maps").read_text(errors="surrogateescape").splitlines()
+        first = next(line for line in mappings if line.endswith(f" {executable.readlink()}"))
+        return int(first.partition("-")[0], 16) + binary.variables[name].start - (binary.address_of(0) or 0)
+    return None
 
 
 class _ReadOnlyMemory:

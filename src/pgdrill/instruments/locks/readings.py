@@ -14,7 +14,7 @@ class LockUse(Struct):
     role: Role
     caller: str
     acquires: int
-    waits: int  # the acquisitions that slept
+    waits: int  # the times that it slept
     wait_ns: int
     hold_ns: int
 
@@ -28,3 +28,16 @@ class LWLocks(Reading, kw_only=True, tag="lwlocks"):
 
     def event_count(self) -> int:
         return sum(use.acquires for use in self.uses)
+
+
+class LWLockWaits(Reading, kw_only=True, tag="lwlock-waits"):
+    """Sleeps alone, from a window in which taking a free lock was not traced. Its other figures are 0."""
+
+    uses: list[LockUse]
+
+    def limits(self, extent: Extent) -> Iterator[Limit]:
+        for use in self.uses:
+            yield f"its seconds waited for {use.name}", use.wait_ns / 1e9, extent.seconds * extent.processes
+
+    def event_count(self) -> int:
+        return sum(use.waits for use in self.uses)

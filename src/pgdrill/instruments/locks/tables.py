@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from pgdrill.instruments.locks.readings import UNNAMED_LOCK
+from pgdrill.instruments.locks.readings import UNNAMED_LOCK, LWLockWaits
 from pgdrill.instruments.locks.summary import LOCKS, LockCosts
 from pgdrill.instruments.result import Result
 from pgdrill.instruments.tables import CELL_COLUMNS, Section, by_workload, common_unit, role_name, slowdown_notes
@@ -52,7 +52,7 @@ def _by_build(label: str, results: Sequence[Result]) -> Table:
         rows.append([name, build, *(_figures(locks[name]) if name in locks else [absent] * len(_FIGURES))])
     title = f"LWLocks by build, per {common_unit(results)}: {label}"
     columns = [Column("lock", "lock"), Column("build", "build"), *_FIGURES]
-    return Table(title, columns, rows, slowdown_notes(results, "locks"))
+    return Table(title, columns, rows, _tracing_notes(results))
 
 
 def _by_caller(result: Result) -> Table:
@@ -67,7 +67,13 @@ def _by_caller(result: Result) -> Table:
     note += "Small ones are left out here, and are in the JSON."
     title = f"LWLocks, per {result.unit}: {result.workload} on {result.build}"
     columns = [Column("lock", "lock"), Column("role", "role"), Column("caller", "caller"), *_FIGURES]
-    return Table(title, columns, rows, [note, *slowdown_notes([result], "locks")])
+    return Table(title, columns, rows, [note, *_tracing_notes([result])])
+
+
+def _tracing_notes(results: Sequence[Result]) -> list[str]:
+    if not all(LWLockWaits.tag() in result.passes for result in results):
+        return slowdown_notes(results, "locks")
+    return [*slowdown_notes(results, LWLockWaits.tag(), "Waits"), *slowdown_notes(results, "locks", "Holds")]
 
 
 def _figures(costs: LockCosts) -> list[Value]:
