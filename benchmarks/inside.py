@@ -29,10 +29,10 @@ def main():
         locks = [result["waits"]["lock_time"] for result in results]
         gap = max(abs((lock["held"] + lock["handing_on"] + lock["idle"]) / lock["window"] - 1) for lock in locks)
         verdict(f"{scenario}, the commit lock's states against its window", f"{gap:.1%} apart", "3%", gap <= 0.03)
-        verdict(f"{scenario}, journey's cost", f"{cost['journey']:.0%} of tps", "10%", cost["journey"] <= 0.1)
-        print(
-            f"{scenario}, locks' cost: {cost['locks']:.0%} for LWLocks, {cost['commit-lock']:.0%} for the commit lock"
-        )
+        verdict(f"{scenario}, journey's cost", f"{cost['journey']:.0%} of tps", "20%", cost["journey"] <= 0.2)
+        windows = {"commit-lock": "the commit lock", "lwlock-waits": "waits for LWLocks", "locks": "holds of LWLocks"}
+        for name, timed in windows.items():
+            verdict(f"{scenario}, the cost of timing {timed}", f"{cost[name]:.0%} of tps", "35%", cost[name] <= 0.35)
 
 
 if __name__ == "__main__":

@@ -1,45 +1,48 @@
-"""How far verdicts can be trusted: one build against itself, at the default time. About 14 minutes."""
+"""How far verdicts and diffs can be trusted: default runs of one build against itself. About 4 minutes a run."""
 
 import argparse
 import statistics
+import tempfile
+from collections import defaultdict
+from pathlib import Path
 
-from sessions import collect
+from sessions import answer
 from targets import verdict, with_interval
 
 from pgdrill.benchmark.intervals import paired_ratio
 
-SCENARIOS = ["1x1", "100x1", "1x100", "100x100", "100x100-own"]
-TWINS = ["--build", "a=stock", "--build", "b=stock", "--passes", "timing"]
+TWINS = ["--build", "a=stock", "--build", "b=stock", "--passes", "timing,profile"]
 
 
-def against_itself(scenario):
-    """Compare in a run of its own, so that the verdict is not helped by the allowance for several comparisons."""
-    summary = collect(scenario, *TWINS)
-    [comparison] = summary["comparisons"]
-    comparison["young"] = any(
-        notice["id"] == "young-backends" for result in summary["results"] for notice in result["warnings"]
-    )
-    comparison["width"] = (comparison["high"] - comparison["low"]) / 2 / comparison["ratio"]
-    print(f"{scenario}: {comparison['ratio']:.3f} +-{comparison['width']:.1%}, {comparison['verdict']}", flush=True)
-    return comparison
+def against_itself():
+    """Return the comparisons of one run, each with its interval's width and the functions that its diff marked."""
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "run")
+        comparisons = answer("collect", *TWINS, "--out", out)["comparisons"]
+        for row in comparisons:
+            functions = answer("diff", out, "--scenario", row["scenario"], "--limit", 0)["tables"][0]["rows"]
+            row["marked"] = [function["function"] for function in functions if function["verdict"]]
+            row["width"] = (row["high"] - row["low"]) / 2 / row["ratio"]
+            figures = f"{row['ratio']:.3f} +-{row['width']:.1%} in {row['blocks']} blocks, {row['verdict']}"
+            print(f"{row['scenario']}: {figures}", *row["marked"][:3], flush=True)
+    return comparisons
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=4, help="comparisons of each scenario")
-    parser.add_argument("--scenarios", nargs="+", default=SCENARIOS)
-    options = parser.parse_args()
-    comparisons = [against_itself(scenario) for _ in range(options.rounds) for scenario in options.scenarios]
-    for scenario in options.scenarios:
-        widths = [comparison["width"] for comparison in comparisons if comparison["scenario"] == scenario]
-        figure = f"+-{statistics.median(widths):.1%}, at most +-{max(widths):.1%}"
-        verdict(f"{scenario}, median interval", figure, "+-5% (the goal is 2%)", statistics.median(widths) <= 0.05)
-    alarms = sum(comparison["verdict"] in ("faster", "slower") for comparison in comparisons)
-    young, count = sum(comparison["young"] for comparison in comparisons), len(comparisons)
-    verdict("called faster or slower", f"{alarms} of {count}", "at most 1 in 10", alarms <= count / 10)
-    verdict("warned of young backends", f"{young} of {count}", "none", not young)
-    mean_ratio = paired_ratio([(1, comparison["ratio"]) for comparison in comparisons])
-    print(f"their mean ratio: {with_interval(mean_ratio)}")
+    parser.add_argument("--runs", type=int, default=4)
+    runs = [against_itself() for _ in range(parser.parse_args().runs)]
+    widths = defaultdict(list)
+    for row in (row for run in runs for row in run):
+        widths[row["scenario"]].append(row["width"])
+    for scenario, values in widths.items():
+        figure = f"+-{statistics.median(values):.1%}, at most +-{max(values):.1%}"
+        verdict(f"{scenario}, median interval", figure, "+-3%", statistics.median(values) <= 0.03)
+    alarms = sum(any(row["verdict"] in ("faster", "slower") for row in run) for run in runs)
+    marked = sum(any(row["marked"] for row in run) for run in runs)
+    for what, count in (("runs with a verdict of faster or slower", alarms), ("runs that marked a function", marked)):
+        verdict(what, f"{count} of {len(runs)}", "at most 1 in 20", count <= len(runs) / 20)
+    print(f"the mean ratio: {with_interval(paired_ratio([(1, row['ratio']) for run in runs for row in run]))}")
 
 
 if __name__ == "__main__":

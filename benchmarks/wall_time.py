@@ -1,4 +1,4 @@
-"""A run's wall time against its time under load, its memory, and its profiles' coverage. Run it as root.
+"""A run's wall time against its time under load, its memory, its warnings and its profiles. Run it as root.
 
 Any options go to `pgdrill collect`: none for the default run, or `--quick`.
 """
@@ -43,13 +43,17 @@ def main():
         if not json.loads((out / "manifest.json").read_text())["complete"]:
             raise SystemExit("the run failed")
         load = open_run(out).manifest.load_seconds
-        profiles = [result["profile"] for result in answer("summary", out)["results"] if result["profile"]["samples"]]
+        summary = answer("summary", out)
+    profiles = [result["profile"] for result in summary["results"] if result["profile"]["samples"]]
+    warned = [summary, *summary["results"], *summary["comparisons"]]
+    warnings = sorted({notice["id"] for part in warned for notice in part["warnings"]})
 
     figure = f"{wall:.0f} s for {load:.0f} s under load, {wall / load:.2f} times"
-    if "--quick" in options:
-        verdict("wall time", figure, "100 s", wall <= 100)
-    else:
-        verdict("wall time", figure, "5 minutes at the default time", wall <= 300)
+    max_seconds, min_samples = (60, 2000) if "--quick" in options else (240, 10_000)
+    verdict("wall time", figure, f"{max_seconds} s", wall <= max_seconds)
+    fewest = min(profile["samples"] for profile in profiles)
+    verdict("fewest samples in a profile", f"{fewest:,}", f"{min_samples:,}", fewest >= min_samples)
+    verdict("warnings", ", ".join(warnings) or "none", "none", not warnings)
     verdict("memory, looked at each second", f"{peak / 1e6:.0f} MB", "under 1 GB", peak < 1e9)
     coverage = min(profile["coverage"] for profile in profiles)
     lost = sum(profile["lost_samples"] for profile in profiles)

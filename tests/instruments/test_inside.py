@@ -155,3 +155,15 @@ def test_a_live_server_is_followed_and_spared_a_hot_probe(tmp_path, monkeypatch)
     assert "too hot" in result["not_measured"]["--probe LWLockRelease"]
     assert [function["name"] for function in result["functions"]] == ["InitPostgres"]
     assert (len(result["journey"]["stages"]), result["journey"]["total_us"]) == (7, None)
+
+
+def test_lwlock_waits_are_named_in_a_window_of_their_own(stripped):
+    crowd = stripped[1][1]
+    assert "lwlock-waits" in crowd["passes"]
+    [window] = stripped[0].glob("measurements/100x1.*.lwlock-waits.json")
+    capture = json.loads(window.read_text())
+    waits = sum(use["waits"] for use in capture["readings"][0]["uses"] if use["name"] == "LockManager")
+    [lock] = [lock for lock in crowd["locks"] if lock["name"] == "LockManager"]
+    assert lock["waits_per_notify"] == pytest.approx(waits / capture["load"]["notifications"])
+    assert capture["readings"][0]["uses"] and lock["acquires_per_notify"] > 1
+    assert not any(use["name"].startswith("tranche") for use in capture["readings"][0]["uses"])

@@ -1,5 +1,7 @@
 """Reasons to doubt a cell's numbers."""
 
+import math
+import statistics
 from collections.abc import Iterator
 
 from pgdrill.benchmark.evidence import BenchmarkEvidence
@@ -8,7 +10,7 @@ from pgdrill.benchmark.verdicts.validity import throughput_doubts
 from pgdrill.instruments.cpu.profiles import stored_profiles
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.summary import derived_warnings, estimate_warnings, recorded_warnings
-from pgdrill.instruments.waits.summary import WAITS, commit_lock_readings
+from pgdrill.instruments.waits.summary import WAITS, commit_lock_readings, wait_samples
 from pgdrill.runs.schema import Notice
 
 _CONNECTING = {"InitPostgres", "InitProcess", "fork_process", "proc_exit", "do_exit_[k]"}
@@ -79,8 +81,9 @@ def _passes_disagree(result: BenchmarkResult, evidence: BenchmarkEvidence) -> It
         return
     _, readings = commit_lock_readings(evidence)
     timed = wait.mean_us * wait.count / 1e6 / sum(load.seconds for _, load in readings)
-    larger = max(timed, sampled)
-    if larger >= _MIN_WAITERS and abs(timed - sampled) > _MAX_WAITERS_GAP * larger:
+    larger, counts = max(timed, sampled), [sample.lock_waiters for sample in wait_samples(evidence)]
+    chance = 2 * statistics.stdev(counts) / math.sqrt(len(counts)) if len(counts) > 1 else 0
+    if larger >= _MIN_WAITERS and abs(timed - sampled) > _MAX_WAITERS_GAP * larger + chance:
         queued = f"{timed:.1f} sessions queued for the commit lock on average, and by pg_locks {sampled:.1f}"
         advice = "A window that is short beside the waits does that: give a longer --time."
         yield Notice("passes-disagree", f"By the timed waits, {queued}. {advice}")

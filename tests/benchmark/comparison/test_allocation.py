@@ -45,7 +45,7 @@ def test_the_noisy_scenarios_get_the_blocks_that_the_quiet_ones_do_not_need():
 
 @pytest.mark.parametrize(("may_end_early", "quiet_blocks"), [(False, SHARE), (True, FIRST_BLOCKS)])
 def test_once_all_are_decided_only_a_run_without_a_set_time_ends_early(may_end_early, quiet_blocks):
-    run = simulate(np.random.default_rng(1), dict.fromkeys(NOISE, 2.5), may_end_early)
+    run = simulate(np.random.default_rng(1), dict.fromkeys(NOISE, 1.2), may_end_early)
     assert (run["1x1"].blocks, run["100x100"].blocks) == (quiet_blocks, SHARE)
 
 

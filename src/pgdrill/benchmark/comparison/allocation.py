@@ -16,7 +16,7 @@ from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Block
 
 _MAX_SHARES = 2.5  # A workload that may never be decided takes at most this many times its share of blocks.
-_TIGHT = 0.03
+_TIGHT_MARGIN, _TIGHT_SHARE = 0.03, 0.2  # of the ratio, and of the difference that it shows
 _DIFFERENT = ("faster", "slower")
 _STRICTER = 20  # A decided difference would stand among this many times as many comparisons.
 
@@ -46,7 +46,7 @@ def standing(run: Run, workload: Workload, blocks: Sequence[Block], metric: str)
         open_width=max(
             (math.log(ratio.high / ratio.low) for ratio in undecided if ratio.low and ratio.high), default=0
         ),
-        is_precise=bool(usual) and not undecided and all(ratio.within(_TIGHT, of=ratio.value) for ratio in usual),
+        is_precise=bool(usual) and not undecided and all(map(_is_tight, usual)),
         is_unconfirmed=any(ratio.verdict in _DIFFERENT for ratio in undecided),
     )
 
@@ -69,6 +69,10 @@ def next_workload(standings: Sequence[Standing], share: int, *, may_end_early: b
     if undecided:
         return max(undecided, key=lambda index: (standings[index].is_unconfirmed, standings[index].open_width))
     return min(below_share, key=lambda index: standings[index].blocks, default=None)
+
+
+def _is_tight(ratio: Ratio) -> bool:
+    return ratio.within(max(_TIGHT_MARGIN, _TIGHT_SHARE * abs(math.log(ratio.value))), of=ratio.value)
 
 
 def _ratios(run: Run, interim_analyses: int, workload: Workload, metric: str) -> list[Ratio]:
