@@ -43,11 +43,11 @@ def test_the_drill_down_of_a_run(run):
         "\n"
         "us per\n"
         "NOTIFY\n"
-        " 1,000  - 100.00% PostgresMain\n"
-        "   800     - 80.00% CommitTransaction\n"
-        "   500          50.00% LockSharedObject\n"
-        "   300        + 30.00% AtCommit_Notify\n"
-        "   200       20.00% recv\n"
+        " 1,000  - 100% PostgresMain\n"
+        "   800     - 80% CommitTransaction\n"
+        "   500          50% LockSharedObject\n"
+        "   300        + 30% AtCommit_Notify\n"
+        "   200       20% recv\n"
     )
 
 
@@ -88,7 +88,7 @@ def test_a_runs_files(run):
     stems = ["100x1.stock", "100x1.stock.off-cpu", "100x1.nolock", "sweep.clients=1.stock", "sweep.clients=2.stock"]
     expected = {f"{stem}.{kind}" for stem in stems for kind in ("svg", "txt", "folded")}
     assert names == expected | {"100x1.stock-vs-nolock.svg", "100x1.stock-vs-nolock.txt"}
-    assert "500          50.00% LockSharedObject" in (run / "flamegraphs/100x1.stock.txt").read_text()
+    assert "500          50% LockSharedObject" in (run / "flamegraphs/100x1.stock.txt").read_text()
 
 
 def test_without_flamegraph_the_rest_is_written(run, monkeypatch, capsys):

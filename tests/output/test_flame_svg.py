@@ -23,7 +23,7 @@ def test_widths_follow_costs():
     svg = flame_svg(make_view(sampled({"pg;a;b": 5000, "pg;a": 2500, "pg;c": 2499, "pg;speck": 1})))
     widths = {name: float(box["width"]) / 1180 for name, box in boxes(svg).items()}
     assert widths == pytest.approx({"all": 1, "pg": 1, "a": 0.75, "b": 0.5, "c": 0.25}, abs=0.001)
-    assert "<title>b (5,000 ms, 50.00%)</title>" in svg
+    assert "<title>b (5,000 ms, 50%)</title>" in svg
 
 
 def test_only_significant_changes_are_coloured():

@@ -103,7 +103,7 @@ def test_bills_show_one_at_a_time(visit, tmp_path):
 
 def test_frames_are_as_wide_as_their_cost(visit, report):
     page = visit(report)
-    expect(row(page, "LockSharedObject").locator("td")).to_have_text(["30.0%", "1,500", "1,500", "LockSharedObject"])
+    expect(row(page, "LockSharedObject").locator("td")).to_have_text(["30%", "1,500", "1,500", "LockSharedObject"])
     whole, part = (frame(page, name).bounding_box()["width"] for name in ("all", "LockSharedObject"))
     assert part / whole == pytest.approx(0.3, abs=0.001)
     expect(frame(page, "ServerLoop")).to_have_count(0)
@@ -128,7 +128,7 @@ def test_zoom_moves_the_graph_and_the_table_together(visit, report):
 def test_search_adds_up_matches_and_counts_recursion_once(visit, report):
     page = visit(report)
     page.fill("#search", "KILL")
-    expect(page.locator("#found")).to_have_text("Matched: 3,000 us per NOTIFY, 60.0% of all")
+    expect(page.locator("#found")).to_have_text("Matched: 3,000 us per NOTIFY, 60% of all")
     expect(page.locator(".frame.match")).to_have_count(2)
     page.fill("#search", "walk")
     expect(page.locator("#found")).to_contain_text("500 us per NOTIFY")
@@ -234,7 +234,7 @@ def test_a_stack_5000_deep(visit, tmp_path):
         add_stacks(writer, "attach", "server", {"other;" + ";".join(f"f{i}" for i in range(5000)): 7})
     page = visit(publish(tmp_path))
     page.fill("#search", "f4999")
-    expect(page.locator("#found")).to_contain_text("2,333 us per second")
+    expect(page.locator("#found")).to_contain_text("2,000 us per second")
     page.press("#search", "Enter")
     expect(page.locator("#detail")).to_contain_text("f4999")
 

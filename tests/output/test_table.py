@@ -50,7 +50,7 @@ def test_a_drill_down_aligns_its_costs_under_a_wide_unit():
     view = dataclasses.replace(view, scale=view.scale._replace(unit="ミリ秒"))
     unit, first_call = usual_drill_down(view).splitlines()[2:4]
     assert unit == "ミリ秒"
-    assert first_call.startswith("  5.00  ")
+    assert first_call.startswith("     5  ")
 
 
 def test_wide_characters_are_wrapped_by_their_width():

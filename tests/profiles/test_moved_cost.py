@@ -96,3 +96,14 @@ def test_a_small_new_function_beside_a_large_renamed_one_is_real():
     after = {**with_replaced("flush", "inner", with_replaced("old_name;", "")), f"{TRUNK};read;burn": 120}
     for seed in range(10):
         assert verdicts(with_replaced("read;wait", "read;outer;wait", after), seed)["burn"] == "new"
+
+
+def test_new_code_does_not_replace_gone_code_of_another_size():
+    after = {**with_replaced("flush", "cheaper"), f"{TRUNK};commit;cheaper": 200}
+    assert verdicts(after).items() >= {"flush": "gone", "cheaper": "new"}.items()
+
+
+def test_a_new_function_in_the_same_caller_as_a_renamed_one_is_real():
+    for seed in range(20):
+        found = verdicts({**with_replaced("flush", "renamed"), f"{TRUNK};commit;burn": 120}, seed)
+        assert (found["burn"], found["flush"], found["renamed"]) == ("new", "moved", "moved")

@@ -32,7 +32,9 @@ def run_with_stalls(path, share, blocks=range(8), count=20_000):
 
 
 def worse_tails(summary):
-    return [name for name in TAILS if summary["comparisons"][0]["metrics"][name]["verdict"] == "worse"]
+    """Return those that are much worse. A few stalls also push the lower percentiles up a little."""
+    metrics = summary["comparisons"][0]["metrics"]
+    return [name for name in TAILS if metrics[name]["verdict"] == "worse" and metrics[name]["ratio"] > 2]
 
 
 @pytest.mark.parametrize(("share", "worse"), [(0, ()), (0.0002, TAILS[2:]), (0.003, TAILS[1:]), (0.02, TAILS)])

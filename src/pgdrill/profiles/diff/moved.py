@@ -16,7 +16,7 @@ from pgdrill.profiles.views.view import View
 
 _MOVED_SHARE = 0.5  # Cost has moved if at least this much of a change is made up for.
 _MIN_SHARE_OF_GAINS = 0.25  # Beside much larger moves within one caller, their noise could hide a real change.
-_REROUTED_SHARE = 0.9
+_ONLY_WAY_SHARE, _MIN_SAMPLES = 0.9, 4  # Such a share of a callee, in so many samples, shows a new way to reach it.
 _MAX_CALLER_PERCENT = 50  # Where shares are compared, a larger caller's total cannot change much, and tells nothing.
 
 _Key = TypeVar("_Key")
@@ -45,6 +45,7 @@ class _Calls:
 
     def __init__(self, changes: list[FunctionChange], views: Sequence[View], noise: Noise, absolute: bool) -> None:
         self._noise, self._absolute = noise, absolute
+        self._sample_weights = [view.sample_weight for view in views]
         self._totals = {function.name: function.total for function in changes}
         self._new_or_gone = {name for name, total in self._totals.items() if not (total.before and total.after)}
         self._changed = {function.name for function in changes if function.verdict}
@@ -83,7 +84,7 @@ class _Calls:
         total_moved = _is_most(absorbed, total)
         if name in self._new_or_gone:
             own_by_caller = self._amounts(self._own_by_caller[name], own).items()
-            replaced = sum(amount * self._replaced_share(caller, own) for caller, amount in own_by_caller)
+            replaced = sum(amount for caller, amount in own_by_caller if self._replaces(caller, amount, own))
             own_absorbed = sum(amount for caller, amount in own_by_caller if self._absorbs(caller, amount, own))
             own_moved = _is_most(max(replaced, own_absorbed), own)
             total_moved = total_moved or _is_most(replaced, total) or self._is_rerouted(name)
@@ -102,17 +103,16 @@ class _Calls:
             return False
         parts = [_direction(change) * self._noise.clear_delta(*pair) for pair in self._callees[caller].values()]
         gains, losses = sum(part for part in parts if part > 0), -sum(part for part in parts if part < 0)
-        left_over = max(abs(total.delta) if total.significant else 0, gains - losses)
-        is_made_up_for = losses >= _MOVED_SHARE * amount and left_over <= (1 - _MOVED_SHARE) * amount
-        return is_made_up_for and amount >= _MIN_SHARE_OF_GAINS * gains
+        has_stayed = not total.significant or abs(total.delta) <= (1 - _MOVED_SHARE) * amount
+        return has_stayed and _is_balanced(amount, gains, losses)
 
-    def _replaced_share(self, caller: str, change: Change) -> float:
-        """Return how much of the new code in a caller takes the place of gone or inlined code, or the reverse."""
+    def _replaces(self, caller: str, amount: float, change: Change) -> bool:
+        """Tell whether the new code in a caller costs as much as the code that is gone or inlined, or the reverse."""
         before, after = self._own_of_new_or_gone[caller]
         gone, new = -self._noise.delta(before, 0), self._noise.delta(0, after)
         inlined = max(0, -_direction(change) * self._noise.clear_delta(*self._callees[caller][None]))
-        this_side, other_side = (new, gone) if change.delta > 0 else (gone, new)
-        return min(1, (other_side + inlined) / this_side) if this_side else 0
+        gains, losses = (new, gone) if change.delta > 0 else (gone, new)
+        return _is_balanced(amount, gains, losses + inlined)
 
     def _is_rerouted(self, name: str) -> bool:
         """Tell whether most of a new or gone function's cost is a callee that the other side reaches another way.
@@ -121,14 +121,22 @@ class _Calls:
         """
         total = self._totals[name]
         for callee, below in self._below[name].items():
-            amount, callee_total = abs(self._noise.delta(*below)), self._totals[callee]
+            amount = abs(self._noise.delta(*below))
             if callee not in self._new_or_gone and _is_most(amount, total):
-                elsewhere = (whole - part for whole, part in zip(self._weights[callee], below, strict=True))
-                other_way = -_direction(total) * self._noise.clear_delta(*(max(0, weight) for weight in elsewhere))
-                other_side = callee_total.before if total.delta > 0 else callee_total.after
-                if other_way >= min(_MOVED_SHARE * amount, _REROUTED_SHARE * other_side):
+                elsewhere = [max(0, whole - part) for whole, part in zip(self._weights[callee], below, strict=True)]
+                other_side = 0 if total.delta > 0 else 1
+                was_only_way = elsewhere[1 - other_side] <= (1 - _ONLY_WAY_SHARE) * elsewhere[other_side]
+                if was_only_way and elsewhere[other_side] >= _MIN_SAMPLES * self._sample_weights[other_side]:
+                    return True
+                if -_direction(total) * self._noise.clear_delta(*elsewhere) >= _MOVED_SHARE * amount:
                     return True
         return False
+
+
+def _is_balanced(amount: float, gains: float, losses: float) -> bool:
+    """Tell whether an amount among a caller's gains is made up for. Gains go the amount's way, and losses the other."""
+    is_made_up_for = losses >= _MOVED_SHARE * amount and abs(gains - losses) <= (1 - _MOVED_SHARE) * amount
+    return is_made_up_for and amount >= _MIN_SHARE_OF_GAINS * gains
 
 
 def _direction(change: Change) -> int:
