@@ -131,7 +131,7 @@ def traced(transactions):
     ("warning", "good", "bad"),
     [
         ("low-coverage", profiled(0.51), profiled(2)),
-        ("low-coverage", profiled(0.58), profiled(0.62)),  # 86% of 500 samples may be chance
+        ("low-coverage", profiled(0.61), profiled(0.65)),  # 82% of 500 samples may be chance
         ("listener-backlog", delivered(995), delivered(420)),
         ("saturated-client", block(load(client_busy=0.4)), block(load(client_busy=0.98))),
         ("failed-transactions", block(load()), block(load(failed_transactions=3))),

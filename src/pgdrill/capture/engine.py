@@ -57,19 +57,22 @@ class AttachSequence:
     def attached(self, recordings: Sequence[Recording]) -> Iterator[None]:
         """Within the block these tools are attached, and no others. Call it from the main thread."""
         _run_step(recordings, lambda recorder: recorder.launch())
-        self.detach()
+        self.stop()
+        self.wait_detached()
         _run_step(recordings, lambda recorder: recorder.wait_ready())
         with _watch_tracers(recordings):
             yield
         self._finished = recordings
 
-    def detach(self) -> None:
-        """Return when the last set's tools are gone."""
+    def stop(self) -> None:
+        """Tell the last set's tools to detach."""
         if self._may_pause_servers:
             _stop_while_paused(self._finished)
         else:
             for recording in self._finished:
                 recording.group.stop()
+
+    def wait_detached(self) -> None:
         _run_step(self._finished, lambda recorder: recorder.wait_stopped())
         self._finished = ()
 
@@ -80,7 +83,8 @@ def attached(recordings: Sequence[Recording]) -> Iterator[None]:
     sequence = AttachSequence()
     with sequence.attached(recordings):
         yield
-    sequence.detach()
+    sequence.stop()
+    sequence.wait_detached()
 
 
 @contextlib.contextmanager

@@ -8,6 +8,8 @@ from support.made_up_runs import block_of, run_in_memory
 
 from pgdrill.benchmark.comparison.allocation import Standing, next_workload, standing
 from pgdrill.benchmark.verdicts.comparisons import compare_builds
+from pgdrill.runs.loads import histogram
+from pgdrill.runs.schema import TransactionTimes
 
 SHARE, FIRST_BLOCKS = 8, 4
 # The standard deviation of a block's ratio, as on the five default scenarios.
@@ -53,6 +55,18 @@ def test_a_workload_with_slow_blocks_gets_only_the_time_that_the_others_leave():
     quick = Standing(blocks=4, block_seconds=3, open_width=0, is_precise=True)
     slow = [Standing(blocks, block_seconds=12, open_width=0.5, is_precise=False) for blocks in (8, 9)]
     assert [next_workload([quick, other], SHARE, may_end_early=False) for other in slow] == [1, None]
+
+
+@pytest.mark.parametrize(("longest", "is_open"), [((1, 1, 1, 1), False), ((100, 20, 300, 9), True)])
+def test_a_stall_that_is_not_yet_certain_keeps_a_scenario_undecided(longest, is_open):
+    run = run_in_memory()
+    for number, factor in enumerate(longest):
+        block = run.measurements[str(number)] = block_of(number, "s", {"stock": 10_000, "nolock": 10_000})
+        for side, microseconds in zip(block.sides, (1000, 1000 * factor), strict=True):
+            side.transaction_times = TransactionTimes(histogram([40]), microseconds)
+    workload = SimpleNamespace(scenario=SimpleNamespace(name="s"), params={})
+    found = standing(run, workload, list(run.measurements.values()), "tps")
+    assert (found.is_unconfirmed, found.is_precise) == (is_open, not is_open)
 
 
 @pytest.mark.slow

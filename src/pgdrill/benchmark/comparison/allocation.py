@@ -17,6 +17,7 @@ from pgdrill.runs.schema import Block
 
 _MAX_SHARES = 2.5  # A workload that may never be decided takes at most this many times its share of blocks.
 _TIGHT_MARGIN, _TIGHT_SHARE = 0.03, 0.2  # of the ratio, and of the difference that it shows
+_STALL_RATIO = 10  # A longest transaction of this many times the baseline's has to be decided too, whatever the metric.
 _DIFFERENT = ("faster", "slower")
 _STRICTER = 20  # A decided difference would stand among this many times as many comparisons.
 
@@ -40,6 +41,9 @@ def standing(run: Run, workload: Workload, blocks: Sequence[Block], metric: str)
         for ratio, strict_ratio in zip(usual, strict, strict=True)
         if ratio.verdict != "same" and strict_ratio.verdict not in _DIFFERENT
     ]
+    longest = _ratios(run, _STRICTER, workload, "latency_max")
+    stalls = [ratio for ratio in longest if ratio.value > _STALL_RATIO and ratio.verdict not in _DIFFERENT]
+    undecided += stalls
     return Standing(
         blocks=len(blocks),
         block_seconds=seconds / len(blocks),
@@ -47,7 +51,7 @@ def standing(run: Run, workload: Workload, blocks: Sequence[Block], metric: str)
             (math.log(ratio.high / ratio.low) for ratio in undecided if ratio.low and ratio.high), default=0
         ),
         is_precise=bool(usual) and not undecided and all(map(_is_tight, usual)),
-        is_unconfirmed=any(ratio.verdict in _DIFFERENT for ratio in undecided),
+        is_unconfirmed=bool(stalls) or any(ratio.verdict in _DIFFERENT for ratio in undecided),
     )
 
 

@@ -111,7 +111,8 @@ class PointRunner:
                 for together in [group] if window.counts_only else [[trace] for trace in group]:
                     with sequence.attached([trace.recording for trace in together]):
                         _record(together, self._seconds(window, loads))
-            sequence.detach()
+            sequence.stop()
+        sequence.wait_detached()  # The loads have warmed up again meanwhile.
 
     def _take_turns(self, loads: list[Turns], traces: list[_Trace], budget: float) -> list[Slices]:
         """Run untraced turns for `budget` seconds a side, with the turns of the pausable windows spread among them."""

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -33,9 +33,23 @@ class Views:
 
 @dataclass(frozen=True)
 class Diffs:
-    whole: Diff
-    rooted: Diff  # from PostgresMain, with the kernel's frames collapsed
-    short: Diff  # without the trunk
+    before: Views
+    after: Views
+
+    @cached_property
+    def whole(self) -> Diff:
+        return diff_profiles(self.before.whole.profile, self.after.whole.profile, is_idle=is_idle)
+
+    @cached_property
+    def rooted(self) -> Diff:
+        """From PostgresMain, with the kernel's frames collapsed."""
+        before, after = self.before.whole.profile, self.after.whole.profile
+        return diff_profiles(before, after, Selection(kernel=False), default_root(before, after), is_idle)
+
+    @cached_property
+    def short(self) -> Diff:
+        """Without the trunk."""
+        return diff_profiles(self.before.short.profile, self.after.short.profile, is_idle=is_idle)
 
 
 @dataclass
@@ -67,12 +81,7 @@ class CellProfile:
 
     @cached_property
     def diffs(self) -> Diffs | None:
-        if not (self.base and self.base.views and self.views):
-            return None
-        before, after = self.base.views.whole.profile, self.views.whole.profile
-        diff = partial(diff_profiles, is_idle=is_idle)
-        rooted = diff(before, after, Selection(kernel=False), tree_root=default_root(before, after))
-        return Diffs(diff(before, after), rooted, diff(self.base.views.short.profile, self.views.short.profile))
+        return Diffs(self.base.views, self.views) if self.base and self.base.views and self.views else None
 
     @cached_property
     def listings(self) -> tuple[View, dict[str, list[LineCost]]] | None:

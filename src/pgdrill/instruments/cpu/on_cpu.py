@@ -36,8 +36,8 @@ def buffer_bytes(samples_a_second: int, seconds: float, cpus: int, max_memory: i
 
     It holds up to four seconds of samples, because among hundreds of runnable backends perf waits long for its turn.
     """
-    held_seconds = min(4, max(1, round(2 * seconds)))
-    needed = 1 << max(samples_a_second * _STACK_BYTES * held_seconds, 16 * _STACK_BYTES).bit_length()
+    held_seconds = min(4, max(0.75, 2 * seconds))
+    needed = 1 << max(int(samples_a_second * _STACK_BYTES * held_seconds), 16 * _STACK_BYTES).bit_length()
     return min(needed, 1 << ((max_memory // cpus).bit_length() - 1))
 
 

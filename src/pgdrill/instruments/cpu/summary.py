@@ -13,7 +13,7 @@ from pgdrill.postgres.stacks.faults import find_faults
 from pgdrill.profiles.profile import Profile
 from pgdrill.runs.schema import Notice
 
-_MIN_COVERAGE = 0.9
+_MIN_COVERAGE = 0.85  # Where CPUs often go idle, the scheduler counts up to a tenth more than any sampler sees.
 _MIN_CPU_SECONDS = 0.2  # With less, there may be no sample at all.
 _MAX_CPU_GAP = 0.1  # between the profile and the untraced CPU time
 _MAX_SECONDS_PER_SAMPLE = 50e-6  # The timer adds to the CPU time of all functions alike. On a VM it takes 10 to 40 us.
