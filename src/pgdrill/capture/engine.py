@@ -49,7 +49,7 @@ class AttachSequence:
     """
 
     def __init__(self, *, may_pause_servers: bool = False) -> None:
-        """With `may_pause_servers`, which is for pgdrill's own servers, probes detach in half the time."""
+        """With `may_pause_servers`, which is for pgdrill's own servers, probes detach sooner."""
         self._may_pause_servers = may_pause_servers
         self._finished: Sequence[Recording] = ()
 

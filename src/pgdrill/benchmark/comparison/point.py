@@ -18,7 +18,7 @@ from pgdrill.benchmark.loads.turns import Turn, Turns
 from pgdrill.capture.engine import AttachSequence, Recording, attached, counting
 from pgdrill.capture.recorder import Setup
 from pgdrill.capture.window import Window
-from pgdrill.instruments.cpu.sample_rate import frequency_for
+from pgdrill.instruments.cpu.sample_rate import affordable_frequency, frequency_for
 from pgdrill.instruments.host.meter import UsageMeter
 from pgdrill.runs.loads import sum_loads
 from pgdrill.runs.names import cell_stem, file_stem
@@ -95,7 +95,8 @@ class PointRunner:
     def _setup(self, window: Window, load: Turns, loads: list[Turns]) -> Setup:
         """Every build is sampled at one frequency, so that sampling disturbs them alike."""
         seconds, samples = self._seconds(window, loads), self.plan.profile_samples / self.plan.profiled_blocks
-        frequency = frequency_for(samples, seconds, _fewest_busy_cpus(loads))
+        limit = affordable_frequency(max(1, *(other.busy_cpus for other in loads)))
+        frequency = frequency_for(samples, seconds, _fewest_busy_cpus(loads), limit)
         return Setup(load.side.cluster.target, seconds, self.plan.keep_perf_data, frequency)
 
     def _record_unpausable(self, loads: list[Turns], traces: list[_Trace]) -> None:

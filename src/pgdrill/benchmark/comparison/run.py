@@ -131,9 +131,8 @@ def _measure_for_set_time(plan: Plan, workloads: list[Blocks], goal: Goal) -> No
     for blocks in workloads:  # A run that is resumed may have stopped while it took blocks again in long turns.
         blocks.take(len(blocks.taken()) - 1)
     standings = list(map(standing_of, workloads))
-    may_end_early = (
-        plan.default_time and len(workloads) > 1
-    )  # One scenario is short, and its other metrics need blocks.
+    # A run of one scenario is short anyway, and its other metrics need the blocks.
+    may_end_early = plan.default_time and len(workloads) > 1
     while (index := next_workload(standings, plan.blocks, may_end_early=may_end_early)) is not None:
         _show_status(workloads[index], goal)
         _take(workloads[index], standings[index].blocks)

@@ -22,6 +22,11 @@ def frequency_for(samples: float, seconds: float, busy_cpus: float, limit: int =
     return min(limit, _highest_frequency(busy_cpus), int(samples / (seconds * busy_cpus)) | 1)
 
 
+def affordable_frequency(busy_cpus: float) -> int:
+    """Return the highest frequency at which perf keeps up with so many busy CPUs."""
+    return int(_MAX_SAMPLES_A_SECOND / busy_cpus) | 1
+
+
 def _highest_frequency(busy_cpus: float) -> int:
     highest = _MAX_SERIAL_FREQUENCY if busy_cpus < 1 else _MAX_FREQUENCY
     with contextlib.suppress(OSError):

@@ -6,7 +6,7 @@ signs here looks for the place that the cost came from, or went to.
 """
 
 import itertools
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from pgdrill.profiles.views.view import View
 _MOVED_SHARE = 0.5  # Cost has moved if at least this much of a change is made up for.
 _MIN_SHARE_OF_GAINS = 0.25  # Beside much larger moves within one caller, their noise could hide a real change.
 _ONLY_WAY_SHARE, _MIN_SAMPLES = 0.9, 4  # Such a share of a callee, in so many samples, shows a new way to reach it.
+_MAX_CALLEE_LEVELS = 16  # Without a limit, the work would grow with the square of a stack's depth.
 _MAX_CALLER_PERCENT = 50  # Where shares are compared, a larger caller's total cannot change much, and tells nothing.
 
 _Key = TypeVar("_Key")
@@ -52,7 +53,7 @@ class _Calls:
         self._callees: _Sums[str | None] = _Sums()  # None is the caller's own code
         self._total_by_caller: _Sums[str] = _Sums()
         self._own_by_caller: _Sums[str] = _Sums()
-        self._below: _Sums[str] = _Sums()  # all that a new or gone function calls, directly or not
+        self._below: _Sums[str] = _Sums()  # what a new or gone function calls of the functions that both sides have
         self._own_of_new_or_gone: defaultdict[str, _Weights] = defaultdict(lambda: [0, 0])  # by enclosing caller
         self._weights: defaultdict[str, _Weights] = defaultdict(lambda: [0, 0])  # each function's total
         for side, view in enumerate(views):
@@ -65,14 +66,18 @@ class _Calls:
         names, caller = list(dict.fromkeys(stack)), ""
         yield from (self._callees[name][callee] for name, callee in itertools.pairwise(names))
         yield self._callees[stack[-1]][None]
-        for depth, name in enumerate(names):
+        for name in names:
             yield self._weights[name]
             if name in self._changed:
                 yield self._total_by_caller[name][caller]
-                if name in self._new_or_gone:
-                    yield from (self._below[name][callee] for callee in names[depth + 1 :])
             if name not in self._new_or_gone:
                 caller = name
+        shared_callees: deque[str] = deque(maxlen=_MAX_CALLEE_LEVELS)
+        for name in reversed(names):
+            if name not in self._new_or_gone:
+                shared_callees.append(name)
+            elif name in self._changed:
+                yield from (self._below[name][callee] for callee in shared_callees)
         if stack[-1] in self._new_or_gone:
             yield self._own_by_caller[stack[-1]][caller]
             yield self._own_of_new_or_gone[caller]
@@ -122,7 +127,7 @@ class _Calls:
         total = self._totals[name]
         for callee, below in self._below[name].items():
             amount = abs(self._noise.delta(*below))
-            if callee not in self._new_or_gone and _is_most(amount, total):
+            if _is_most(amount, total):
                 elsewhere = [max(0, whole - part) for whole, part in zip(self._weights[callee], below, strict=True)]
                 other_side = 0 if total.delta > 0 else 1
                 was_only_way = elsewhere[1 - other_side] <= (1 - _ONLY_WAY_SHARE) * elsewhere[other_side]

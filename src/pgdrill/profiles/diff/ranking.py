@@ -49,12 +49,9 @@ def ranked(changes: list[FunctionChange], views: Sequence[View], scales: Sequenc
         weights[name] = 0
     explained = _explaining_callees(calls, totals)
 
-    scores = {
-        row.name: max(
-            0 if row.own_moved else abs(row.own.excess), 0 if row.name in explained else weights.get(row.name, 0)
-        )
-        for row in changes
-    }
+    scores = {function.name: 0 if function.own_moved else abs(function.own.excess) for function in changes}
+    for name in weights.keys() - explained.keys():
+        scores[name] = max(scores[name], weights[name])
     callers = defaultdict(list)
     for caller, callees in explained.items():
         for callee in callees:
