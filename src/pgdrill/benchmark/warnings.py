@@ -42,9 +42,7 @@ def benchmark_warnings(result: BenchmarkResult, evidence: BenchmarkEvidence) -> 
         )
     if slowed := [name for name, cost in result.passes.items() if cost.slowdown - (cost.noise or 0) > _MAX_SLOWDOWN]:
         problem = f"The load ran at under half of its untraced rate in: {', '.join(slowed)}."
-        effect = (
-            "That is another load, so do not take the times from there, or counts that depend on timing, as its own."
-        )
+        effect = "Times from there, and counts that depend on timing, may be far from the untraced server's."
         yield Notice("tracing-slowdown", f"{problem} {effect}")
     if (share := _connecting_share(evidence)) >= _MAX_CONNECTING_SHARE:
         problem = f"{share:.0%} of the profile is clients connecting and leaving, which dilutes every share."

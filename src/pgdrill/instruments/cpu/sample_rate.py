@@ -5,8 +5,8 @@ from pathlib import Path
 
 LIVE_FREQUENCY = 397  # On a VM each timer interrupt is expensive, whatever is copied: 997 Hz cost 6% of the throughput.
 _MAX_FREQUENCY = 4999  # for a throwaway server, where only the shares matter; `benchmarks/shares.py` checks them
-# A lone client repeats itself so exactly that it falls into step with a fast timer. On `1x1`, 4,999 Hz moved three
-# points of share from kill() to send(), 3,700 Hz one point, and 3,000 Hz none.
+# On `1x1`, 4,999 Hz moved three points of share from kill() to send(), 3,700 Hz one point, and 3,000 Hz none.
+# The likely cause is that a lone client repeats itself so exactly that it falls into step with a fast timer.
 _MAX_SERIAL_FREQUENCY = 2699  # for a server that keeps less than one CPU busy
 _MAX_SAMPLES_A_SECOND = 20_000  # on all CPUs together, which is 330 MB a second for perf to take in
 _KERNEL_LIMIT = Path("/proc/sys/kernel/perf_event_max_sample_rate")

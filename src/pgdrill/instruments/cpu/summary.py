@@ -13,7 +13,7 @@ from pgdrill.postgres.stacks.faults import find_faults
 from pgdrill.profiles.profile import Profile
 from pgdrill.runs.schema import Notice
 
-_MIN_COVERAGE = 0.85  # Where CPUs often go idle, the scheduler counts up to a tenth more than any sampler sees.
+_MIN_COVERAGE = 0.85  # A sound profile of `1x100` can hold as little as 89% of what the scheduler counts.
 _MIN_CPU_SECONDS = 0.2  # With less, there may be no sample at all.
 _MAX_CPU_GAP = 0.1  # between the profile and the untraced CPU time
 _MAX_SECONDS_PER_SAMPLE = 50e-6  # The timer adds to the CPU time of all functions alike. On a VM it takes 10 to 40 us.
@@ -24,9 +24,6 @@ class ProfileResult(Struct):
     samples: int | None = None
     lost_samples: int | None = None
     over_untraced: float | None = None  # its total before it was scaled, over the untraced CPU time
-
-
-_MAX_SECONDS_PER_SAMPLE = 50e-6  # The timer adds to the CPU time of all functions alike. On a VM it takes 10 to 40 us.
 
 
 def _profile_result(evidence: Evidence) -> ProfileResult:
@@ -72,10 +69,8 @@ def profile_warnings(result: Result, evidence: Evidence) -> Iterator[Notice]:
 
 def _disagrees(over_untraced: float, readings: list[CpuProfile], cost: PassCost | None) -> bool:
     """Tell whether the profile's total is further from the untraced CPU time than chance and the timer explain."""
-    samples, seconds = (
-        sum(reading.samples for reading in readings),
-        sum(reading.sampled_seconds for reading in readings),
-    )
+    samples = sum(reading.samples for reading in readings)
+    seconds = sum(reading.sampled_seconds for reading in readings)
     if not (samples and _has_enough_cpu_time(readings)):
         return False
     gap = _MAX_CPU_GAP + max(2 / math.sqrt(samples), (cost.noise or 0) if cost else 0)
