@@ -18,6 +18,11 @@ setting() {
     _pgdrill_ask setting "$@"
 }
 
+# standby [--sync]: give the server a streaming standby. With --sync, commits that write wait for it.
+standby() {
+    _pgdrill_ask standby "$@"
+}
+
 # listeners COUNT [OPTION]...: returns once every LISTEN is acknowledged. libpq's variables apply, as they do to psql.
 listeners() {
     _pgdrill_ask listeners --host="${PGHOST-}:${PGPORT-}" --database="${PGDATABASE:-postgres}" --user="${PGUSER-}" \

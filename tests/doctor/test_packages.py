@@ -7,6 +7,7 @@ from support.fake_host import fake_apt, path_without
 from pgdrill.doctor import packages
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.registry import PASSES, tools_for
+from pgdrill.postgres.builds.recipe import BuildOptions
 
 
 class Terminal(io.StringIO):
@@ -31,20 +32,20 @@ def host(tmp_path, monkeypatch):
 
 def test_nothing_missing_runs_nothing_and_says_nothing(host, capfd):
     calls = host()
-    packages.ensure_packages(compiling=False, tools=tools_for(["timing"]), yes=True)
+    packages.ensure_packages(compiling=None, tools=tools_for(["timing"]), yes=True)
     assert (calls(), capfd.readouterr()) == ([], ("", ""))
 
 
 def test_only_what_the_run_uses_is_installed(host):
     calls = host("bison", "bpftrace", "perf")
-    packages.ensure_packages(compiling=False, tools=tools_for(["timing", "signals"]), yes=True)
+    packages.ensure_packages(compiling=None, tools=tools_for(["timing", "signals"]), yes=True)
     assert calls() == ["update", "install --yes --no-install-recommends --no-remove bpftrace"]
 
 
 def test_without_a_terminal_an_essential_package_stops_the_run(host):
     calls = host("bison")
     with pytest.raises(PgdrillError, match=r"without bison.*--yes.*apt-get install --no-install-recommends bison"):
-        packages.ensure_packages(compiling=True, tools=tools_for([]), yes=False)
+        packages.ensure_packages(compiling=BuildOptions(), tools=tools_for([]), yes=False)
     assert calls() == []
 
 
@@ -52,7 +53,7 @@ def test_without_a_terminal_an_essential_package_stops_the_run(host):
 def test_a_terminal_is_asked(host, monkeypatch, capfd, answer, installs):
     calls = host("bpftrace")
     monkeypatch.setattr("sys.stdin", Terminal(answer))
-    packages.ensure_packages(compiling=False, tools=tools_for(["signals"]), yes=False)
+    packages.ensure_packages(compiling=None, tools=tools_for(["signals"]), yes=False)
     stderr = capfd.readouterr().err
     assert "Install bpftrace? [y/N]" in stderr
     assert bool(calls()) == installs
@@ -61,23 +62,23 @@ def test_a_terminal_is_asked(host, monkeypatch, capfd, answer, installs):
 
 def test_a_tracer_that_the_release_lacks_keeps_nothing_else_out(host, capfd):
     host("bison", "bpftrace", unknown="bpftrace")
-    packages.ensure_packages(compiling=True, tools=tools_for(["signals"]), yes=True)
+    packages.ensure_packages(compiling=BuildOptions(), tools=tools_for(["signals"]), yes=True)
     assert "going on without bpftrace: `apt-get install bpftrace` did not provide it" in capfd.readouterr().err
 
 
 def test_another_distribution_is_only_told(host, capfd):
     calls = host("bpftrace", "flex", distribution="fedora")
-    packages.ensure_packages(compiling=False, tools=tools_for(["signals"]), yes=True)
+    packages.ensure_packages(compiling=None, tools=tools_for(["signals"]), yes=True)
     assert "this distribution's packages for bpftrace" in capfd.readouterr().err
     with pytest.raises(PgdrillError, match="without flex"):
-        packages.ensure_packages(compiling=True, tools=tools_for([]), yes=True)
+        packages.ensure_packages(compiling=BuildOptions(), tools=tools_for([]), yes=True)
     assert calls() == []
 
 
 def test_without_root_nothing_is_tried(host, monkeypatch, capfd):
     calls = host("bpftrace")
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
-    packages.ensure_packages(compiling=False, tools=tools_for(PASSES), yes=True)
+    packages.ensure_packages(compiling=None, tools=tools_for(PASSES), yes=True)
     assert "installing needs root" in capfd.readouterr().err
     assert calls() == []
 

@@ -118,7 +118,7 @@ class Bisection:
         subject, source, name = self.history.subject(commit), str(self.history.repository), commit[:SHORT_ID]
         say(f"Step {len(self.taken) + 1}: {name} {subject}")
         specs = [Spec(_GOOD, git_ref=self.good), Spec(name, git_ref=commit)]
-        plan = dataclasses.replace(self.plan, builds=provide_builds(specs, source))
+        plan = dataclasses.replace(self.plan, builds=provide_builds(specs, source, self.plan.build_options))
         goal, folder = Goal(self.metric, gate=limit), self.out / f"{len(self.taken) + 1:02}-{name}"
         options = [*plan.options(), f"--metric={self.metric}", f"--gate={100 * limit:.3g}"]
         builds = [f"--build={spec.name}=git:{spec.git_ref}" for spec in specs]

@@ -1,6 +1,7 @@
 """Options that several verbs share."""
 
 import math
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -23,9 +24,35 @@ class PinChoice(StrEnum):
 
 # mypy cannot follow an enum that is made from a list. Its members are strings.
 if TYPE_CHECKING:
+    from pgdrill.postgres.builds.recipe import BuildOptions
+
     MetricChoice = str
 else:
     MetricChoice = StrEnum("MetricChoice", METRIC_NAMES)
+
+
+@dataclass
+class Compiling:
+    """The options of every verb that compiles PostgreSQL."""
+
+    parts: Annotated[
+        list[str] | None,
+        Option(
+            "--with",
+            metavar="LIST",
+            help="Parts to add to a build: contrib, ssl, icu, zlib, lz4, zstd, readline, libxml.",
+        ),
+    ] = None
+    cflags: Annotated[list[str] | None, Option(metavar="FLAGS", help="Compiler flags, after pgdrill's own.")] = None
+    configure: Annotated[
+        list[str] | None, Option(metavar="ARGS", help="More arguments for configure, or with --meson for meson setup.")
+    ] = None
+    meson: Annotated[bool, Option("--meson", help="Compile with Meson, from PostgreSQL 16 on.")] = False
+
+    def parse(self) -> "BuildOptions":
+        from pgdrill.postgres.builds.recipe import BuildOptions
+
+        return BuildOptions.parse(self.parts or [], self.cflags or [], self.configure or [], self.meson)
 
 
 def require_positive(numbers: dict[str, float | None]) -> None:
@@ -66,6 +93,9 @@ PinOption = Annotated[
 ]
 AllowBusyOption = Annotated[
     bool, Option("--allow-busy", help="Give verdicts although other programs or the hypervisor take the CPUs.")
+]
+TcpOption = Annotated[
+    bool, Option("--tcp", help="Clients connect over loopback, on a free port. They use TLS if the builds have it.")
 ]
 ProbeOption = Annotated[
     list[str] | None, Option(metavar="FUNCTION", help="Count and time the calls of one of the server's functions.")

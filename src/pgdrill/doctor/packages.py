@@ -13,6 +13,7 @@ from pathlib import Path
 from pgdrill.capture.prerequisites import bcc_tool, version_in
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.host.machine import os_release
+from pgdrill.postgres.builds.recipe import BuildOptions
 from pgdrill.system.flamegraph import find_flamegraph
 from pgdrill.system.process import run
 from pgdrill.system.progress import say, warn
@@ -40,6 +41,18 @@ def build_needs() -> list[Need]:
     return [Need(name, name, partial(shutil.which, name), essential=True) for name in programs]
 
 
+def option_needs(options: BuildOptions) -> list[Need]:
+    """Return what `--with` and `--meson` need."""
+    needs = [
+        Need(library.header, library.package, partial(_has_header, library.header), essential=True)
+        for library in options.libraries
+        if not options.configure  # Those arguments may say where the library is.
+    ]
+    if options.meson:
+        needs.append(Need("Meson", "meson ninja-build", lambda: all(map(shutil.which, ("meson", "ninja"))), True))
+    return needs
+
+
 def tracing_needs() -> list[Need]:
     perf_is_per_kernel = "ubuntu" in _distribution_ids() and version_in(os_release().get("VERSION_ID", "")) < (25, 10)
     perf = f"linux-tools-common linux-tools-{platform.release()}" if perf_is_per_kernel else "linux-perf"
@@ -52,10 +65,11 @@ def tracing_needs() -> list[Need]:
     ]
 
 
-def ensure_packages(*, compiling: bool, tools: Container[str], yes: bool) -> None:
+def ensure_packages(*, compiling: BuildOptions | None, tools: Container[str], yes: bool) -> None:
     """Install what `collect` lacks. Raise if something essential stays missing, and warn of the rest."""
     tracing = [need for need in tracing_needs() if need.what in tools]
-    install_missing([*client_needs(), *(build_needs() if compiling else []), *tracing], yes=yes)
+    building = [*build_needs(), *option_needs(compiling)] if compiling else []
+    install_missing([*client_needs(), *building, *tracing], yes=yes)
 
 
 def all_needs(*, tracing_only: bool) -> list[Need]:
@@ -136,6 +150,12 @@ def _can_install() -> bool:
 
 def _has_compiler() -> bool:
     return bool(os.environ.get("CC") or (shutil.which("cc") and Path("/usr/include/stdio.h").exists()))
+
+
+def _has_header(name: str) -> bool:
+    listed = os.pathsep.join(os.environ.get(variable, "") for variable in ("CPATH", "C_INCLUDE_PATH"))
+    folders = ["/usr/include", "/usr/local/include", *filter(None, listed.split(os.pathsep))]
+    return any(Path(folder, name).exists() for folder in folders)
 
 
 def _has_libpq() -> bool:

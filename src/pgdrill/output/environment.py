@@ -1,5 +1,6 @@
 """The machine, the builds and the load that a run was measured on, as prose."""
 
+import shlex
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -8,6 +9,13 @@ from pgdrill.benchmark.results import BenchmarkResult
 from pgdrill.output.notices import Prose
 from pgdrill.runs.schema import Host, Manifest
 from pgdrill.summaries import Summary
+
+_SET_UPS = {
+    "tcp": "Clients: TCP over loopback",
+    "tls": "Clients: TLS over loopback",
+    "async": "An asynchronous standby ran on the same host",
+    "sync": "A synchronous standby ran on the same host",
+}
 
 
 def environment_prose(manifest: Manifest, summary: Summary) -> Prose:
@@ -33,7 +41,8 @@ def _machine_facts(manifest: Manifest) -> Iterator[str]:
         patches = "".join(f" + {patch.name}" for patch in build.patches)
         assertions = ", with assertions" if build.assertions else ""
         settings = "".join(f"; {name} = {value}" for name, value in build.settings.items())
-        yield f"{build.name}: PostgreSQL {build.version}{patches}{assertions}, from {build.source}{settings}"
+        options = f", built with {shlex.join(build.options)}" if build.options else ""
+        yield f"{build.name}: PostgreSQL {build.version}{patches}{assertions}{options}, from {build.source}{settings}"
     if manifest.own_clients:
         yield "The builds differ in pgbench or libpq, so each was loaded by its own."
 
@@ -65,7 +74,8 @@ def load_conditions(summary: Summary) -> dict[str, str]:
             method = "steady turns" if load.method == "steady" else "restarted slices"
             method = f"long {method}" if load.long_turns else method
             reason = f", because {load.reason}" if load.reason else ""
-            scenarios.setdefault(f"{method}{reason}. Processes: {load.placement}", []).append(result.scenario)
+            set_up = "".join(f". {_SET_UPS[key]}" for key in (load.transport, load.standby) if key in _SET_UPS)
+            scenarios.setdefault(f"{method}{reason}{set_up}. Processes: {load.placement}", []).append(result.scenario)
     conditions: dict[str, str] = {}
     for text, names in scenarios.items():
         key = ", ".join(dict.fromkeys(names))

@@ -9,7 +9,7 @@ from struct import Struct
 from typing import NamedTuple
 
 OLDEST_MAJOR = 13  # the oldest version that pgdrill can build, load or attach to
-NEWEST_PATCHED = 18  # the newest version that the shipped patches fit; the file names in patches/ give their ranges
+NEWEST_PATCHED = 18  # the newest version that all shipped patches fit; the file names in patches/ give their ranges
 CHEAP_STATISTICS_FROM = 15  # Before this, reading pg_stat_slru makes the server write all its statistics to a file.
 TRANSACTION_TIMEOUT_FROM = 17  # the first version that has the setting transaction_timeout
 TARGETED_WAKEUPS_FROM = 19  # the first version in which a NOTIFY wakes only the listeners of its own channel

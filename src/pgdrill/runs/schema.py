@@ -15,6 +15,7 @@ FORMAT = 1
 
 Role = Literal["notifier", "listener", "other"]
 ROLES: tuple[Role, ...] = ("notifier", "listener", "other")
+Transport = Literal["socket", "tcp", "tls"]  # how clients connect: by a Unix socket, or over loopback
 HOST = "host"  # the parameter that names a cell's machine, in a run on many hosts
 
 
@@ -82,6 +83,8 @@ class BuildInfo(Struct, kw_only=True):
     compiler: str | None = None
     flags: str | None = None
     assertions: bool | None = None
+    tls: bool | None = None  # whether it can accept TLS connections
+    options: list[str] = []  # `--with`, `--cflags`, `--configure` and `--meson`, as pgdrill compiled it
     build_id: str | None = None
     settings: dict[str, str] = {}  # of its servers alone
     origin: str = ""  # what `--build` takes to get its source again: release:VERSION, git:COMMIT or a prefix
@@ -229,6 +232,8 @@ class Conditions(Struct, kw_only=True, frozen=True):
     throttled: bool = False  # whether it ran at a fixed rate
     pin: Literal["none", "apart", "fixed"] = "none"
     placement: str = "wherever the scheduler put them"  # where the processes ran, for people
+    transport: Transport = "socket"
+    standby: Literal["none", "async", "sync"] = "none"
 
 
 class Overhead(Struct, kw_only=True):

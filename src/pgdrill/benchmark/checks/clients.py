@@ -2,9 +2,11 @@
 
 import contextlib
 import itertools
+import math
 import random
 import select
 import time
+from concurrent.futures import Executor
 from typing import Any
 
 import psycopg
@@ -15,6 +17,9 @@ CHANNELS = [f"channel_{number}" for number in range(8)]
 DELIVERY_TIMEOUT_SECONDS = 20
 
 _BULK_NOTIFICATIONS = 40  # Each takes a page of the queue.
+_SILENT_CHANNEL = "silent"
+_SLOW_CLEAN_UP = ";".join(f"CREATE TEMP TABLE scratch_{number} (body text) ON COMMIT DROP" for number in range(8))
+_ANYONE_WAITS = "SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
 _message_numbers = itertools.count(1)
 
 
@@ -56,9 +61,13 @@ class Client:
 
 
 class RandomClient:
-    def __init__(self, client: Client, history: History, actions: list[str], seed: int) -> None:
-        """`actions` are drawn at random, from: notify, bulk, write, listen, unlisten, unlisten_all, sleep."""
+    def __init__(self, client: Client, history: History, actions: list[str], seed: int, may_lag: bool) -> None:
+        """`actions` are drawn at random, from: notify, bulk, write, listen, unlisten, unlisten_all, sleep.
+
+        A listener that `may_lag` is not woken for other channels. If it adds one, it may get what it has not read yet.
+        """
         self.client = client
+        self._may_lag = may_lag
         self._history = history
         self._actions = actions
         self._random = random.Random(seed)
@@ -79,6 +88,32 @@ class RandomClient:
     def listen(self, channels: list[str]) -> None:
         self.client.connection.execute("".join(f"LISTEN {channel};" for channel in channels))
         self._set_channels(set(channels))
+
+    def race_listen(self, notifier: Client, threads: Executor) -> None:
+        """On an idle server, commit a LISTEN, and have `notifier` notify as soon as that commit releases its locks.
+
+        The notification is due, because its sender could see the LISTEN's transaction committed. But that transaction
+        is still deleting the files of its tables, and PostgreSQL finishes a LISTEN only after that.
+        """
+        self._idle_since, channel, number = time.monotonic(), self._random.choice(CHANNELS), next(_message_numbers)
+        execute = self.client.connection.execute
+        execute("UNLISTEN *")
+        self._set_channels(set())
+        if self._random.random() < 0.5:  # A session's first LISTEN takes another path than its later ones.
+            self.listen([_SILENT_CHANNEL])
+        execute(f"BEGIN; SELECT pg_advisory_xact_lock(1); {_SLOW_CLEAN_UP}; LISTEN {channel}")
+        self._set_channels({*self._listening, channel})
+        started = time.monotonic()
+        query = "SELECT pg_advisory_xact_lock(1), pg_notify(%s, %s), pg_current_xact_id()::text"
+        notifying = threads.submit(notifier.connection.execute, query, [channel, str(number)])
+        while not (notifying.done() or execute(_ANYONE_WAITS).rowcount):
+            time.sleep(0.001)
+        execute("COMMIT")
+        [(_, _, xid)] = notifying.result().fetchall()
+        self._history.committed.append(Message(number, notifier.database, channel, int(xid), started, time.monotonic()))
+        [(snapshot,)] = notifier.connection.execute("SELECT pg_current_snapshot()::text").fetchall()
+        self._history.snapshots.append(Snapshot.parse(snapshot))
+        self.wait_for_due_messages()
 
     def wait_for_due_messages(self) -> None:
         """Wait for the messages committed on this client's channels. Send no query: it would hide a lost wake-up."""
@@ -170,10 +205,13 @@ class RandomClient:
 
     def _set_channels(self, channels: set[str]) -> None:
         now = time.monotonic()
+        if not self._listening:
+            self._listening_since = self._idle_since
+        stale_from = self._listening_since if self._may_lag else math.inf
         for channel in self._listening.keys() - channels:
             self._listening.pop(channel).possible_until = now
         for channel in channels - self._listening.keys():
-            self._listening[channel] = Subscription(channel, self._idle_since, now)
+            self._listening[channel] = Subscription(channel, self._idle_since, now, stale_from=stale_from)
             self._log.subscriptions.append(self._listening[channel])
 
     def _start_log(self) -> None:

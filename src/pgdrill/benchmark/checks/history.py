@@ -46,6 +46,7 @@ class Subscription:
     possible_from: float  # the last idle moment before the LISTEN: commits in progress may be delivered too
     certain_from: float  # when the LISTEN was acknowledged
     possible_until: float = math.inf
+    stale_from: float = math.inf  # If the server may deliver what was sent before the LISTEN, this is how far back.
 
 
 @dataclass
@@ -116,7 +117,7 @@ def _unwanted(log: ConnectionLog, messages: dict[int, Message]) -> Iterator[str]
             yield f"{log.name} got {number} on {channel}, which was for {message.channel} in {message.database}"
         elif not any(
             subscription.channel == channel
-            and subscription.possible_from < message.commit_done
+            and min(subscription.possible_from, subscription.stale_from) < message.commit_done
             and message.commit_sent < subscription.possible_until
             for subscription in log.subscriptions
         ):

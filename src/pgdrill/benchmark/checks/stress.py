@@ -16,6 +16,7 @@ from pgdrill.errors import PgdrillError
 from pgdrill.postgres.builds.build import Build
 from pgdrill.postgres.builds.sandbox import run_confined
 from pgdrill.postgres.servers.cluster import Cluster, start_cluster
+from pgdrill.postgres.versions import TARGETED_WAKEUPS_FROM
 from pgdrill.system import progress
 from pgdrill.system.process import wait_until
 
@@ -56,16 +57,20 @@ def check_delivery(build: Build, seconds: float, order: Order = Order.VISIBILITY
         _server(build, stack, {"wal_keep_size": "1TB"} if by_wal else {}) as (cluster, new_client),
         _commit_records(build, cluster) if by_wal else contextlib.nullcontext() as history.commit_records,
     ):
-        clients = []
+        clients, may_lag = [], build.info.major >= TARGETED_WAKEUPS_FROM
         for seed, (name, database, actions, channels) in enumerate(_CLIENTS):
-            clients.append(RandomClient(new_client(database, f"{name}_{seed}"), history, actions, seed))
+            clients.append(RandomClient(new_client(database, f"{name}_{seed}"), history, actions, seed, may_lag))
             clients[-1].listen(channels)
+        racer = RandomClient(new_client(_MAIN_DB, "racer"), history, [], len(clients), may_lag)
+        racing_notifier = new_client(_MAIN_DB, "racing_notifier")
         with progress.task("Checking delivery under stress", seconds) as task:
             while task.done < seconds and not any(log.missed for log in history.logs):
                 idle_since = time.monotonic()
                 runs = [pool.submit(client.run_transactions, idle_since, _TRANSACTIONS_PER_ROUND) for client in clients]
                 for run in runs:
                     run.result(_HUNG_SECONDS)
+                list(pool.map(RandomClient.wait_for_due_messages, [*clients, racer]))
+                pool.submit(racer.race_listen, racing_notifier, pool).result(_HUNG_SECONDS)
                 list(pool.map(RandomClient.wait_for_due_messages, clients))
                 task.update(advance=min(time.monotonic() - idle_since, seconds / _MIN_ROUNDS))
     return check_history(history)

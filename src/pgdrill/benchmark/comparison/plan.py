@@ -13,6 +13,7 @@ from pgdrill.instruments.cpu.sample_rate import seconds_for
 from pgdrill.instruments.functions.recorder import function_windows
 from pgdrill.instruments.registry import windows_of
 from pgdrill.postgres.builds.build import Build
+from pgdrill.postgres.builds.recipe import NO_OPTIONS, BuildOptions
 
 _BLOCK_SECONDS, _MIN_BLOCK_SECONDS = 1.5, 0.4
 _BRIEF_SECONDS = 0.1
@@ -40,6 +41,8 @@ class Plan:
     build_settings: dict[str, dict[str, str]] = field(default_factory=dict)
     probes: Sequence[str] = ()  # the names of C functions
     allow_busy: bool = False
+    build_options: BuildOptions = NO_OPTIONS
+    tcp: bool = False
     default_time: bool = False  # whether the user left `seconds` open, so that blocks which nobody needs may be dropped
 
     @property
@@ -105,7 +108,11 @@ class Plan:
             options.append(f"--slice={self.slice_seconds:g}")
         if self.pin is not Pin.AUTO:
             options.append(f"--pin={self.pin}")
-        return [*options, "--allow-busy"] if self.allow_busy else options
+        if self.tcp:
+            options.append("--tcp")
+        if self.allow_busy:
+            options.append("--allow-busy")
+        return [*options, *self.build_options.words()]
 
     def digest(self, options: list[str]) -> str:
         workloads = [(workload.scenario.info, workload.params) for workload in self.workloads]

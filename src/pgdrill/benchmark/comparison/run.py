@@ -28,6 +28,7 @@ from pgdrill.instruments.registry import READING_TYPES, open_run
 from pgdrill.postgres.builds.build import BuildFailed
 from pgdrill.postgres.builds.clients import clients_differ
 from pgdrill.postgres.servers.cluster import data_template
+from pgdrill.postgres.servers.tcp import tcp_settings
 from pgdrill.runs.schema import Manifest, Notice
 from pgdrill.runs.writer import RunWriter, resume_run, write_run
 from pgdrill.system import progress
@@ -64,8 +65,16 @@ def run_comparison(
         try:
             inputs = stack.enter_context(contextlib.closing(Inputs(writer, scenarios, plan.builds)))
             templates = {build.info.name: stack.enter_context(data_template(build)) for build in plan.builds}
-            own_clients = manifest.own_clients
-            testbed = Testbed(client, tools, templates, plan.settings, plan.timeout, plan.build_settings, own_clients)
+            testbed = Testbed(
+                client=client,
+                tools=tools,
+                templates=templates,
+                settings=plan.settings,
+                timeout=plan.timeout,
+                build_settings=plan.build_settings,
+                own_clients=manifest.own_clients,
+                default_settings=tcp_settings(tls=_can_use_tls(plan)) if plan.tcp else {},
+            )
             _measure(plan, testbed, writer, inputs, goal)
             keep_excerpts(writer, plan.builds)
             if edited := edited_files(writer.run.manifest):
@@ -89,6 +98,14 @@ def new_manifest(command: list[str], scenarios: Iterable[Scenario], seed: int | 
         seed=secrets.randbelow(10**9) if seed is None else seed,
         plan=digest,
     )
+
+
+def _can_use_tls(plan: Plan) -> bool:
+    """TLS costs time, so the builds of one run either all use it, or none does."""
+    lacking = [build.info.name for build in plan.builds if not build.info.tls]
+    if lacking and len(lacking) < len(plan.builds):
+        progress.say(f"No build uses TLS, because {', '.join(lacking)} cannot. To compile a build with it: --with ssl")
+    return not lacking
 
 
 def _measure(plan: Plan, testbed: Testbed, writer: RunWriter, inputs: Inputs, goal: Goal) -> None:

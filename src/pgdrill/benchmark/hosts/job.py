@@ -15,7 +15,7 @@ from pgdrill.benchmark.comparison.inputs import files_of
 from pgdrill.benchmark.loads.script import Scenario
 from pgdrill.errors import PgdrillError
 from pgdrill.postgres.builds import cache
-from pgdrill.postgres.builds.patches import Patch, shipped_names
+from pgdrill.postgres.builds.patches import Patch, patch_files, shipped_names
 from pgdrill.postgres.builds.provide import find_source
 from pgdrill.postgres.builds.sources import Source
 from pgdrill.postgres.builds.specs import Spec, parse_specs
@@ -38,7 +38,9 @@ def parse_host_specs(texts: Sequence[str]) -> list[Spec]:
 def _is_prefix(value: str) -> bool:
     if value in ("", "stock", *shipped_names()):
         return False
-    return Path(value).is_dir() or (value.startswith("/") and "+" not in value and not Path(value).exists())
+    if Path(value).is_dir():
+        return not patch_files(Path(value))
+    return value.startswith("/") and "+" not in value and not Path(value).exists()
 
 
 @dataclass

@@ -17,7 +17,9 @@ TRACE_OPTIONS = "-c trace_notify=on -c log_min_messages=debug1"
 LISTEN_TRACE = re.compile(r"^\d+ \S* DEBUG:  Async_Listen\(", re.M)
 
 _TRACE = re.compile(r"^(\d+) (\S*) (?:DEBUG:  Async_Notify\((.*)\)$|DEBUG:  PreCommit_Notify$|(ERROR):  )", re.M)
-_LOGIN = re.compile(r"^(\d+) \S* LOG:  connection authorized: .*? database=(.*?)(?: application_name=.*)?$", re.M)
+_LOGIN = re.compile(
+    r"^(\d+) \S* LOG:  connection authorized: .*? database=(.*?)(?: (?:application_name=|SSL en).*)?$", re.M
+)
 
 Commits = list[tuple[Channel, ...]]  # The channels that one session notified, commit by commit.
 

@@ -11,6 +11,8 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from itertools import chain
 
+from msgspec.structs import replace
+
 from pgdrill.benchmark.loads.side import Side
 from pgdrill.runs.schema import Conditions
 from pgdrill.system.cores import allowed_cores
@@ -24,28 +26,28 @@ class Pin(StrEnum):
 
 def place(side: Side, pin: Pin, pgbench: int | None = None, backends: Sequence[int] = ()) -> Conditions:
     """Pin a side's processes, with a steady load's `pgbench` and `backends`. Later ones inherit their parent's CPUs."""
-    cpus = sorted(os.sched_getaffinity(0))
+    cpus, helpers = sorted(os.sched_getaffinity(0)), [side.listeners.pid, *side.standby_pids()]
     if pin is Pin.APART:
         server, clients = split_cores()
         _set_affinity(side.cluster.target.pids(), server)
-        _set_affinity([side.shell.pid, *side.shell.descendants(), side.listeners.pid], clients)
+        _set_affinity([side.shell.pid, *side.shell.descendants(), *helpers], clients)
         placement = f"the server on {_describe(server)}, its clients on {_describe(clients)}"
-        return Conditions(pin="apart", placement=placement)
+        return replace(side.conditions, pin="apart", placement=placement)
     if pin is Pin.NONE or len(cpus) < 2 or pgbench is None or len(backends) != 1:
-        return Conditions()
+        return side.conditions
 
     # The WAL writer counts too: it is woken at nearly every commit.
     server = [pid for pid in side.cluster.target.pids() if pid != side.cluster.target.postmaster]
     listeners = [listener.pid for listener in side.listeners.all]
     if len(listeners) < 2:
-        _set_affinity([pgbench, *server, side.listeners.pid], cpus[-1:])
-        return Conditions(pin="fixed", placement=f"all on CPU {cpus[-1]}")
+        _set_affinity([pgbench, *server, *helpers], cpus[-1:])
+        return replace(side.conditions, pin="fixed", placement=f"all on CPU {cpus[-1]}")
     _set_affinity([pgbench, *server], cpus[:1])
-    _set_affinity([side.listeners.pid], cpus[1:2])
+    _set_affinity(helpers, cpus[1:2])
     for number, pid in enumerate(listeners, 1):
         _set_affinity([pid], [cpus[number % len(cpus)]])
     others = f"their client on CPU {cpus[1]}, the rest on CPU {cpus[0]}"
-    return Conditions(pin="fixed", placement=f"listeners dealt out over {_describe(cpus)}, {others}")
+    return replace(side.conditions, pin="fixed", placement=f"listeners dealt out over {_describe(cpus)}, {others}")
 
 
 def split_cores() -> tuple[list[int], list[int]]:

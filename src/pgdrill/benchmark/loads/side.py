@@ -17,12 +17,21 @@ from pgdrill.benchmark.loads.command_output import CommandResult, NothingDone, S
 from pgdrill.benchmark.loads.script import Workload, drain_seconds
 from pgdrill.benchmark.loads.shell import Shell, start_shell
 from pgdrill.benchmark.loads.transaction_log import READ_CLOCK
-from pgdrill.benchmark.loads.verbs import MeasureCall, parse_listeners, parse_measure, parse_settings
+from pgdrill.benchmark.loads.verbs import (
+    MeasureCall,
+    StandbyCall,
+    parse_listeners,
+    parse_measure,
+    parse_settings,
+    parse_standby,
+)
 from pgdrill.errors import BuildMisbehaved, PgdrillError, UsageError
 from pgdrill.postgres.builds.build import Build
-from pgdrill.postgres.servers.cluster import Cluster, start_cluster, tcp_port
+from pgdrill.postgres.servers.cluster import Cluster, start_cluster
 from pgdrill.postgres.servers.listener_positions import ListenerPositions
-from pgdrill.runs.schema import Cell
+from pgdrill.postgres.servers.standby import primary_settings, start_standby
+from pgdrill.postgres.servers.tcp import LOOPBACK
+from pgdrill.runs.schema import Cell, Conditions
 from pgdrill.system.process import commands, loggable
 from pgdrill.system.progress import warn
 from pgdrill.system.scratch import cgroup_if_allowed
@@ -54,6 +63,7 @@ class Testbed:
     timeout: float
     build_settings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     own_clients: bool = False  # Whether each build is loaded by its own pgbench and libpq.
+    default_settings: Mapping[str, str] = field(default_factory=dict)  # A scenario's `setting` overrides these.
 
     def settings_of(self, build: str) -> dict[str, str]:
         return {**self.settings, **self.build_settings.get(build, {})}
@@ -65,6 +75,7 @@ class ServerRequirements:
 
     connections: int = 250
     settings: dict[str, str] = field(default_factory=dict)
+    standby: StandbyCall | None = None
     warned_of_host: bool = False
 
 
@@ -74,6 +85,7 @@ class Side:
     workload: Workload
     requirements: ServerRequirements
     cluster: Cluster
+    standby: Cluster | None
     listeners: Listeners
     shell: Shell
     cgroup: Path | None  # The cgroup of the script and the listening client.
@@ -94,6 +106,17 @@ class Side:
         """The files that the measured pgbench runs."""
         return [self.shell.cwd() / name for name in self.call.files]
 
+    @property
+    def conditions(self) -> Conditions:
+        """How the server is set up. The way in which its load runs is filled in later."""
+        if not self.standby:
+            return Conditions(transport=self.cluster.transport)
+        is_sync = self.cluster.settings.get("synchronous_standby_names")
+        return Conditions(transport=self.cluster.transport, standby="sync" if is_sync else "async")
+
+    def standby_pids(self) -> list[int]:
+        return self.standby.target.pids() if self.standby else []
+
     def advance(self) -> bool:
         """Let the script go on to its next `measure`. Return False if it ends instead."""
         if self._calls:
@@ -106,6 +129,8 @@ class Side:
                     return True
                 if verb == "listeners":
                     self._add_listeners(words)
+                elif verb == "standby":
+                    self._require_standby(parse_standby(words))
                 else:
                     self._require_settings(parse_settings(words, "setting"))
                 self.shell.reply("ok")
@@ -147,6 +172,8 @@ class Side:
 
     def raise_if_failed(self) -> None:
         self.cluster.raise_if_failed()
+        if self.standby:
+            self.standby.raise_if_failed()
         self.listeners.raise_if_failed()
 
     @contextlib.contextmanager
@@ -178,7 +205,8 @@ class Side:
     def _add_listeners(self, words: list[str]) -> None:
         call = parse_listeners(words)
         commands.info("# listeners %s", loggable(words))
-        if call.host != "{PGHOST}:{PGPORT}".format_map(self.cluster.env) and not self.requirements.warned_of_host:
+        is_own_server = call.host.replace("localhost", LOOPBACK) == "{PGHOST}:{PGPORT}".format_map(self.cluster.env)
+        if not (is_own_server or self.requirements.warned_of_host):
             self.requirements.warned_of_host = True
             warn("listeners connect to the scenario's own server, whatever PGHOST and PGPORT say")
         if call.check_order:
@@ -205,6 +233,13 @@ class Side:
         if any(self.cluster.settings.get(name) != overrides.get(name, value) for name, value in settings.items()):
             raise RestartWithNewSettings
 
+    def _require_standby(self, call: StandbyCall) -> None:
+        if self.requirements.standby not in (None, call):
+            raise UsageError("standby: a scenario can have only one, with or without --sync")
+        self.requirements.standby = call
+        if not self.standby:
+            raise RestartWithNewSettings
+
     def _require_connections(self, extra: int) -> None:
         needed = len(self.listeners.all) + extra + _OWN_SESSIONS
         limit = int(self.cluster.settings["max_connections"])
@@ -218,19 +253,25 @@ class Side:
 
 @contextlib.contextmanager
 def start_side(testbed: Testbed, workload: Workload, requirements: ServerRequirements, build: Build) -> Iterator[Side]:
-    settings = {**requirements.settings, **testbed.settings_of(build.info.name)}
+    for_standby = primary_settings(sync=requirements.standby.sync) if requirements.standby else {}
+    settings = {**testbed.default_settings, **for_standby, **requirements.settings}
+    settings |= testbed.settings_of(build.info.name)
+    template = testbed.templates[build.info.name]
     connections = int(settings.get("max_connections", requirements.connections))
     defaults = {name: values[0] for name, values in workload.scenario.defaults.items() if name in os.environ}
     with contextlib.ExitStack() as stack:
-        cluster = stack.enter_context(start_cluster(build, settings, connections, testbed.templates[build.info.name]))
+        cluster = stack.enter_context(start_cluster(build, settings, connections, template))
+        standby = stack.enter_context(start_standby(build, cluster, template)) if requirements.standby else None
         client, log_folder = testbed.client, None
         if testbed.own_clients:
-            client, log_folder = stack.enter_context(own_clients(build, testbed.client, tcp_port(settings)))
+            port = cluster.port if cluster.tcp else None
+            client, log_folder = stack.enter_context(own_clients(build, testbed.client, port))
         folders = [client.parent if testbed.own_clients else None, testbed.tools, os.environ.get("PATH", os.defpath)]
         path = os.pathsep.join(str(folder) for folder in folders if folder)
         variables = {**defaults, **workload.params, "PATH": path, "PGDRILL_CLIENT": str(client), **cluster.env}
+        variables["PGDATA"] = str(cluster.data)
 
         cgroup = stack.enter_context(cgroup_if_allowed())  # It also holds processes that leave the script's group.
         listeners = stack.enter_context(start_listeners(client, cluster.env, cgroup))
         shell = stack.enter_context(start_shell(workload.scenario, variables, cgroup, log_folder))
-        yield Side(testbed, workload, requirements, cluster, listeners, shell, cgroup)
+        yield Side(testbed, workload, requirements, cluster, standby, listeners, shell, cgroup)

@@ -80,8 +80,9 @@ class SteadyTurns:
             self._pgbench = self._find_pgbench()
             clients = [self._pgbench, *(pid for pid in side.shell.descendants() if pid != self._pgbench)]
             self._server_pids = side.cluster.target.pids()
-            pids = [*clients, side.listeners.pid, *self._server_pids]
-            self._side_pauser = resources.enter_context(pauser(pids, [side.cgroup, side.cluster.target.cgroup]))
+            pids = [*clients, side.listeners.pid, *self._server_pids, *side.standby_pids()]
+            cgroups = [side.cgroup, *(server.target.cgroup for server in (side.cluster, side.standby) if server)]
+            self._side_pauser = resources.enter_context(pauser(pids, cgroups))
             self._pgbench_pauser = resources.enter_context(pauser([self._pgbench]))
             self._side_pauser.pause()
             placed = place(side, pin, self._pgbench, self._backends)

@@ -65,6 +65,17 @@ class MeasureCall:
     builtins: list[str]
 
 
+@dataclass(frozen=True)
+class StandbyCall:
+    sync: bool
+
+
+def parse_standby(words: list[str]) -> StandbyCall:
+    parser = _Parser("standby", add_help=False)
+    parser.add_argument("--sync", action="store_true")
+    return StandbyCall(parser.parse_args(words).sync)
+
+
 def parse_listeners(words: list[str]) -> ListenersCall:
     parser = _Parser("listeners", add_help=False)
     parser.add_argument("count", type=int)

@@ -121,6 +121,7 @@ def _build_differences(base: BuildInfo, other: BuildInfo) -> Iterator[Notice]:
         return
     both = f"{base.name} and {other.name}"
     values = {word: (getattr(base, trait), getattr(other, trait)) for trait, word in _BUILD_TRAITS.items()}
+    values["build options"] = base.options, other.options
     if differing := ", ".join(word for word, pair in values.items() if None not in pair and pair[0] != pair[1]):
         yield Notice("unlike-builds", f"{both} differ in {differing}, so the ratio is not of their code alone.")
     elif unknown := ", ".join(word for word, pair in values.items() if None in pair):
@@ -143,6 +144,9 @@ def _run_differences(base: BenchmarkEvidence, other: BenchmarkEvidence) -> Itera
     if base.cell.build == other.cell.build and (patches := changed_patches(first, second, other.cell.build)):
         yield Notice("different-patches", f"The patches of {other.cell.build} differ: {', '.join(patches)}.")
     before, after = base.conditions, other.conditions
+    if before.transport != after.transport:
+        problem = f"The clients connected by {before.transport} in one run, and by {after.transport} in the other."
+        yield Notice("different-conditions", f"{problem} That alone changes the tps.")
     if (before.method, before.pin) != (after.method, after.pin):
         problem = f"One load was {before.method} ({before.placement}) and the other {after.method} ({after.placement})."
         yield Notice("different-conditions", f"{problem} That alone changes the tps.")

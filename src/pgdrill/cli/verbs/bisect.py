@@ -13,6 +13,8 @@ def bisect(
     source: Annotated[Path, Option(metavar="CHECKOUT", help="A git checkout of PostgreSQL. It is only read.")],
     good: Annotated[str, Option(metavar="REF", help="A commit before the regression.")],
     bad: Annotated[str, Option(metavar="REF", help="A commit after it.")] = "HEAD",
+    *,
+    compiling: options.Compiling,
     metric: options.MetricOption = "tps",
     gate: Annotated[
         float | None,
@@ -22,6 +24,7 @@ def bisect(
     param: options.ParamOption = None,
     settings: Annotated[list[str] | None, Option("--set", metavar="GUC=VALUE", help="A server setting.")] = None,
     pin: options.PinOption = options.PinChoice.AUTO,
+    tcp: options.TcpOption = False,
     allow_busy: options.AllowBusyOption = False,
     out: Annotated[Path | None, Option(metavar="DIR", help="A new folder, for each step's run.")] = None,
     yes: options.YesOption = False,
@@ -54,12 +57,14 @@ def bisect(
         timeout=timeout,
         pin=Pin(pin),
         allow_busy=allow_busy,
+        build_options=compiling.parse(),
+        tcp=tcp,
     )
     history = History(source.resolve())
     first, last = history.ends(good, bad)
     out = out or default_folder("bisect")
     refuse_existing(out)
-    ensure_packages(compiling=True, tools=(), yes=yes)
+    ensure_packages(compiling=plan.build_options, tools=(), yes=yes)
 
     bisection = Bisection(history, first, plan, str(metric), None if gate is None else gate / 100, out)
     bisection.search(last)

@@ -30,18 +30,20 @@ def collect(
             metavar="[SCENARIO]...",
             help="Shipped names, or paths of scripts. Default: 1x1 100x1 1x100 100x100 100x100-own. "
             "Also shipped: connections, idle-listeners, insert-notify, large-payload, listen-churn, many-channels, "
-            "ordering, rate, slow-listener, trigger, two-databases.",
+            "ordering, rate, slow-listener, sync-standby, trigger, two-databases.",
         ),
     ] = None,
     build: Annotated[
         list[str] | None,
         Option(
             metavar="SPEC",
-            help="stock, a shipped patch, or NAME=WHAT: patches joined by +, a prefix, git:REF or release:17. "
-            "The first is the baseline. Default: stock and nolock.",
+            help="stock, a shipped patch, or NAME=WHAT: patches joined by +, a folder of patches, a prefix, git:REF or "
+            "release:17. The first is the baseline. Default: stock and nolock.",
         ),
     ] = None,
     source: options.SourceOption = None,
+    *,
+    compiling: options.Compiling,
     param: options.ParamOption = None,
     settings: Annotated[
         list[str] | None,
@@ -54,6 +56,7 @@ def collect(
     metric: options.MetricOption = "tps",
     slice_seconds: Annotated[float | None, Option("--slice", metavar="SECONDS", help=_SLICE_HELP)] = None,
     pin: options.PinOption = options.PinChoice.AUTO,
+    tcp: options.TcpOption = False,
     allow_busy: options.AllowBusyOption = False,
     passes: Annotated[str | None, Option(metavar="LIST", help=_PASSES_HELP)] = None,
     probe: options.ProbeOption = None,
@@ -138,6 +141,8 @@ def collect(
         build_settings=build_settings,
         probes=probe or (),
         allow_busy=allow_busy,
+        build_options=compiling.parse(),
+        tcp=tcp,
         default_time=not (time or quick or open_ended),
     )
     if hosts:
@@ -154,9 +159,9 @@ def collect(
                 finish_run(out, form)
             raise
     else:
-        compiling = any(spec.needs_compiler for spec in specs)
-        ensure_packages(compiling=compiling, tools=tools_for(pass_names, probes=bool(probe)), yes=yes)
-        plan = replace(plan, builds=provide_builds(specs, source))
+        to_compile = plan.build_options if any(spec.needs_compiler for spec in specs) else None
+        ensure_packages(compiling=to_compile, tools=tools_for(pass_names, probes=bool(probe)), yes=yes)
+        plan = replace(plan, builds=provide_builds(specs, source, plan.build_options))
         refuse_absent(plan.probes, {build.info.name: build.bindir / "postgres" for build in plan.builds})
         recorded = [*plan.options(), *goal_options]
         run_comparison(plan, out, command=command, options=recorded, goal=goal, seed=seed, resume=resume)

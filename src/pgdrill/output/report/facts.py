@@ -84,6 +84,7 @@ def _build_facts(build: BuildInfo) -> dict[str, str]:
         "architecture": build.arch or _UNKNOWN,
         "compiler": build.compiler or _UNKNOWN,
         "flags": build.flags or _UNKNOWN,
+        "build options": " ".join(build.options),
         "assertions": {True: "on", False: "off", None: _UNKNOWN}[build.assertions],
         "build id": build.build_id or _UNKNOWN,
     }

@@ -25,11 +25,11 @@ class Build:
     unpatched: "Callable[[], Build] | None" = None  # compiles the source without its patches; root may run the result
 
 
-def keep_source(tree: Path, prefix: Path) -> None:
+def keep_source(tree: Path, prefix: Path, *, contrib: bool) -> None:
     zip_path = prefix / _SOURCE_ARCHIVE
     zip_path.unlink(missing_ok=True)
     with zipfile.ZipFile(zip_path, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
-        for folder in _SOURCE_FOLDERS:
+        for folder in (*_SOURCE_FOLDERS, "contrib") if contrib else _SOURCE_FOLDERS:
             for path in filter(Path.is_file, (tree / folder).rglob("*.[ch]")):
                 archive.write(path, path.relative_to(tree))
 

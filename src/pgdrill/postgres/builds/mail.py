@@ -31,6 +31,7 @@ class Diff:
     subject: str = ""  # the subject of the innermost mail or commit that holds the diff
     mail: int = 0  # the number of the outermost mail that holds the diff, from 1
     is_commit: bool = False  # whether `git format-patch` wrote it
+    in_folder: bool = False  # whether it is a file in a folder of patches, where each file counts as a mail
 
 
 class DiffFinder:

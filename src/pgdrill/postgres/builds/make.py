@@ -1,20 +1,19 @@
 """Configure, compile and install one source tree."""
 
 import collections
-import functools
+import itertools
 import os
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from pgdrill.errors import PgdrillError
+from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.postgres.builds.build import BuildFailed
+from pgdrill.postgres.builds.recipe import Recipe, compiler
 from pgdrill.postgres.builds.sandbox import Sandbox, sandbox
 from pgdrill.system import process, progress
 
-_OPTIONS = ("--without-readline", "--without-zlib", "--without-icu", "--disable-rpath", "--enable-depend")
 _PREFIX = "usr/local/pgsql"  # never installed to: PostgreSQL finds its files relative to its programs
 _INSTALLED_FOLDERS = (
     "src/port", "src/common", "src/timezone", "src/backend", "src/backend/utils/mb/conversion_procs",
@@ -24,31 +23,15 @@ _INSTALLED_FOLDERS = (
 )  # fmt: skip
 SUITES = ("regress", "isolation")  # An assertion build has these folders of src/test, compiled, in PREFIX/suites.
 
-_ENVIRONMENT = {"LD_RUN_PATH": "$ORIGIN/../lib"}
-_COMMAND = re.compile(r" -o \S|^make(\[\d+\])?: (Entering|Leaving|Nothing)")
+_MESON_FOLDER = "pgdrill-meson"
+_LIBRARY_PATH = "$ORIGIN/../lib"
+_ENVIRONMENT = {"LD_RUN_PATH": _LIBRARY_PATH}
+_NINJA_STEP = re.compile(r"\[(\d+)/([1-9]\d*)\] ")
+_COMMAND = re.compile(r" -o \S|^make(\[\d+\])?: (Entering|Leaving|Nothing)|^\[\d+/\d+\] |^Installing ")
 _ERROR_LINE = re.compile(r"\berror\b|undefined reference|\*\*\*", re.IGNORECASE)
 _HOST_TROUBLE = re.compile(
     "No space left on device|Disk quota exceeded|Killed signal|out of memory|memory exhausted|missing on your system"
 )
-
-
-@dataclass(frozen=True)
-class Recipe:
-    cflags: str
-    assertions: bool
-
-    @property
-    def arguments(self) -> list[str]:
-        options = [*_OPTIONS, "--enable-cassert"] if self.assertions else _OPTIONS
-        return [*options, f"CFLAGS={self.cflags}"]
-
-    @property
-    def identity(self) -> list[str]:
-        return [*self.arguments, _compiler(), _compiler_version(_compiler())]
-
-
-MEASURING = Recipe("-O2 -g -fno-omit-frame-pointer", assertions=False)
-CHECKING = Recipe("-Og", assertions=True)
 
 
 def install(tree: Path, recipe: Recipe, lock: int, name: str, stale: list[str], *, configured: bool) -> Path:
@@ -56,23 +39,46 @@ def install(tree: Path, recipe: Recipe, lock: int, name: str, stale: list[str], 
     with sandbox(tree.parent) as box:
         if not configured:
             progress.say(f"Configuring {name}")
-            argv = ["sh", "configure", f"--prefix=/{_PREFIX}", *recipe.arguments, f"CC={_compiler()}"]
+            argv, what = _configure_command(tree, recipe)
             # A failure here, such as a missing bison, is the host's fault and so is not a BuildFailed.
-            list(_output_lines(box, argv, tree, lock, "PostgreSQL's configure", PgdrillError))
-        _make(box, tree, recipe, lock, name, stale)
+            list(_output_lines(box, argv, tree, lock, what, PgdrillError))
+        if recipe.options.meson:
+            _ninja(box, tree, lock, name)
+        else:
+            _make(box, tree, recipe, lock, name, stale)
     prefix = tree.parent / "install" / _PREFIX
     if not prefix.is_dir():
         raise BuildFailed(f"compiling {name} installed nothing")
-    if recipe.assertions:
-        for suite in SUITES:
-            shutil.copytree(tree / "src/test" / suite, prefix / "suites" / suite, ignore=shutil.ignore_patterns("*.o"))
+    if recipe.for_checking:
+        objects = shutil.ignore_patterns("*.o", "*.p")
+        for suite, root in itertools.product(SUITES, [tree, tree / _MESON_FOLDER] if recipe.options.meson else [tree]):
+            shutil.copytree(root / "src/test" / suite, prefix / "suites" / suite, ignore=objects, dirs_exist_ok=True)
     return prefix
+
+
+def _configure_command(tree: Path, recipe: Recipe) -> tuple[list[str], str]:
+    """Return the command, and its name for an error message."""
+    if not recipe.options.meson:
+        # Without the last option, configure only warns of a misspelt argument.
+        strict = ["--enable-option-checking=fatal"] if recipe.options.configure else []
+        argv = ["sh", "configure", f"--prefix=/{_PREFIX}", *recipe.arguments, f"CC={compiler()}", *strict]
+        return argv, "PostgreSQL's configure"
+    if not (tree / "meson.build").is_file():
+        raise UsageError("this source has no meson.build: --meson needs PostgreSQL 16 or later")
+    folders = [f"--prefix=/{_PREFIX}", "--libdir=lib", f"-Dc_link_args=-Wl,-rpath,{_LIBRARY_PATH}"]
+    return ["env", f"CC={compiler()}", "meson", "setup", _MESON_FOLDER, *folders, *recipe.arguments], "meson setup"
 
 
 def _make(box: Sandbox, tree: Path, recipe: Recipe, lock: int, name: str, stale: list[str]) -> None:
     root = tree.parent / "install"
     goals = [(folder, "install") for folder in _INSTALLED_FOLDERS]
-    if recipe.assertions:
+    if "--with-llvm" in recipe.arguments:
+        goals.append(("src/backend/jit/llvm", "install"))
+    if {"--with-perl", "--with-python", "--with-tcl"}.intersection(recipe.arguments):
+        goals.append(("src/pl", "install"))
+    if recipe.has_contrib:
+        goals.append(("contrib", "install"))
+    if recipe.for_checking:
         goals += [("src/bin/pg_waldump", "install"), *((f"src/test/{suite}", "all") for suite in SUITES)]
     goals = [(folder, goal) for folder, goal in goals if any((tree / folder).glob("*[Mm]akefile"))]
     folders = tuple(f"{folder}/" for folder, _ in goals)
@@ -86,16 +92,13 @@ def _make(box: Sandbox, tree: Path, recipe: Recipe, lock: int, name: str, stale:
             task.update(folder, 1)
 
 
-def _compiler() -> str:
-    return os.environ.get("CC", "").strip() or "gcc"
-
-
-@functools.cache
-def _compiler_version(compiler: str) -> str:
-    words = compiler.split()
-    if not shutil.which(words[0]):
-        raise PgdrillError(f"compiling PostgreSQL needs {words[0]}: run `pgdrill setup`, or use --build NAME=PREFIX")
-    return process.run([*words, "--version"]).stdout.partition("\n")[0]
+def _ninja(box: Sandbox, tree: Path, lock: int, name: str) -> None:
+    """Compile and install all of the tree, since Meson cannot install a part of it."""
+    argv = ["env", f"DESTDIR={tree.parent / 'install'}", "ninja", "-C", _MESON_FOLDER, "install"]
+    with progress.task(f"Compiling {name}", 1) as task:
+        for line in _output_lines(box, argv, tree, lock, f"compiling {name}", BuildFailed):
+            if step := _NINJA_STEP.match(line):
+                task.update(line.rpartition("/")[2], int(step[1]) / int(step[2]) - task.done)
 
 
 def _output_lines(

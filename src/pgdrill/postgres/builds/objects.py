@@ -14,18 +14,20 @@ import shutil
 from pathlib import Path
 
 from pgdrill.postgres.builds import cache, make
+from pgdrill.postgres.builds.recipe import Recipe
 from pgdrill.system import process
 from pgdrill.system.paths import cache_dir
 
 _BUILD_SYSTEM = re.compile(r"(^|/)((GNU)?[Mm]akefile[^/]*|[^/]*\.(mk|in))$|^(configure$|config/|src/template/)")
-_NEVER_BUILT = ("doc/", "contrib/", "src/test/modules/", "src/tools/msvc/")
+# A change to the build system in these folders leaves the rest of a compiled tree good.
+_APART = ("doc/", "contrib/", "src/test/modules/", "src/tools/msvc/")
 _TREES_KEPT = 8
 _LISTING = "pgdrill-sources.json"
 
 Listing = dict[str, str]  # the digest of each source file, by its path in the tree
 
 
-def compile_tree(source: Path, recipe: make.Recipe, prefix: Path, *, name: str, tarball: str, keep: bool) -> None:
+def compile_tree(source: Path, recipe: Recipe, prefix: Path, *, name: str, tarball: str, keep: bool) -> None:
     """Compile `source` and install it as `prefix`. `tarball` is the digest of its tarball, or empty."""
     listing = _digest_files(source)
     family = _family(listing, recipe)
@@ -46,12 +48,12 @@ def compile_tree(source: Path, recipe: make.Recipe, prefix: Path, *, name: str, 
     _drop_old_trees()
 
 
-def family_of(source: Path, recipe: make.Recipe) -> str:
+def family_of(source: Path, recipe: Recipe) -> str:
     return _family(_digest_files(source, _BUILD_SYSTEM), recipe)
 
 
-def _family(listing: Listing, recipe: make.Recipe) -> str:
-    paths = [path for path in listing if _BUILD_SYSTEM.search(path) and not path.startswith(_NEVER_BUILT)]
+def _family(listing: Listing, recipe: Recipe) -> str:
+    paths = [path for path in listing if _BUILD_SYSTEM.search(path) and not path.startswith(_APART)]
     return cache.key([(path, listing[path]) for path in paths], recipe.identity, str(cache_dir("work")))
 
 
@@ -78,6 +80,10 @@ def _update(tree: Path, source: Path, listing: Listing) -> list[str]:
         (tree / path).parent.mkdir(parents=True, exist_ok=True)
         (tree / path).unlink(missing_ok=True)
         shutil.copy(source / path, tree / path)  # The copy's date is later than every object's.
+    for path in changed:
+        if path.startswith("contrib/") and _BUILD_SYSTEM.search(path):  # make does not notice a change of flags.
+            for compiled in list((tree / path).parent.rglob("*.o")):
+                compiled.unlink()
     return list(listing) if any(path.endswith(".h") for path in changed) else changed
 
 

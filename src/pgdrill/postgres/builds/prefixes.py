@@ -16,6 +16,7 @@ from pgdrill.system.users import server_user
 
 _BANNER = re.compile(rb"PostgreSQL \d[^\0]* on ([^-,\0]+)[^,\0]*, compiled by ([^\0]+), \d\d-bit\0")
 _ASSERTION_TEXT = b"->allowInCritSection"  # from an Assert in mcxt.c; under Meson, pg_config does not show assertions
+_TLS_FUNCTION = b"SSL_CTX_new"
 _NO_EFFECT_ON_CODE = re.compile(r"-W(?!p,)|-I|-L|-isystem|-pipe|/|.*-prefix-map=")
 
 
@@ -23,7 +24,7 @@ def find_bindir(prefix: Path) -> Path:
     for bindir in (prefix / "bin", prefix):
         if (bindir / "postgres").is_file() and (bindir / "initdb").is_file():
             return bindir.resolve()
-    hint = "; for PostgreSQL's source, use --source" if (prefix / "configure").exists() else ""
+    hint = "; for PostgreSQL's source, use --source" if (prefix / "configure").exists() else ", nor any patch file"
     raise UsageError(f"{prefix} is not an install prefix: it has no bin/postgres and bin/initdb{hint}")
 
 
@@ -53,5 +54,6 @@ def describe(bindir: Path, name: str, source: str) -> BuildInfo:
         if built := _BANNER.search(image):  # A wrapper script has no banner.
             info.arch, info.compiler = (words.decode(errors="replace") for words in built.groups())
             info.assertions = image.find(_ASSERTION_TEXT) >= 0
+            info.tls = image.find(_TLS_FUNCTION) >= 0
     info.build_id = open_binary(str(bindir / "postgres"), Path("/")).build_id
     return info

@@ -9,9 +9,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pgdrill.errors import PgdrillError, UsageError
-from pgdrill.postgres.builds import cache, make, objects, prefixes, sources
+from pgdrill.postgres.builds import cache, objects, prefixes, sources
 from pgdrill.postgres.builds.build import Build, BuildFailed, keep_source
 from pgdrill.postgres.builds.patches import apply_patch
+from pgdrill.postgres.builds.recipe import NO_OPTIONS, BuildOptions, Recipe
 from pgdrill.postgres.builds.releases import default_tarball, release_tarball
 from pgdrill.postgres.builds.sandbox import sandbox
 from pgdrill.postgres.builds.specs import Spec, parse_release
@@ -22,14 +23,22 @@ _STOCK = Spec("stock")
 _MAX_DIFF_BYTES = 2_000_000
 
 
-def provide_builds(specs: list[Spec], source: str | None, *, assertions: bool = False) -> list[Build]:
+def provide_builds(
+    specs: list[Spec], source: str | None, options: BuildOptions = NO_OPTIONS, *, assertions: bool = False
+) -> list[Build]:
     """Return a build for each spec. With `assertions`, pgdrill compiles them for checking, not for measuring.
 
     Whatever can fail quickly does so before the first compile, which takes minutes.
     """
-    recipe = make.CHECKING if assertions else make.MEASURING
+    if options.words() and not any(spec.needs_compiler for spec in specs):
+        raise UsageError(
+            f"{options.words()[0]} is for builds that pgdrill compiles, and these are all installed already"
+        )
+    if any(patch.changes_contrib for spec in specs for patch in spec.patches):
+        options = options.with_contrib()  # for the baseline too, since the scenario will use it there
+    recipe = Recipe(options, for_checking=assertions)
     builds = {spec.name: _existing_install(spec.name, spec.bindir) for spec in specs if spec.bindir}
-    shipped = any(patch.shipped for spec in specs if not spec.release for patch in spec.patches)
+    shipped = any(patch.ends_at_newest_patched for spec in specs if not spec.release for patch in spec.patches)
     find = functools.cache(functools.partial(find_source, source, shipped_patches=shipped))
     to_compile = [(spec, find(spec.git_ref, spec.release)) for spec in specs if spec.needs_compiler]
     missing = [pair for pair in to_compile if not (cache_dir("builds") / _key(*pair, recipe)).is_dir()]
@@ -81,29 +90,31 @@ def find_source(
     return sources.folder_source(path) if path.is_dir() else sources.tarball_source(path)
 
 
-def _key(spec: Spec, source: sources.Source, recipe: make.Recipe) -> str:
-    holds = "with source and pg_waldump" if recipe.assertions else "with source"
+def _key(spec: Spec, source: sources.Source, recipe: Recipe) -> str:
+    holds = "with source and pg_waldump" if recipe.for_checking else "with source"
+    if recipe.has_contrib:
+        holds += " and contrib"
     return cache.key(source.identity, [patch.identity for patch in spec.patches], recipe.identity, holds)
 
 
-def _compiled(spec: Spec, source: sources.Source, recipe: make.Recipe) -> Build:
+def _compiled(spec: Spec, source: sources.Source, recipe: Recipe) -> Build:
     def fill(into: Path) -> None:
         tree = _patched_tree(spec, source, into.parent)
         if spec.patches:
             _prepare_objects(objects.family_of(tree, recipe), source, recipe)
         objects.compile_tree(tree, recipe, into, name=spec.name, tarball=source.tarball, keep=not spec.patches)
-        keep_source(tree, into)
+        keep_source(tree, into, contrib=recipe.has_contrib)
         process.run(["chmod", "-R", "a+rX", into])
 
     bindir = cache.entry("builds", _key(spec, source, recipe), fill) / "bin"
     info = prefixes.describe(bindir, spec.name, source.label)
     info.patches = [patch.record(info.major) for patch in spec.patches]
-    info.origin = f"release:{info.version}"
+    info.origin, info.options = f"release:{info.version}", recipe.options.words()
     texts = tuple((patch.name, patch.text(info.major)) for patch in spec.patches)
     return Build(bindir, info, texts, functools.partial(_compiled, _STOCK, source, recipe) if texts else None)
 
 
-def _prepare_objects(family: str, source: sources.Source, recipe: make.Recipe) -> None:
+def _prepare_objects(family: str, source: sources.Source, recipe: Recipe) -> None:
     """Compile the unpatched source if this family can reuse its objects. It may fail to compile without the patch."""
     if not objects.reusable_tree(family, source.tarball):
         with cache.workspace(f"unpatched-{family}") as (work, _), contextlib.suppress(BuildFailed):

@@ -13,6 +13,7 @@ _MAX_PATCHES = 200
 _TAG = re.compile(r"\[[^\]]*\b(?:PATCH|RFC)[^\]]*\]", re.IGNORECASE)
 _VERSION = re.compile(r"(?:(?<![a-z0-9])|(?<=PATCH))v(\d{1,9})(?![a-z0-9])", re.IGNORECASE)
 _NUMBER_IN_NAME = re.compile(r"(?:^|[-_])(0\d{3})[-_.]")
+_NUMBER_IN_FOLDER = re.compile(r"^(?:v\d+[-_])?(\d{1,3})[-_.]")
 _NUMBER_IN_TAG = re.compile(r"\b(\d{1,9})/(\d{1,9})\b")
 _CHANGED_FILE = re.compile(rb"^(?:\+\+\+|---) (?:[^/\s]+/)??((?:src|contrib|doc)/\S+|[^/\s]+)(?=\s)", re.MULTILINE)
 
@@ -41,7 +42,8 @@ def in_series_order(diffs: Sequence[Diff], source: str) -> list[Diff]:
     if all(member.number is not None for member in members):
         members.sort(key=lambda member: member.number or 0)
         if missing := _missing(members):
-            raise UsageError(f"{source} lacks patch {missing} of its series. It holds:{listing}")
+            hint = "To leave a patch out, join the others' files with +"
+            raise UsageError(f"{source} lacks patch {missing} of its series. {hint}. It holds:{listing}")
     return [member.diff for member in members]
 
 
@@ -49,8 +51,13 @@ def name_of(diff: Diff) -> str:
     return diff.file_name or diff.subject or "a diff"
 
 
+def is_cover_letter(file_name: str) -> bool:
+    """A cover letter is no patch, although it may show a diff from the series' last version."""
+    return "0000-cover-letter" in file_name
+
+
 def _location(diff: Diff) -> str:
-    return f"mail {diff.mail}: {name_of(diff)}" if diff.mail else name_of(diff)
+    return f"mail {diff.mail}: {name_of(diff)}" if diff.mail and not diff.in_folder else name_of(diff)
 
 
 def _describe(diff: Diff) -> _Member:
@@ -59,7 +66,7 @@ def _describe(diff: Diff) -> _Member:
     tag = match[0] if match and not is_reply else ""
     version = _VERSION.search(diff.file_name) or _VERSION.search(tag)
     in_name, in_tag = _NUMBER_IN_NAME.search(diff.file_name), _NUMBER_IN_TAG.search(tag)
-    number = in_name or in_tag
+    number = in_name or (_NUMBER_IN_FOLDER.search(diff.file_name) if diff.in_folder else None) or in_tag
     return _Member(
         diff=diff,
         version=int(version[1]) if version else 1,

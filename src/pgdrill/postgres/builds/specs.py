@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pgdrill.errors import UsageError
-from pgdrill.postgres.builds.patches import Patch, read_patches, shipped_names, shipped_patch
+from pgdrill.postgres.builds.patches import Patch, patch_files, read_patches, shipped_names, shipped_patch
 from pgdrill.postgres.builds.prefixes import find_bindir
 from pgdrill.postgres.versions import OLDEST_MAJOR
 
@@ -51,7 +51,8 @@ def _parse(text: str) -> Spec:
         raise UsageError(f"the build name '{name}' must be a letter or digit, then up to 39 letters, digits and _.:+-")
     what = what if named else name
     if what not in ("stock", *shipped_names()) and (path := _existing_path(what)):
-        return Spec(name, bindir=find_bindir(path)) if path.is_dir() else Spec(name, patches=tuple(read_patches(path)))
+        is_install = path.is_dir() and not patch_files(path)
+        return Spec(name, bindir=find_bindir(path)) if is_install else Spec(name, patches=tuple(read_patches(path)))
 
     base, *rest = parts = what.split("+")
     if "" in parts or base == "git:":
@@ -77,10 +78,10 @@ def _patches(part: str) -> list[Patch]:
     if not path:
         raise UsageError(
             f"there is no build or file called {part}. A build is stock, {', '.join(shipped_names())}, or NAME=WHAT: "
-            "a patch file, patches joined by +, an install prefix, git:REF or release:17"
+            "a patch file, a folder of patches, patches joined by +, an install prefix, git:REF or release:17"
         )
-    if path.is_dir():
-        raise UsageError(f"{part} is a folder. Patches need source, not an install: name it with --source")
+    if path.is_dir() and not patch_files(path):
+        raise UsageError(f"{part} is no folder of patches. Patches need source, not an install: name it with --source")
     return read_patches(path)
 
 

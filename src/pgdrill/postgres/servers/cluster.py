@@ -12,19 +12,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psycopg
+from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
 from pgdrill.errors import BuildMisbehaved, PgdrillError
 from pgdrill.postgres.builds.build import Build
 from pgdrill.postgres.builds.sandbox import run_confined
 from pgdrill.postgres.servers.target import MONITOR_NAME, Target
+from pgdrill.postgres.servers.tcp import TcpAccess, tcp_access
+from pgdrill.runs.schema import Transport
 from pgdrill.system.confinement import Confinement
 from pgdrill.system.process import describe_exit, run, spawn, tail, wait_until
 from pgdrill.system.scratch import cgroup_if_allowed, scratch_folder
 from pgdrill.system.users import server_user
 
 FIXED_SETTINGS = {
-    "port": "5432",  # only a part of the socket's name
     "restart_after_crash": "off",
     # Roles and the census are read from the log, which never reaches the run folder.
     "logging_collector": "off",
@@ -35,9 +37,10 @@ FIXED_SETTINGS = {
     "log_error_verbosity": "terse",
     "lc_messages": "C",
 }
-RESERVED_SETTINGS = {*FIXED_SETTINGS, "unix_socket_directories", "data_directory", "config_file"}
+RESERVED_SETTINGS = {*FIXED_SETTINGS, "port", "unix_socket_directories", "data_directory", "config_file"}
 
 _SUPERUSER = "pgdrill"
+_SOCKET_PORT = 5432  # without TCP, only a part of the socket's name
 _MAX_SOCKET_PATH = 107
 _SPARE_DESCRIPTORS = 128
 _FATAL_LOG_LINE = re.compile(r"\b(FATAL|PANIC|TRAP):|was terminated by|exited with exit code|shutdown request|invalid")
@@ -51,15 +54,29 @@ class Cluster:
     log: Path
     target: Target
     settings: dict[str, str]
+    tcp: TcpAccess | None = None
+    is_standby: bool = False
+
+    @property
+    def port(self) -> int:
+        return self.tcp.port if self.tcp else _SOCKET_PORT
+
+    @property
+    def transport(self) -> Transport:
+        """How the clients of a scenario connect. pgdrill's own sessions always use the socket."""
+        if self.tcp and self.tcp.host:
+            return "tls" if self.tcp.tls else "tcp"
+        return "socket"
 
     @property
     def env(self) -> dict[str, str]:
-        """libpq's variables for this cluster."""
-        return {"PGHOST": str(self.data), "PGPORT": "5432", "PGUSER": _SUPERUSER, "PGDATABASE": "postgres"}
+        """libpq's variables for the clients of this cluster."""
+        env = {"PGHOST": str(self.data), "PGPORT": str(self.port), "PGUSER": _SUPERUSER, "PGDATABASE": "postgres"}
+        return env | self.tcp.env if self.tcp else env
 
     @property
     def conninfo(self) -> str:
-        return _conninfo(self.data)
+        return _conninfo(self.data, self.port)
 
     def plain_settings(self, names: Iterable[str]) -> list[str]:
         """Return those of the named settings that are numbers, booleans or enums."""
@@ -87,12 +104,8 @@ class Cluster:
             status = self.process.returncode
             how = describe_exit(status) if status else "shut down"
             details = f":\n{tail(errors)}" if errors else ""
-            raise BuildMisbehaved(self.name, f"the {self.name} server {how}{details}")
-
-
-def tcp_port(settings: Mapping[str, str]) -> int | None:
-    """Return the port of a server with these settings, or None if it has only its Unix socket."""
-    return int(FIXED_SETTINGS["port"]) if settings.get("listen_addresses") else None
+            which = f"standby of {self.name}" if self.is_standby else f"{self.name} server"
+            raise BuildMisbehaved(self.name, f"the {which} {how}{details}")
 
 
 @contextlib.contextmanager
@@ -115,6 +128,8 @@ def start_cluster(
     connections: int,
     template: Path | None = None,
     also_writable: Sequence[Path] = (),
+    *,
+    is_standby: bool = False,
 ) -> Iterator[Cluster]:
     """Start a server with room for `connections` sessions, unless `settings` has its own max_connections.
 
@@ -129,7 +144,11 @@ def start_cluster(
             data = stack.enter_context(data_template(build))
         cgroup = stack.enter_context(cgroup_if_allowed())  # A recorder that needs a cgroup reports its absence.
         run_settings = {"listen_addresses": "", "max_connections": str(connections), **settings}
-        options = {**run_settings, **FIXED_SETTINGS, "unix_socket_directories": f'"{data}"'}
+        if is_standby:
+            run(["touch", data / "standby.signal"], user=server_user(), cwd=data)
+        tcp = stack.enter_context(tcp_access(data, run_settings, _SUPERUSER))
+        port = tcp.port if tcp else _SOCKET_PORT
+        options = {**run_settings, **FIXED_SETTINGS, "port": port, "unix_socket_directories": f'"{data}"'}
         log = data.parent / "server.log"
         with log.open("ab") as output:
             process = stack.enter_context(
@@ -138,26 +157,40 @@ def start_cluster(
                     user=server_user(),
                     cwd=data,
                     cgroup=cgroup,
-                    confinement=Confinement([data, *also_writable], bind_port=tcp_port(run_settings)),
+                    confinement=Confinement([data, *also_writable], bind_port=tcp.port if tcp else None),
                     stdout=output,
                     stderr=output,
                     death_signal=signal.SIGQUIT,  # an immediate shutdown, which takes the backends along
                 )
             )
-        connect = functools.partial(psycopg.connect, _conninfo(data), application_name=MONITOR_NAME, autocommit=True)
+        conninfo = _conninfo(data, port)
+        connect = functools.partial(psycopg.connect, conninfo, application_name=MONITOR_NAME, autocommit=True)
         target = Target(connect, build.info.major, process.pid, cgroup)
-        cluster = Cluster(build.info.name, process, data, log, target, run_settings)
+        cluster = Cluster(build.info.name, process, data, log, target, run_settings, tcp, is_standby)
         if not wait_until(lambda: _is_ready(cluster), 60):
             log_tail = tail(cluster.log_since(0))
             raise BuildMisbehaved(cluster.name, f"the {cluster.name} server was not ready within 60 s:\n{log_tail}")
+        if tcp:
+            _set_password(cluster, tcp.verifier)
         yield cluster
+
+
+def _set_password(cluster: Cluster, verifier: str) -> None:
+    try:
+        with cluster.target.connect() as session:
+            session.execute("SET synchronous_commit = off")  # A synchronous standby has not started yet.
+            session.execute("SET default_transaction_read_only = off")
+            session.execute(sql.SQL("ALTER ROLE CURRENT_USER PASSWORD {}").format(verifier))
+    except psycopg.Error as error:
+        cluster.raise_if_failed(grace=1)
+        raise BuildMisbehaved(cluster.name, f"the {cluster.name} server did not set a password: {error}") from error
 
 
 @contextlib.contextmanager
 def _data_folder() -> Iterator[Path]:
     with scratch_folder() as folder:
         data = folder / "data"
-        if len(os.fsencode(data / ".s.PGSQL.5432")) > _MAX_SOCKET_PATH or "," in str(data):
+        if len(os.fsencode(data / ".s.PGSQL.65535")) > _MAX_SOCKET_PATH or "," in str(data):
             raise PgdrillError(f"{folder.parent} cannot hold a Unix socket: set TMPDIR to a short path with no comma")
         data.mkdir(mode=0o700)
         if user := server_user():
@@ -171,14 +204,15 @@ def _data_folder() -> Iterator[Path]:
 def _is_ready(cluster: Cluster) -> bool:
     cluster.raise_if_failed()
     with contextlib.suppress(FileNotFoundError):
-        return "ready" in (cluster.data / "postmaster.pid").read_text(errors="replace").split()[-1:]
+        status = (cluster.data / "postmaster.pid").read_text(errors="replace").split()[-1:]
+        return status in (["ready"], ["standby"])
     return False
 
 
-def _conninfo(data: Path) -> str:
+def _conninfo(data: Path, port: int) -> str:
     # psycopg runs in this process, so the caller's own PG* variables must find nothing left to fill in.
     overrides = "hostaddr='' options='' target_session_attrs=any connect_timeout=30"
-    return make_conninfo(overrides, host=str(data), port=5432, user=_SUPERUSER, dbname="postgres")
+    return make_conninfo(overrides, host=str(data), port=port, user=_SUPERUSER, dbname="postgres")
 
 
 def _allow_descriptors(needed: int) -> None:
