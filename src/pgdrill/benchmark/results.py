@@ -51,12 +51,31 @@ class TransactionLatency(Struct):
     block_max_us: float  # the geometric mean of each block's longest
 
 
+class Gain(Struct):
+    """A part of what limits the load, and the most that its removal could add to the tps."""
+
+    function: str  # or a state of the commit lock, such as its hand-off
+    us: float  # for one NOTIFY, or one transaction, with all that it calls
+    share: float  # of the limiting resource's time
+    max_gain: float | None  # as a fraction of the tps; None if it is nearly all that there is
+    margin: float  # how far `share` may be off by chance
+
+
+class Limit(Struct, kw_only=True):
+    resource: Literal["commit-lock", "cpu", "clients", "rate", "waits"] | None = None
+    why_unknown: str | None = None
+    lock_busy: float | None = None  # the share of a traced window in which the commit lock was held or handed on
+    cpu_busy: float | None = None  # of the CPUs that the server could use, untraced
+    gains: list[Gain] = []
+
+
 class BenchmarkResult(Result, kw_only=True):
     block_tps: list[float] = field(default_factory=list)
     latency_ms: float | None = None
     transaction_latency: TransactionLatency | None = None
     delivery: DeliveryResult = field(default_factory=DeliveryResult)
     conditions: Conditions = Conditions()
+    limit: Limit = field(default_factory=Limit)
 
     @property
     def unit(self) -> Unit:

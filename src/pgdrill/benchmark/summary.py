@@ -8,6 +8,7 @@ from pgdrill.benchmark import findings
 from pgdrill.benchmark.delivery import delivery
 from pgdrill.benchmark.evidence import BenchmarkEvidence, tps
 from pgdrill.benchmark.intervals import estimate, paired_ratio, prediction_margin
+from pgdrill.benchmark.limits import find_limit
 from pgdrill.benchmark.results import BenchmarkResult, Comparison
 from pgdrill.benchmark.studies.latency import ping_pong_studies
 from pgdrill.benchmark.studies.scaling import Scaling, fit_study
@@ -75,6 +76,7 @@ def _result(evidence: BenchmarkEvidence) -> BenchmarkResult:
     result.not_measured = recorded_gaps(evidence) | dict(_missing_passes(evidence)) | derived_gaps(result, evidence)
     result.not_measured.update(_delivery_gaps(result, evidence))
     result.warnings = list(dict.fromkeys(benchmark_warnings(result, evidence)))
+    result.limit = find_limit(result, evidence)
     result.findings = find_all(findings, result, evidence)
     return result
 

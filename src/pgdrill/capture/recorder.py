@@ -52,6 +52,10 @@ class ClosedWindow:
         """Keep a tool's own output in the run folder."""
         self.run.write(f"raw/{self.name}.{suffix}", content)
 
+    def read_raw(self, suffix: str) -> str:
+        """Return what an earlier recorder of this window has kept."""
+        return self.run.file(f"raw/{self.name}.{suffix}").read_text(encoding="utf-8", errors="replace")
+
     def save_stacks(self, kind: str, stacks: Iterable[tuple[int, Stack, int]]) -> str:
         """Save (pid, stack, nanoseconds) as folded stacks by role. Return the file's path within the run folder."""
         by_role: Counter[Stack] = Counter()

@@ -17,7 +17,7 @@ class Section:
     key: str  # selects the section in `summary --table`
     tables: list[Table]
     is_result: bool = False  # whether the report shows it among the results, and not among the details
-    is_brief: bool = False  # whether it is in the brief summary that ends a run
+    is_brief: bool = False  # whether it leads a live server's summary, or is on the screen that ends a benchmark
 
 
 def cell_names(result: Result) -> tuple[str, str]:

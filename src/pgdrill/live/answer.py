@@ -10,6 +10,7 @@ from msgspec import Struct
 from pgdrill.instruments.result import Severity
 from pgdrill.instruments.waits.readings import WaitEvents
 from pgdrill.instruments.waits.summary import WAITS
+from pgdrill.live.activity.view import LongLockWaits
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import KeyFigures, LiveResult
 from pgdrill.live.wording import join_quoted
@@ -84,6 +85,8 @@ def unsampled_time(measurements: Iterable[Measurement]) -> str | None:
 def _checked(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Iterator[str]:
     mean, peak = result.part(WAITS).lock_waiters, figures.peak_lock_waiters
     yield f"The commit lock: {mean:.2f} sessions waited for it on average, and {peak} at most."
+    if long_waits := live.view.long_lock_waits:
+        yield _earlier_waits(long_waits)
     if live.view.queue:
         yield f"The notification queue: {live.view.queue.peak:.4%} full at most."
     seen = "" if live.view.all_listeners_known else " seen"
@@ -93,6 +96,16 @@ def _checked(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Ite
     if rate is not None:
         cores = f", which take {cpu_us * rate / 1e6:.0%} of a core" if cpu_us else ""
         yield f"Traffic: {rate:,.0f} NOTIFY a second{cores}, and {live.view.rates.listens_per_second or 0:,.0f} LISTEN."
+
+
+def _earlier_waits(waits: LongLockWaits) -> str:
+    """An attach sees only its own minutes. The server's counters tell whether there was trouble before them."""
+    since = f" since {waits.earlier_since[:16].replace('T', ' ')} UTC" if waits.earlier_since else ""
+    what = f"for a lock on an object, such as the commit lock, took over {waits.min_seconds:g} s"
+    if not waits.earlier:
+        return f"Earlier: by pg_stat_lock, no wait {what}{since}."
+    counted = f"{waits.earlier:,} wait{'s' if waits.earlier > 1 else ''} {what}{since}"
+    return f"Earlier, though: by pg_stat_lock, {counted}. `pgdrill watch` would catch the next pile-up."
 
 
 def _other_waits(live: LiveEvidence) -> Iterator[str]:

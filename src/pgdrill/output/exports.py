@@ -17,7 +17,7 @@ from pgdrill.summaries import Summary
 from pgdrill.tables import Column, Table, Value, as_csv
 
 _EMPTY_FIELDS: dict[str, object] = {"block_tps": [], "latency_ms": None, "delivery": DeliveryResult()}
-_EMPTY_FIELDS |= {"transaction_latency": None, "conditions": None, "channels": [], "listeners": []}
+_EMPTY_FIELDS |= {"transaction_latency": None, "conditions": None, "limit": None, "channels": [], "listeners": []}
 
 
 def as_json(value: object) -> str:

@@ -76,7 +76,7 @@ def _profile_files(profile: CellProfile) -> Iterator[tuple[str, Callable[[], str
     cell, views, base = profile.cell, profile.views, profile.base
     if not views:
         return
-    stem = cell_stem(cell) + (".off-cpu" if profile.kind == "off-cpu" else "")
+    stem = cell_stem(cell) + ("" if profile.kind == "cpu" else f".{profile.kind}")
     yield f"{stem}.folded", lambda: write_folded(views.whole.profile.stacks)
     yield f"{stem}.txt", lambda: usual_drill_down(views.rooted) + _stack_warnings(views)
     yield f"{stem}.svg", lambda: flame_svg(views.whole)

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from pgdrill.benchmark.results import Comparison
-from pgdrill.instruments.result import Finding, Result
+from pgdrill.benchmark.summary import BenchmarkSummary
+from pgdrill.instruments.result import MINOR_WARNINGS, Finding, Result
 from pgdrill.runs.names import cell_label
 from pgdrill.runs.schema import Notice
 from pgdrill.summaries import Summary
@@ -49,6 +52,18 @@ def gaps_prose(summary: Summary) -> Prose:
 def comparison_notes(comparisons: list[Comparison]) -> list[str]:
     notices = dict.fromkeys(notice for comparison in comparisons for notice in comparison.warnings)
     return [*withheld_notes(comparisons), *(f"[{notice.id}] {notice.text}" for notice in notices)]
+
+
+def comparison_caveats(summary: BenchmarkSummary) -> list[str]:
+    """List the warnings that matter. A comparison's warning is left out if a result has one with the same id."""
+    listed_ids = {notice.id for result in summary.results for notice in result.warnings}
+    comparisons = [
+        replace(comparison, warnings=[notice for notice in comparison.warnings if notice.id not in listed_ids])
+        for comparison in summary.comparisons
+    ]
+    minor = tuple(f"[{warning_id}]" for warning_id in MINOR_WARNINGS)
+    texts = warnings_prose(summary).items + comparison_notes(comparisons)
+    return [text for text in texts if not text.startswith(minor)]
 
 
 def withheld_notes(comparisons: list[Comparison]) -> list[str]:

@@ -1,9 +1,11 @@
 """A run's summary, for people and for programs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pgdrill.instruments.tables import Section
 from pgdrill.live.summary import LiveSummary
+from pgdrill.output.benchmark.screen import screen_parts
 from pgdrill.output.benchmark.sections import benchmark_sections
 from pgdrill.output.environment import environment_prose
 from pgdrill.output.exports import summary_csv, summary_json
@@ -15,6 +17,8 @@ from pgdrill.runs.reader import Run
 from pgdrill.summaries import Summary
 from pgdrill.tables import Column, Format, Table, Value, write_tables
 
+_LEADING_SECTIONS = ("overview", "verdicts", "costs", "limits", "transactions")  # of a benchmark, before its findings
+
 
 def summary_sections(summary: Summary) -> list[Section]:
     """Return every table that has something to show."""
@@ -23,19 +27,28 @@ def summary_sections(summary: Summary) -> list[Section]:
     return [section for section in filled if section.tables]
 
 
-def summary_text(run: Run, summary: Summary, form: Format, *, brief: bool = False) -> str:
-    """Write the summary. With `brief`, leave out the tables of details."""
+def summary_text(run: Run, summary: Summary, form: Format) -> str:
     if form in (Format.CSV, Format.JSON):
         return summary_json(summary) if form is Format.JSON else summary_csv(summary)
-    sections = summary_sections(summary)
-    tables = [table for section in sections if section.is_brief for table in section.tables]
-    details = [table for section in sections if not (section.is_brief or brief) for table in section.tables]
+    is_live = isinstance(summary, LiveSummary)
+    tables: list[Table] = []
+    details: list[Table] = []
+    for section in summary_sections(summary):
+        leads = section.is_brief or (not is_live and section.key in _LEADING_SECTIONS)
+        (tables if leads else details).extend(section.tables)
     parts: list[Table | Prose | Diagnosis]
     if isinstance(summary, LiveSummary):
         parts = [diagnosis(summary), *tables, warnings_prose(summary)]
     else:
         parts = [*tables, warnings_prose(summary), findings_prose(summary)]
     return _write_parts([*parts, gaps_prose(summary), *details, environment_prose(run.manifest, summary)], form)
+
+
+def closing_text(run: Run, summary: Summary, form: Format) -> str:
+    """Return what a run prints as it ends: one screen of a benchmark, or else the whole summary."""
+    if isinstance(summary, LiveSummary) or form in (Format.CSV, Format.JSON):
+        return summary_text(run, summary, form)
+    return _write_parts(screen_parts(summary, run.path), form)
 
 
 def findings_text(summary: Summary, form: Format) -> str:
@@ -45,7 +58,7 @@ def findings_text(summary: Summary, form: Format) -> str:
     return _write_parts([findings], form) or "No finding.\n"
 
 
-def _write_parts(parts: list[Table | Prose | Diagnosis], form: Format) -> str:
+def _write_parts(parts: Sequence[Table | Prose | Diagnosis], form: Format) -> str:
     blocks = []
     for part in parts:
         if isinstance(part, Table):

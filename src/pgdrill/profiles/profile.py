@@ -44,6 +44,7 @@ class Profile:
     name: str = ""
     single_program: bool = False  # whether every stack is known to come from the program under study
     off_cpu: bool = False
+    under_lock: bool = False  # whether this is the time of a lock's holder, on a CPU or not, and of its hand-offs
     per: Divisor | None = None
     transactions: float | None = None
     run: str | None = None  # the run in which this was measured in turns with other builds, which share its drift
@@ -55,6 +56,13 @@ class Profile:
     @property
     def total(self) -> float:
         return sum(self.stacks.values())
+
+    @property
+    def qualifier(self) -> str:
+        """Words that tell this profile from one of CPU time, or else an empty string."""
+        if self.under_lock:
+            return "under the commit lock"
+        return "off the CPU" if self.off_cpu else ""
 
     @property
     def sample_weight(self) -> float:

@@ -21,6 +21,7 @@ def sum_loads(loads: Sequence[Load]) -> Load:
         failed_transactions=sum(load.failed_transactions for load in loads),
         notifications=_total(load.notifications for load in loads),
         cpu_seconds=_total(load.cpu_seconds for load in loads),
+        client_cpu_seconds=_total(load.client_cpu_seconds for load in loads),
     )
 
 

@@ -219,6 +219,7 @@ class Load(Struct, kw_only=True):
     delivery: Delivery | None = None
     cpu_seconds: float | None = None  # of every server process
     client_busy: float | None = None  # of one core: the listening client, or a mean thread of the command
+    client_cpu_seconds: float | None = None  # of the measured command, the listening client and any standby
     page_faults: int | None = None  # minor ones, of the measured command's backends
     wal_bytes_each: float | None = None  # for a transaction, over the whole of a steady load
 
@@ -232,6 +233,7 @@ class Conditions(Struct, kw_only=True, frozen=True):
     throttled: bool = False  # whether it ran at a fixed rate
     pin: Literal["none", "apart", "fixed"] = "none"
     placement: str = "wherever the scheduler put them"  # where the processes ran, for people
+    server_cpus: int | None = None  # how many CPUs the server's processes could run on
     transport: Transport = "socket"
     standby: Literal["none", "async", "sync"] = "none"
 

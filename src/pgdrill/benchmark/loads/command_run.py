@@ -39,6 +39,7 @@ class CommandRun:
             self._log_offset = side.cluster.log_size()
             self._counts, self._tally = side.listeners.counts(), side.listeners.tally()
             self._command_cpu = side.shell.commands_cpu_seconds()
+            self._standby_cpu = side.standby_cpu()
             self._server_cpu = side.cluster.target.cpu_seconds()
             self._faults = page_faults(side.cluster.process.pid, of_children=True)
             self.started = time.time()
@@ -68,8 +69,8 @@ class CommandRun:
             cpu_now = wait_idle(side)
             self.counts = [after - before for after, before in zip(listeners.counts(), self._counts, strict=True)]
             self.receipts = listeners.take_receipts()
-            command_cpu = (side.shell.commands_cpu_seconds() - self._command_cpu) / side.call.threads
-            client_cpu = max(at_end.cpu_seconds - self._tally.cpu_seconds, command_cpu)
+            command_cpu = side.shell.commands_cpu_seconds() - self._command_cpu
+            listening_cpu = at_end.cpu_seconds - self._tally.cpu_seconds
             self.load = Load(
                 seconds=result.seconds,
                 transactions=result.transactions,
@@ -88,7 +89,8 @@ class CommandRun:
                     transactions=result.transactions,
                 ),
                 cpu_seconds=None if cpu_now is None or self._server_cpu is None else cpu_now - self._server_cpu,
-                client_busy=client_cpu / (self.ended - self.started),
+                client_busy=max(listening_cpu, command_cpu / side.call.threads) / (self.ended - self.started),
+                client_cpu_seconds=command_cpu + listening_cpu + side.standby_cpu() - self._standby_cpu,
                 page_faults=page_faults(side.cluster.process.pid, of_children=True) - self._faults,
             )
         return self

@@ -32,22 +32,23 @@ def place(side: Side, pin: Pin, pgbench: int | None = None, backends: Sequence[i
         _set_affinity(side.cluster.target.pids(), server)
         _set_affinity([side.shell.pid, *side.shell.descendants(), *helpers], clients)
         placement = f"the server on {_describe(server)}, its clients on {_describe(clients)}"
-        return replace(side.conditions, pin="apart", placement=placement)
+        return replace(side.conditions, pin="apart", placement=placement, server_cpus=len(server))
     if pin is Pin.NONE or len(cpus) < 2 or pgbench is None or len(backends) != 1:
-        return side.conditions
+        return replace(side.conditions, server_cpus=len(cpus))
 
     # The WAL writer counts too: it is woken at nearly every commit.
     server = [pid for pid in side.cluster.target.pids() if pid != side.cluster.target.postmaster]
     listeners = [listener.pid for listener in side.listeners.all]
     if len(listeners) < 2:
         _set_affinity([pgbench, *server, *helpers], cpus[-1:])
-        return replace(side.conditions, pin="fixed", placement=f"all on CPU {cpus[-1]}")
+        return replace(side.conditions, pin="fixed", placement=f"all on CPU {cpus[-1]}", server_cpus=1)
     _set_affinity([pgbench, *server], cpus[:1])
     _set_affinity(helpers, cpus[1:2])
     for number, pid in enumerate(listeners, 1):
         _set_affinity([pid], [cpus[number % len(cpus)]])
     others = f"their client on CPU {cpus[1]}, the rest on CPU {cpus[0]}"
-    return replace(side.conditions, pin="fixed", placement=f"listeners dealt out over {_describe(cpus)}, {others}")
+    placement = f"listeners dealt out over {_describe(cpus)}, {others}"
+    return replace(side.conditions, pin="fixed", placement=placement, server_cpus=len(cpus))
 
 
 def split_cores() -> tuple[list[int], list[int]]:

@@ -117,6 +117,10 @@ class Side:
     def standby_pids(self) -> list[int]:
         return self.standby.target.pids() if self.standby else []
 
+    def standby_cpu(self) -> float:
+        """Return the standby's CPU seconds so far."""
+        return (self.standby.target.cpu_seconds() or 0) if self.standby else 0
+
     def advance(self) -> bool:
         """Let the script go on to its next `measure`. Return False if it ends instead."""
         if self._calls:

@@ -163,8 +163,7 @@ class SteadyTurns:
 
     def pause_distortion(self, timed: Sequence[Turn], steal: float) -> str:
         turns = [turn for turn in timed if isinstance(turn, MeteredTurn)]
-        cpu_seconds = sum(turn.pgbench_cpu_seconds + turn.listening_client_cpu_seconds for turn in turns)
-        cpu_seconds += sum(turn.server_cpu_seconds or 0 for turn in turns)
+        cpu_seconds = sum(turn.client_cpu_seconds + (turn.server_cpu_seconds or 0) for turn in turns)
         cores = cpu_seconds / sum(turn.seconds for turn in turns)
         # While some clients wait, the others keep the CPUs full, and the throughput does not change.
         if self._traits.clients > 1 and cores > _SATURATED_SHARE * self._cpu_count:
@@ -223,15 +222,16 @@ class SteadyTurns:
 
     @contextlib.contextmanager
     def _metered(self) -> Iterator[MeteredTurn]:
-        def read_clocks() -> tuple[float, float, float | None, float]:
-            clients = own_cpu_seconds(self._pgbench), own_cpu_seconds(self.side.listeners.pid)
+        def read_clocks() -> tuple[float, float, float, float | None, float]:
+            clients = own_cpu_seconds(self._pgbench), own_cpu_seconds(self.side.listeners.pid), self.side.standby_cpu()
             return *clients, self.side.cluster.target.cpu_seconds(self._server_pids), self._now()
 
-        pgbench, listening, server, start = read_clocks()
+        pgbench, listening, standby, server, start = read_clocks()
         turn = MeteredTurn(start, start)
         yield turn
-        pgbench_now, listening_now, server_now, turn.end = read_clocks()
+        pgbench_now, listening_now, standby_now, server_now, turn.end = read_clocks()
         turn.pgbench_cpu_seconds, turn.listening_client_cpu_seconds = pgbench_now - pgbench, listening_now - listening
+        turn.standby_cpu_seconds = standby_now - standby
         turn.server_cpu_seconds = None if server is None or server_now is None else server_now - server
 
     def _warm_up(self) -> list[MeteredTurn]:

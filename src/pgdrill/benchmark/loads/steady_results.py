@@ -22,8 +22,13 @@ class MeteredTurn(Turn):
     server_cpu_seconds: float | None = None
     pgbench_cpu_seconds: float = 0
     listening_client_cpu_seconds: float = 0
+    standby_cpu_seconds: float = 0
     full_rate_part: Turn | None = None  # Only in an exact turn: the part without the ramp-up and the drain.
     received: int | None = None  # Only in an exact turn: the number of receipts.
+
+    @property
+    def client_cpu_seconds(self) -> float:
+        return self.pgbench_cpu_seconds + self.listening_client_cpu_seconds + self.standby_cpu_seconds
 
 
 def running_time(running: Sequence[Turn], times: Times) -> Times:
@@ -84,5 +89,6 @@ def load_in_turns(turns: Sequence[MeteredTurn], total: Load, log: TransactionLog
         latency_ms=1000 * seconds * total.clients / (count + failed) if count else None,  # pgbench's own formula
         cpu_seconds=sum(server_cpu) if len(server_cpu) == len(turns) else None,
         client_busy=max(thread_cpu, sum(turn.listening_client_cpu_seconds for turn in turns)) / seconds,
+        client_cpu_seconds=sum(turn.client_cpu_seconds for turn in turns),
         page_faults=round(total.page_faults * count / total.transactions),
     )

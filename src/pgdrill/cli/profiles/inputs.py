@@ -30,6 +30,10 @@ def load_profiles(source: str, choice: Choice, *, only_one: bool = False) -> lis
         return [profile for _, profile in load_run(source, choice, only_one=only_one)]
     if choice.scenario or choice.builds or choice.params or choice.role:
         raise UsageError(f"--scenario, --build, --param and --role choose within a run folder, and {source} is not one")
+    if choice.under_lock:
+        raise UsageError(
+            f"--under-lock needs a run folder, which knows when the lock was held, and {source} is not one"
+        )
     profile = replace(read_profile(source, choice.event, choice.lines), off_cpu=choice.off_cpu)
     if choice.unit is None:
         return [profile]

@@ -54,6 +54,10 @@ class Choice:
     params: ParamOption = None
     role: Annotated[RoleName | None, Option(help="Of a run folder.  [default: all]")] = None
     off_cpu: Annotated[bool, Option("--off-cpu", help="Time spent asleep, instead of CPU time.")] = False
+    under_lock: Annotated[
+        bool,
+        Option("--under-lock", help="Of a run folder: only the time in which the commit lock is held or handed on."),
+    ] = False
     event: _Event = None
     unit: Annotated[Unit | None, Option(help="What folded stacks or a bpftrace map count.")] = None
     lines: bool = False  # set by the verbs that have --lines

@@ -52,7 +52,10 @@ def _within_run(source: str, choice: Choice) -> list[Pair]:
     bases = {item.workload: item.profile for item in loaded if item.cell.build == base}
     others = [item for item in loaded if item.cell.build != base and item.workload in bases]
     if not others:
-        raise PgdrillError(f"{source} has no profiles of {base} and of another build to compare; name a second input")
+        hint = (
+            "a build that never takes the commit lock has none under it" if choice.under_lock else "name a second input"
+        )
+        raise PgdrillError(f"{source} has no profiles of {base} and of another build to compare; {hint}")
     return [(bases[other.workload], other.profile) for other in others]
 
 

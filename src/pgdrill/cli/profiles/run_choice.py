@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pgdrill.cli.profiles.options import Choice
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.instruments.cpu.profiles import PASS_NAMES, TAGS, DamagedProfile, Kind, capture_warnings, cell_profile
+from pgdrill.instruments.cpu.readings import NO_HOLDER, UnderLockProfile
 from pgdrill.instruments.registry import open_run
 from pgdrill.profiles.profile import Profile
 from pgdrill.runs.names import workload_label
@@ -50,12 +51,14 @@ def load_run(source: str, choice: Choice, *, only_one: bool = False) -> list[Loa
     """Return every profile that fits the choice, in the run's order. Raise if there is none."""
     if choice.event or choice.unit:
         raise UsageError(f"--event and --unit are for files, and {source} is a run folder")
-    if choice.lines and choice.off_cpu:
-        raise UsageError("--lines is for CPU profiles, and not for --off-cpu")
+    if choice.under_lock and choice.off_cpu:
+        raise UsageError("--under-lock has the holder's sleeps already, so leave out --off-cpu")
+    kind: Kind = "under-lock" if choice.under_lock else "off-cpu" if choice.off_cpu else "cpu"
+    if choice.lines and kind != "cpu":
+        raise UsageError(f"--lines is for CPU profiles, and not for --{kind}")
     run = open_run(Path(source))
     cells = matching_cells(run, choice)
     role = next((role for role in ROLES if role == choice.role), None)
-    kind: Kind = "off-cpu" if choice.off_cpu else "cpu"
     loaded, errors = [], []
     for cell in cells:
         try:
@@ -102,4 +105,10 @@ def _why_no_profile(run: Run, cells: list[Cell], kind: Kind, role: str | None) -
         return f"{has_no} profile: {reasons[0]}"
     if PASS_NAMES[kind] not in run.manifest.passes:
         return f"{has_no} profile: it was made without the `{PASS_NAMES[kind]}` pass"
+    if kind == "under-lock":
+        captures = [capture for cell in cells for capture in run.captures(cell)]
+        if not any(capture.readings_of(UnderLockProfile) for capture in captures):
+            return f"{has_no} profile: it was not recorded. Make a new run"
+        if role in (None, "notifier"):
+            return f"{has_no} profile for that choice: {NO_HOLDER}"
     return f"{has_no} samples of role {role} for that choice" if role else f"{has_no} samples for that choice"

@@ -14,9 +14,9 @@ def summary(
         str | None,
         Option(
             metavar="NAME",
-            help="Only: findings, hosts, overview, verdicts, costs, groups, studies, bill, throughput, delivery, "
-            "latency, waits, journey, locks, functions or quality; of an attach also load, channels, listeners "
-            "or live.",
+            help="Only: findings, hosts, overview, verdicts, costs, limits, groups, studies, bill, throughput, "
+            "delivery, latency, waits, journey, locks, functions or quality; of an attach also load, "
+            "channels, listeners or live.",
         ),
     ] = None,
     form: FormatOption = Format.TEXT,

@@ -25,12 +25,13 @@ def tree(
     from pgdrill.profiles.views.drill_down import Layout, drill_down
 
     upwards = bool(callers)
-    stacks.root = stacks.root or (None if upwards else POSTGRES_ROOT)
+    stacks.root = stacks.root or (None if upwards or choice.under_lock else POSTGRES_ROOT)
     trees = []
     # The views keep the kernel's frames; it is the layout that closes them.
     for view in load_views(source, choice, selection_of(stacks, options.Kernel.OPEN), callers):
         # A function that is small beside the whole, as most are beside idle time, still shows its callers.
         threshold = min(min_percent, view.percent(sum(view.stacks.values())) / 10) if upwards else min_percent
-        layout = Layout(threshold, depth, every_branch or upwards, kernel is options.Kernel.OPEN or upwards)
+        opens_all = every_branch or upwards or choice.under_lock
+        layout = Layout(threshold, depth, opens_all, kernel is options.Kernel.OPEN or upwards)
         trees.append((view, drill_down(view, layout)))
     print(write_drill_downs(trees, form, upwards), end="")

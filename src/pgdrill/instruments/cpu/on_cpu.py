@@ -42,8 +42,9 @@ def buffer_bytes(samples_a_second: int, seconds: float, cpus: int, max_memory: i
 
 
 class CpuProfiler(Recorder):
-    tags = ("cpu-profile",)
+    tags: tuple[str, ...] = ("cpu-profile",)
     pausable = True
+    more_arguments: tuple[str, ...] = ()  # for `perf record`
 
     def __init__(self, setup: Setup, max_memory: int = _MAX_MEMORY) -> None:
         super().__init__(setup)
@@ -99,14 +100,17 @@ class CpuProfiler(Recorder):
             cpu_seconds=self._cpu_seconds,
             lines=window.save_stacks("lines", lines) if data.with_lines != data.stacks else None,
         )
-        if data.lost_samples:
-            yield Notice(
-                "lost-samples",
-                f"perf lost {data.lost_samples:,} of {data.samples + data.lost_samples:,} samples, so the profile "
-                "may be skewed. Point TMPDIR at a faster disk, or record on a quieter host.",
-            )
+        yield from self._warn_of_lost_samples(data.lost_samples, data.samples)
         if self.setup.keep_perf_data:
             self._keep_perf_data(window)
+
+    def _warn_of_lost_samples(self, lost: int, recorded: int) -> Recorded:
+        if lost:
+            yield Notice(
+                "lost-samples",
+                f"perf lost {lost:,} of {recorded + lost:,} samples, so the profile "
+                "may be skewed. Point TMPDIR at a faster disk, or record on a quieter host.",
+            )
 
     def _try_all_cpus(self, start: Callable[[], None]) -> bool:
         """Try for a clock on each CPU, which is off until the window opens and misses no fork or short time slice."""
@@ -159,6 +163,7 @@ class CpuProfiler(Recorder):
         pages = self._buffer_bytes // os.sysconf("SC_PAGESIZE")
         argv = [self._program, "record", *scope, f"--freq={self._frequency}", f"--call-graph=dwarf,{_STACK_BYTES}"]
         argv += [f"--mmap-pages={pages}", "--no-buildid-cache", "--no-buildid", "--no-bpf-event", "--output=-"]
+        argv += self.more_arguments
         self._perf.start([*argv, f"--control=fd:{commands},{answers}"], pass_fds=(commands, answers))
         os.write(self._commands, b"ping\n")
 

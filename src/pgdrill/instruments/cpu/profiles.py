@@ -8,8 +8,9 @@ from typing import Literal
 import msgspec
 
 from pgdrill.errors import PgdrillError
-from pgdrill.instruments.cpu.readings import CpuProfile, OffCpuProfile, Stacks
+from pgdrill.instruments.cpu.readings import CpuProfile, OffCpuProfile, Stacks, UnderLockProfile
 from pgdrill.instruments.evidence import Evidence, quotient
+from pgdrill.postgres.stacks.trunk import without_trunk
 from pgdrill.profiles.profile import NANOSECONDS, BadProfile, Divisor, Part, Profile, Stack, sum_by_stack
 from pgdrill.profiles.readers.folded import read_folded
 from pgdrill.profiles.readers.text_input import whole_lines
@@ -18,11 +19,15 @@ from pgdrill.runs.names import cell_label
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Capture, Cell, Notice, Role
 
-Kind = Literal["cpu", "off-cpu"]
-KINDS: tuple[Kind, ...] = ("cpu", "off-cpu")
-PASS_NAMES = {"cpu": "profile", "off-cpu": "waits"}
-_READINGS: dict[Kind, type[Stacks]] = {"cpu": CpuProfile, "off-cpu": OffCpuProfile}
+Kind = Literal["cpu", "off-cpu", "under-lock"]
+KINDS: tuple[Kind, ...] = ("cpu", "off-cpu", "under-lock")
+PASS_NAMES = {"cpu": "profile", "off-cpu": "waits", "under-lock": "waits"}
+_READINGS: dict[Kind, type[Stacks]] = {"cpu": CpuProfile, "off-cpu": OffCpuProfile, "under-lock": UnderLockProfile}
 TAGS = {kind: reading.tag() for kind, reading in _READINGS.items()}
+_UNDER_LOCK_NOTE = (
+    "A hold runs from the grant of the commit lock until its holder begins to release its locks, and the hand-off from "
+    "there until the next holder runs. These times are of a traced server, without the time in the probes themselves."
+)
 
 
 class DamagedProfile(PgdrillError):
@@ -51,6 +56,7 @@ def cell_profile(evidence: Evidence, kind: Kind, role: Role | None = None, *, li
         name=cell_label(cell),
         single_program=True,
         off_cpu=kind == "off-cpu",
+        under_lock=kind == "under-lock",
         source=_excerpts(run, cell) if lines else {},
     )
     if len(loads) == len(readings):
@@ -59,6 +65,14 @@ def cell_profile(evidence: Evidence, kind: Kind, role: Role | None = None, *, li
         profile.transactions = total_transactions(loads)
     if kind == "off-cpu":
         profile.notes = ["These waits were timed under tracing, which lengthens them."]
+    elif kind == "under-lock":
+        profile = without_trunk(profile)
+        profile.notes = [_UNDER_LOCK_NOTE]
+        locks = [reading for _, reading in readings if isinstance(reading, UnderLockProfile)]
+        # The states are timed and not sampled, but in so short a window they are no surer than as many samples.
+        profile.samples = (
+            round(sum(lock.seconds / lock.sample_seconds for lock in locks if lock.sample_seconds)) or None
+        )
     elif profile.per and profile.per.label != "second" and (scale := over_untraced(evidence)):
         profile.per = profile.per._replace(amount=profile.per.amount * scale)
         profile.transactions = profile.transactions * scale if profile.transactions else None
@@ -133,7 +147,7 @@ def _read_stacks(run: Run, reading: Stacks, lines: bool) -> Profile:
         profile = read_folded(whole_lines([data]))
     except (BadProfile, OSError) as error:
         raise DamagedProfile(f"{path} {error if isinstance(error, BadProfile) else 'cannot be read'}") from None
-    recorded = reading.sampled_seconds if isinstance(reading, CpuProfile) else getattr(reading, "asleep_seconds", None)
+    recorded = reading.total_seconds
     if profile.problems:
         raise DamagedProfile(f"{path} is damaged: {profile.problems[0]}")
     cut_in_a_line = bool(data) and not data.endswith(b"\n")

@@ -7,7 +7,7 @@ from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder, Setup
 from pgdrill.instruments.sessions.activity import IDLE, Activity, read_activity
 from pgdrill.instruments.sessions.readings import Sessions, StuckSessions
 from pgdrill.instruments.sessions.session import TrackedSession
-from pgdrill.instruments.waits.readings import WaitEvents
+from pgdrill.instruments.waits.readings import LongWaits, WaitEvents
 from pgdrill.instruments.waits.sampler import ActivitySample, ActivitySampler, SamplerThread
 from pgdrill.postgres.servers.guarded_sql import Session
 from pgdrill.postgres.servers.listener_positions import ListenerPositions
@@ -26,6 +26,12 @@ _OVERLAP_SECONDS = 0.5  # A session's own time of change is taken a moment befor
 _QUEUE_READS = """
 SELECT pg_notification_queue_usage(), (SELECT blks_hit + blks_zeroed FROM pg_stat_slru WHERE lower(name) = 'notify')
 """
+_HAS_PG_STAT_LOCK = "SELECT coalesce(has_table_privilege(to_regclass('pg_catalog.pg_stat_lock'), 'SELECT'), false)"
+_LONG_WAITS = """
+SELECT waits, wait_time::float8 / 1000, extract(epoch FROM stats_reset)::float8,
+    extract(epoch FROM current_setting('deadlock_timeout')::interval)::float8
+FROM pg_catalog.pg_stat_lock WHERE locktype = 'object'
+"""
 
 
 class SessionTracker(ActivitySampler):
@@ -36,6 +42,7 @@ class SessionTracker(ActivitySampler):
         self.pids, self.mask, self._target = PidTranslator(target), mask, target
         self._positions = ListenerPositions.find(session, target.postmaster, target.major)
         self.knows_all_listeners = self._positions is not None
+        self._counts_long_waits = session.execute(_HAS_PG_STAT_LOCK).fetchall() == [(True,)]
         self._lock = threading.Lock()
         self._tracked: dict[int, TrackedSession] = {}
         self._now = self._aborted_xids = 0.0
@@ -104,6 +111,8 @@ class SessionTracker(ActivitySampler):
             super()._read_queue(sample)
         else:
             [(sample.queue_usage, sample.queue_reads)] = self._session.execute(_QUEUE_READS).fetchall()
+        if self._counts_long_waits:
+            sample.long_waits = next((LongWaits(*row) for row in self._session.execute(_LONG_WAITS).fetchall()), None)
 
     def _update(self, activity: Activity) -> None:
         rows = {row.pid: row for row in activity.rows if row.state and (row.is_client or row.state == "idle")}

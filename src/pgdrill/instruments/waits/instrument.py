@@ -14,7 +14,7 @@ if uretprobes_spoil_stacks():
     _WINDOWS += [Window("waits", (RunQueueTimer, WaitSampler)), Window("off-cpu", (OffCpuProfiler,))]
 else:
     _WINDOWS += [Window("waits", (OffCpuProfiler, RunQueueTimer, WaitSampler))]
-_TOOLS = ("bpftrace", "addr2line", "flamegraph.pl")
+_TOOLS = ("bpftrace", "perf", "addr2line", "flamegraph.pl")
 _PASS = Pass("waits", tuple(_WINDOWS), _TOOLS, live_cost="takes a stack each time that a backend sleeps")
 _READINGS = (CommitLock, RunQueue, WaitEvents)
 INSTRUMENT = Instrument(readings=_READINGS, passes=(_PASS,), parts=(WAITS,), sections=wait_sections)

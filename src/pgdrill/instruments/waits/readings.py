@@ -17,6 +17,7 @@ class LockTime(Struct):
     held: float
     handing_on: float
     idle: float
+    waiting_for_cpu: float | None = None  # the part of `held` and `handing_on` in which others had the holder's CPU
 
 
 class CommitLock(Reading, kw_only=True, tag="commit-lock"):
@@ -47,6 +48,15 @@ class WaitCount(Struct, kw_only=True):
     sessions: int
 
 
+class LongWaits(Struct, frozen=True):
+    """What pg_stat_lock has counted of locks on objects, of which the commit lock is one."""
+
+    count: int  # of the waits that outlasted deadlock_timeout, and were then granted
+    seconds: float  # that they took together
+    since: float | None  # the Unix time at which the view was reset
+    min_seconds: float  # deadlock_timeout
+
+
 class WaitSample(Struct, kw_only=True):
     """One sample of pg_stat_activity and pg_locks."""
 
@@ -59,6 +69,7 @@ class WaitSample(Struct, kw_only=True):
     next_xid: int | None = None
     aborted_xids: float | None = None  # since the first sample, estimated from some of each sample's new xids
     queue_reads: int | None = None  # of the queue's pages, cumulative; every commit that notifies makes one
+    long_waits: LongWaits | None = None
 
 
 class WaitEvents(Reading, kw_only=True, tag="wait-events"):

@@ -7,8 +7,10 @@ import psycopg
 from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.probe_output import Maps
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder
+from pgdrill.capture.user_stacks import NO_USER_SYMBOLS_ENV
 from pgdrill.capture.window import Window
 from pgdrill.errors import Unavailable
+from pgdrill.instruments.waits.holder import HolderProfiler
 from pgdrill.instruments.waits.readings import CommitLock, LockTime, RunQueue, WaitEvents
 from pgdrill.instruments.waits.sampler import MAX_BUFFERED_SAMPLES, ActivitySampler, SamplerThread
 from pgdrill.postgres.servers.guarded_sql import GuardedCursor
@@ -20,17 +22,19 @@ _MIN_INTERVAL_SECONDS = 0.04
 class CommitLockTimer(ProbeRecorder):
     tags = ("commit-lock",)
     probe = "commit-lock.bt"
-    keys_per_process = 2
+    keys_per_process = 4
+    environment = NO_USER_SYMBOLS_ENV
 
     def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
         """Empty histograms mean that nobody took the lock: a probe that did not attach never gets this far."""
         held, passing, idle = (maps.scalar(f"@{name}_ns") / 1e9 for name in ("held", "passing", "idle"))
         seconds = (maps.scalar("@closed") - maps.scalar("@opened")) / 1e9
         wait, hold, handoff = map(maps.durations, ("wait", "hold", "handoff"))
-        return [CommitLock(wait=wait, hold=hold, handoff=handoff, time=LockTime(seconds, held, passing, idle))]
+        queued = (maps.scalar("@held_queued_ns") + maps.scalar("@passing_queued_ns")) / 1e9
+        return [CommitLock(wait=wait, hold=hold, handoff=handoff, time=LockTime(seconds, held, passing, idle, queued))]
 
 
-COMMIT_LOCK_WINDOW = Window("commit-lock", (CommitLockTimer,), alone=True)
+COMMIT_LOCK_WINDOW = Window("commit-lock", (CommitLockTimer, HolderProfiler), alone=True)
 
 
 class RunQueueTimer(ProbeRecorder):

@@ -11,7 +11,7 @@ from typing import Any
 
 import psycopg
 
-from pgdrill.instruments.waits.readings import WaitCount, WaitSample
+from pgdrill.instruments.waits.readings import LongWaits, WaitCount, WaitSample
 from pgdrill.postgres.servers.guarded_sql import TIMEOUT_ERRORS, Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
 from pgdrill.runs.schema import Role
@@ -50,6 +50,7 @@ class ActivitySample:
     next_xid: int | None = None
     aborted_xids: float | None = None
     queue_reads: int | None = None
+    long_waits: LongWaits | None = None
 
     def count_by_role(self, role_of: Callable[[int], Role]) -> WaitSample:
         counts = Counter((role_of(pid), event) for pid, event in self.events.items())

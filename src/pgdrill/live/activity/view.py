@@ -80,6 +80,18 @@ class Queue:
 
 
 @dataclass(frozen=True)
+class LongLockWaits:
+    """The waits for a lock on an object that outlasted deadlock_timeout. PostgreSQL counts them from 19 on."""
+
+    min_seconds: float
+    earlier: int  # before the first sample
+    earlier_since: str | None  # ISO 8601
+    earlier_seconds: float  # that they took together
+    during: int  # up to the last sample; a session reports its waits up to a second after its transaction
+    during_seconds: float
+
+
+@dataclass(frozen=True)
 class ServerActivity:
     looks: int  # the number of samples
     periods: list[Period]
@@ -94,6 +106,7 @@ class ServerActivity:
     applications: list[Application]
     timeline: Timeline
     all_listeners_known: bool
+    long_lock_waits: LongLockWaits | None
 
 
 def server_activity(captures: Sequence[Capture], samples: Sequence[WaitSample], sessions: Histories) -> ServerActivity:
@@ -114,7 +127,21 @@ def server_activity(captures: Sequence[Capture], samples: Sequence[WaitSample], 
         applications=applications(captures, sessions, session_samples) if session_samples else [],
         timeline=timeline,
         all_listeners_known=bool(readings) and all(reading.all_listeners_known for reading in readings),
+        long_lock_waits=_long_lock_waits(samples),
     )
+
+
+def _long_lock_waits(samples: Sequence[WaitSample]) -> LongLockWaits | None:
+    counts = [sample.long_waits for sample in samples if sample.long_waits]
+    if not counts:
+        return None
+    during, seconds, first = 0, 0.0, counts[0]
+    for before, after in itertools.pairwise(counts):
+        was_reset = after.since != before.since
+        during += after.count - (0 if was_reset else before.count)
+        seconds += after.seconds - (0 if was_reset else before.seconds)
+    since = iso(first.since) if first.since else None
+    return LongLockWaits(first.min_seconds, first.count, since, first.seconds, during, seconds)
 
 
 def _timeline(captures: Sequence[Capture], samples: Sequence[WaitSample]) -> Timeline:

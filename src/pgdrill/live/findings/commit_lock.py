@@ -30,6 +30,10 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if highest.peak > worst.peak:
         queue += f" ({highest.peak} at {clock(highest.peak_at)}, in another)"
     problem = f"{COMMIT_LOCK_PROBLEM}: {'; '.join([queue, *timed_lock_facts(result)])}."
+    if (long_waits := live.view.long_lock_waits) and long_waits.during:
+        mean = long_waits.during_seconds / long_waits.during
+        problem += f" By pg_stat_lock, {long_waits.during:,} waits for a lock on an object took over "
+        problem += f"{long_waits.min_seconds:g} s meanwhile, {mean:.3g} s on average."
     if sessions:
         problem += f" The queue is mostly {name_sessions(sessions)}, notifying{on_channels(channels)}."
     no_listeners = live.view.all_listeners_known and not result.listeners

@@ -15,20 +15,32 @@ def overview(summary: BenchmarkSummary) -> Table:
     ratio_columns = [Column("ratio", "ratio", ".2f"), Column("unclear", "")]
     columns = [*CELL_COLUMNS, Column("tps", "tps"), *ratio_columns, *COST_COLUMNS, Column("received", "recv'd")]
     rows: list[list[Value]] = [
-        [*marked_names(result), result.tps.mean, *_ratio_cells(result, summary), *cost_cells(result), _received(result)]
+        [
+            *marked_names(result),
+            result.tps.mean,
+            *_ratio_cells(result, summary),
+            *cost_cells(result),
+            received_text(result),
+        ]
         for result in summary.results
     ]
     unit = common_unit(summary.results)
-    without_notify = dict.fromkeys(result.workload for result in summary.results if result.unit == "transaction")
     note = f"CPU time of the whole server, kill() calls, SIGUSR1 and SIGURG are per {unit}."
     if unit == "transaction":
         note = "The load sends no notification. CPU time of the whole server and any signals are per transaction."
-    elif without_notify:
-        note += f" Where nothing notifies ({', '.join(without_notify)}), they are per transaction."
+    note += unit_note(summary.results)
     if any("?" in _ratio_cells(result, summary) for result in summary.results):
         note += " A ratio marked ? is unclear: it may be noise."
     table = Table(f"Throughput, and the cost of one {unit}", columns, rows, [note + doubt_note(summary.results)])
     return table.without("") if unit == "NOTIFY" else table.without("", None)
+
+
+def unit_note(results: list[BenchmarkResult]) -> str:
+    """Name the loads whose costs are per transaction, in a table of costs per NOTIFY."""
+    without_notify = dict.fromkeys(result.workload for result in results if result.unit == "transaction")
+    if not without_notify or common_unit(results) == "transaction":
+        return ""
+    return f" Where nothing notifies ({', '.join(without_notify)}), costs are per transaction."
 
 
 def hosts_table(summary: BenchmarkSummary) -> Table:
@@ -69,7 +81,7 @@ def _ratio_cells(result: BenchmarkResult, summary: BenchmarkSummary) -> tuple[Va
     return comparison.ratio, "?" if comparison.verdict == "unclear" else ""
 
 
-def _received(result: BenchmarkResult) -> Value:
+def received_text(result: BenchmarkResult) -> Value:
     """Give a count of what went wrong, because a percentage could round to 100%."""
     delivery = result.delivery
     if any(notice.id == "nothing-received" for notice in result.warnings):

@@ -6,6 +6,7 @@ from pgdrill.benchmark.results import BenchmarkResult
 from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.instruments.bill.tables import bill_tables
 from pgdrill.instruments.tables import CELL_COLUMNS, Section, cell_names, spread_cells, spread_columns
+from pgdrill.output.benchmark.limits import limit_tables
 from pgdrill.output.benchmark.overview import hosts_table, overview, throughput_table
 from pgdrill.output.benchmark.scaling import scaling_tables
 from pgdrill.output.benchmark.sweeps import sweep_tables
@@ -19,10 +20,11 @@ def benchmark_sections(summary: BenchmarkSummary) -> list[Section]:
     main_sections, detail_sections = instrument_sections(results)
     return [
         Section("hosts", [hosts_table(summary)] if summary.hosts else [], is_result=True, is_brief=True),
-        Section("overview", [overview(summary)], is_result=True, is_brief=True),
-        Section("verdicts", verdicts[:1], is_brief=True),
-        Section("costs", verdicts[1:], is_brief=True),
-        Section("transactions", [_transactions_table(results)], is_result=True, is_brief=True),
+        Section("overview", [overview(summary)], is_result=True),
+        Section("verdicts", verdicts[:1]),
+        Section("costs", verdicts[1:]),
+        Section("limits", limit_tables(results), is_result=True),
+        Section("transactions", [_transactions_table(results)], is_result=True),
         Section("groups", [_groups_table(results)], is_result=True, is_brief=True),
         Section("studies", study_tables(summary), is_result=True, is_brief=True),
         *main_sections,

@@ -50,7 +50,7 @@ def flame_svg(view: View, min_percent: float = _MIN_PERCENT, depth: int | None =
         return _blend(palette, zlib.crc32(printable(box.name).encode()) % 256 / 255)
 
     boxes = flame_boxes(view, min_percent, depth)
-    title = f"{view.profile.name}{', off-CPU' if view.profile.off_cpu else ''}"
+    title = ", ".join(filter(None, [view.profile.name, "off-CPU" if view.profile.off_cpu else view.profile.qualifier]))
     legend = f"Width: {view.scale.unit}, {number(view.cost(boxes[0].weight))} in all."
     if any(box.name.endswith(KERNEL) for box in boxes):
         legend += " Violet: the kernel."

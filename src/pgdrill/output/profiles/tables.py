@@ -27,9 +27,9 @@ def _heading(view: View, upwards: bool = False) -> str:
     """Return a sentence that names the profile and says what cost 100% stands for."""
     profile = view.profile
     total = f"{number(view.cost(view.total))} {view.scale.unit}"
-    if profile.off_cpu:
-        total += " off the CPU"
-    if profile.samples and profile.unit != SAMPLES:
+    if profile.qualifier:
+        total += f" {profile.qualifier}"
+    if profile.samples and profile.unit != SAMPLES and not profile.under_lock:
         total += f", from {profile.samples:,} samples"
     return f"{profile.name}: 100% is {total}." + (f" Callers of {view.root}:" if upwards else "")
 
@@ -40,8 +40,9 @@ def _indent(depth: int) -> str:
 
 
 def usual_drill_down(view: View) -> str:
-    """Return the default drill-down as text. Off the CPU it opens every branch, as the largest is often idle time."""
-    return _tree_text(view, drill_down(view, Layout(every_branch=view.profile.off_cpu)), upwards=False)
+    """Return the default drill-down as text. With waits in it, the largest branch is often one, so all are opened."""
+    has_waits = view.profile.off_cpu or view.profile.under_lock
+    return _tree_text(view, drill_down(view, Layout(every_branch=has_waits)), upwards=False)
 
 
 def write_drill_downs(trees: Sequence[tuple[View, list[Line]]], form: Format, upwards: bool = False) -> str:

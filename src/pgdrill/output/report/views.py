@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from pgdrill.instruments.cpu.cell_profiles import CellProfile
+from pgdrill.instruments.cpu.readings import NO_HOLDER, UnderLockProfile
 from pgdrill.instruments.result import Result
 from pgdrill.output.profiles.figures import shown_change
 from pgdrill.profiles.profile import KERNEL
@@ -22,8 +23,10 @@ from pgdrill.tables import number
 KIND_TITLES = {
     "cpu": "on-CPU",
     "off-cpu": "off-CPU",
+    "under-lock": "under the commit lock",
     "cpu-diff": "on-CPU, differential",
     "off-cpu-diff": "off-CPU, differential",
+    "under-lock-diff": "under the commit lock, differential",
 }
 _MAX_CHANGES = 5
 
@@ -68,6 +71,8 @@ def _view_without_tree(profile: CellProfile, result: Result) -> StackView:
         view.notes = profile.views.short.notes
     elif profile.unreadable:
         view.missing = printable(f"Unreadable: {profile.unreadable}")
+    elif profile.kind == "under-lock" and profile.evidence.readings(UnderLockProfile):
+        view.missing = f"There is nothing to show: {NO_HOLDER}."
     else:
         reason = next(filter(None, map(result.not_measured.get, profile.gap_keys)), "no stack was recorded")
         view.missing = printable(f"Not measured: {' '.join(reason.split())}")
@@ -81,7 +86,8 @@ def _pack_profile(view: View, kind_title: str) -> str:
         depth, node = pending.pop()
         nodes.append((depth, node.name, [view.cost(node.total), view.cost(node.own)]))
         pending += [(depth + 1, child) for child in reversed(node.ranked()) if child.total]
-    samples = f" ({view.profile.samples:,} samples over all roles)" if view.profile.samples else ""
+    is_sampled = view.profile.samples and not view.profile.under_lock
+    samples = f" ({view.profile.samples:,} samples over all roles)" if is_sampled else ""
     title = f"{view.profile.name}, {kind_title}, in {view.scale.unit}{samples}"
     return _pack(nodes, title, view.scale.unit, None, view.cost(view.sample_weight))
 

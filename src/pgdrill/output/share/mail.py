@@ -5,17 +5,15 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from pgdrill.benchmark.metrics import get_metric
 from pgdrill.benchmark.results import Comparison, MetricRatio
 from pgdrill.benchmark.summary import BenchmarkSummary
-from pgdrill.instruments.result import MINOR_WARNINGS
+from pgdrill.instruments.bill.tables import CHANGES_NOTE, bill_changes
 from pgdrill.instruments.tables import cell_names
 from pgdrill.output.benchmark.overview import overview
 from pgdrill.output.benchmark.verdict_tables import CHANGE_COLUMNS, METRIC_NOTE, interval_text, workload_of
 from pgdrill.output.environment import environment_prose
-from pgdrill.output.notices import Prose, comparison_notes, warnings_prose
+from pgdrill.output.notices import Prose, comparison_caveats
 from pgdrill.output.profiles.figures import shown_change
 from pgdrill.output.share.attachment import SCRIPT, Attachment
 from pgdrill.profiles.diff.compare import Diff
@@ -30,14 +28,14 @@ def mail_text(manifest: Manifest, summary: BenchmarkSummary, attached: Attachmen
     base, *others = (build.name for build in manifest.builds)
     subject = f"{', '.join(others)} against {base}" if others else f"measurements of {base}"
     loads = [f"{info.name}: {info.description or 'see the attachment'}" for info in manifest.scenarios]
-    caveats = _caveats(summary)
+    caveats = comparison_caveats(summary)
     checkout = " --source /path/to/postgres" if any(map(_needs_source, manifest.builds)) else ""
     parts = [
         paragraph(f"Subject: {subject}", rest=" ") + "\n",
         environment_prose(manifest, summary).as_text(),
         Prose("Workload", loads).as_text(),
         as_text(wrapped(_results_table(summary) if summary.comparisons else overview(summary))),
-        *(as_text(wrapped(table)) for table in _diff_tables(summary)),
+        *(as_text(wrapped(table)) for table in [*_bill_tables(summary), *_diff_tables(summary)]),
         *([Prose("Caveats", caveats).as_text()] if caveats else []),
         Prose("The attachment holds", [SCRIPT, *attached.files]).as_text(),
         paragraph(f"To repeat this with pgdrill {manifest.pgdrill}, unpack the attachment and run its script:") + "\n",
@@ -51,18 +49,6 @@ def _needs_source(build: BuildInfo) -> bool:
     """Tell whether the build was compiled from anything but a release's tarball."""
     tarball = re.match(r"postgresql-\d+\.\d+\.tar", build.source)
     return build.origin.startswith(("git:", "release:")) and not tarball
-
-
-def _caveats(summary: BenchmarkSummary) -> list[str]:
-    """List the warnings that matter. A comparison's warning is left out if a result has one with the same id."""
-    listed_ids = {notice.id for result in summary.results for notice in result.warnings}
-    comparisons = [
-        replace(comparison, warnings=[notice for notice in comparison.warnings if notice.id not in listed_ids])
-        for comparison in summary.comparisons
-    ]
-    minor = tuple(f"[{warning_id}]" for warning_id in MINOR_WARNINGS)
-    texts = warnings_prose(summary).items + comparison_notes(comparisons)
-    return [text for text in texts if not text.startswith(minor)]
 
 
 def _results_table(summary: BenchmarkSummary) -> Table:
@@ -86,6 +72,18 @@ def _results_table(summary: BenchmarkSummary) -> Table:
     method = f"The builds took turns in {count} blocks of fresh servers, with no tracer attached."
     note = f"{method} {METRIC_NOTE} Delivery is the time to a listener's receipt."
     return Table("Results", columns + CHANGE_COLUMNS, rows, [note])
+
+
+def _bill_tables(summary: BenchmarkSummary) -> list[Table]:
+    results = {cell_names(result): result for result in summary.results}
+    tables = []
+    for comparison in (comparison for comparison in summary.comparisons if not comparison.withheld):
+        base, other = (results[workload_of(comparison), build] for build in (comparison.base, comparison.other))
+        if (table := bill_changes(base, other)).rows:
+            tables.append(table)
+    if tables:
+        tables[-1].notes.append(CHANGES_NOTE)
+    return tables
 
 
 def _diff_tables(summary: BenchmarkSummary) -> list[Table]:

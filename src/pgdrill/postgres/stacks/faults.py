@@ -32,6 +32,8 @@ class Fault(NamedTuple):
 def find_faults(profile: Profile) -> list[Fault]:
     """Check the server's stacks. Other programs in the profile are not judged."""
     stacks = _server_stacks(profile)
+    if profile.under_lock:  # Its states, such as the hand-off, have no stack of their own.
+        stacks = {stack: weight for stack, weight in stacks.items() if " " not in stack[0]}
     if not sum(stacks.values()):
         return []
     faults = (_unnamed_frames(stacks), _broken_stacks(stacks, profile.off_cpu), _missing_caller(stacks))

@@ -16,8 +16,8 @@ def _shortened(stack: Stack) -> Stack:
 
 
 def default_root(*profiles: Profile) -> str | None:
-    """Return PostgresMain if any of the profiles has that function."""
-    stacks = (stack for profile in profiles for stack in profile.stacks)
+    """Return PostgresMain if any of the profiles has that function. Under the lock, the hand-off lies outside it."""
+    stacks = (stack for profile in profiles if not profile.under_lock for stack in profile.stacks)
     return POSTGRES_ROOT if any(POSTGRES_ROOT in stack for stack in stacks) else None
 
 

@@ -3,10 +3,12 @@
 import contextlib
 import fcntl
 import itertools
+import re
 import shutil
 import subprocess
 import tempfile
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +21,7 @@ from pgdrill.profiles.symbols.binaries import open_binary
 from pgdrill.system import process
 
 _MAX_STACK = 2048  # perf's default of 127 would cut off the roots of deep stacks
+_HEADER = re.compile(rb"(?m)^[^\t\n]*? (-?\d+)/-?\d+ +(?:\[\d+\] +)?(\d+)\.(\d{9}):.*")
 _SIGNAL_RETURN = "__restore_rt"  # where a signal handler returns to
 
 
@@ -28,12 +31,37 @@ class PerfData:
     samples: int
     lost_samples: int
     with_lines: dict[int, Counter[Stack]]
+    skipped_samples: int = 0
 
 
-def read_by_pid(path: Path, root: Path = Path("/")) -> PerfData:
-    """Read every sample of a recording. For a process in a container, `root` is /proc/PID/root."""
+class _SampleFilter:
+    """Drops the samples that `keep` refuses from the text of `perf script`. It is given each one's pid and time."""
+
+    def __init__(self, keep: Callable[[int, int], bool]) -> None:
+        self.skipped = 0
+        self._keep, self._is_kept = keep, True
+
+    def __call__(self, block: bytes) -> bytes:
+        kept, start = [], 0
+        for header in _HEADER.finditer(block):
+            if self._is_kept:
+                kept.append(block[start : header.start()])
+            start = header.start()
+            self._is_kept = b"PERF_RECORD_" in header[0] or self._keep(int(header[1]), int(header[2] + header[3]))
+            self.skipped += not self._is_kept
+        if self._is_kept:
+            kept.append(block[start:])
+        return b"".join(kept)
+
+
+def read_by_pid(path: Path, root: Path = Path("/"), keep: Callable[[int, int], bool] | None = None) -> PerfData:
+    """Read a recording. For a process in a container, `root` is /proc/PID/root.
+
+    `keep` chooses the samples, by their pids and their times in nanoseconds.
+    """
+    only = _SampleFilter(keep) if keep else None
     try:
-        script, frames = _run_perf_script(path, by_pid=True)
+        script, frames = _run_perf_script(path, by_pid=True, only=only)
     except BadProfile as error:
         raise BadProfile(f"{path.name} {error}") from None
     stacks: dict[int, Counter[Stack]] = defaultdict(Counter)
@@ -41,7 +69,7 @@ def read_by_pid(path: Path, root: Path = Path("/")) -> PerfData:
     for by_pid, names in ((stacks, _FrameNames(frames, root)), (lines, _FrameNames(frames, root, lines=True))):
         for source, chain, weight in script.stacks():
             by_pid[source.pid or 0][names.stack(chain)] += weight
-    return PerfData(dict(stacks), script.samples(), script.lost, dict(lines))
+    return PerfData(dict(stacks), script.samples(), script.lost, dict(lines), only.skipped if only else 0)
 
 
 def read_perf_data(path: Path, event: str | None = None, lines: bool = False) -> Profile:
@@ -49,7 +77,9 @@ def read_perf_data(path: Path, event: str | None = None, lines: bool = False) ->
     return script.profile(event, _FrameNames(frames, Path("/"), lines).stack)
 
 
-def _run_perf_script(path: Path, by_pid: bool = False) -> tuple[PerfScript[int], dict[Frame, int]]:
+def _run_perf_script(
+    path: Path, by_pid: bool = False, only: _SampleFilter | None = None
+) -> tuple[PerfScript[int], dict[Frame, int]]:
     """Return the samples, with each frame as a number from 1, and the number of each frame."""
     if not shutil.which("perf"):
         raise BadProfile("is a perf.data file, and perf is not installed: install it, or pass `perf script` output")
@@ -57,6 +87,8 @@ def _run_perf_script(path: Path, by_pid: bool = False) -> tuple[PerfScript[int],
     script = PerfScript(lambda frame: frames.setdefault(frame, len(frames) + 1), by_pid)
     argv = ["perf", "script", f"--input={path.absolute()}", "--force", "--no-inline", "--show-lost-events"]
     argv += ["--fields=+pid,+period,+ip,+sym,+symoff,+dso", f"--max-stack={_MAX_STACK}"]
+    if only:
+        argv.append("--ns")
     with (
         tempfile.TemporaryFile() as messages,
         process.spawn(argv, stdout=subprocess.PIPE, stderr=messages, env={"DEBUGINFOD_URLS": ""}) as perf,
@@ -64,11 +96,13 @@ def _run_perf_script(path: Path, by_pid: bool = False) -> tuple[PerfScript[int],
         assert perf.stdout
         with contextlib.suppress(PermissionError):  # so that perf goes on unwinding while its output is parsed
             fcntl.fcntl(perf.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
-        script.read(whole_lines(iter(partial(perf.stdout.read, 1 << 18), b"")))
+        blocks = whole_lines(iter(partial(perf.stdout.read, 1 << 18), b""))
+        script.read(filter(None, map(only, blocks)) if only else blocks)
         status = perf.wait()
         messages.seek(0)
         stderr = messages.read().decode(errors="replace")
-    if status or (stderr.strip() and not script.samples() and not script.lost and "no samples" not in stderr):
+    has_samples = script.samples() or script.lost or (only and only.skipped)
+    if status or (stderr.strip() and not has_samples and "no samples" not in stderr):
         raise BadProfile(f"cannot be read by perf, so it may be damaged or cut short:\n{process.tail(stderr)}")
     return script, frames
 

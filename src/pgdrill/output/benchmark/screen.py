@@ -1,0 +1,114 @@
+"""The one screen that `collect` ends with. All that it leaves out is in the summary."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from pgdrill.benchmark.metrics import get_metric
+from pgdrill.benchmark.results import BenchmarkResult, comparison_of
+from pgdrill.benchmark.summary import BenchmarkSummary
+from pgdrill.instruments.result import MINOR_WARNINGS
+from pgdrill.instruments.tables import CELL_COLUMNS, common_unit
+from pgdrill.output.benchmark.limits import limit_sentence
+from pgdrill.output.benchmark.overview import received_text, unit_note
+from pgdrill.output.benchmark.sections import benchmark_sections
+from pgdrill.output.benchmark.verdict_tables import cost_verdicts, workload_of
+from pgdrill.output.notices import Prose, cells_by_notice, comparison_caveats, gaps_prose
+from pgdrill.output.result_tables import doubt_note, marked_names
+from pgdrill.tables import Column, Table, Value, wrapped
+
+_MAX_LIMITS = 6
+_NOT_ASKED_FOR = "it was not asked for"
+
+
+def screen_parts(summary: BenchmarkSummary, folder: Path) -> list[Table | Prose]:
+    """Tables that only some runs have, such as those of a sweep or of `--probe`, were asked for and are shown too."""
+    at_fixed_rate = [comparison for comparison in summary.comparisons if not comparison.is_about_tps]
+    asked_for = [table for section in benchmark_sections(summary) if section.is_brief for table in section.tables]
+    tables = [wrapped(_results_table(summary)), cost_verdicts(at_fixed_rate), *asked_for]
+    gaps = gaps_prose(summary)
+    return [
+        *(table for table in tables if table.rows),
+        _limits(summary),
+        Prose("Warnings", comparison_caveats(summary)),
+        replace(gaps, items=[item for item in gaps.items if _NOT_ASKED_FOR not in item]),
+        Prose(f"The rest is in {folder}", list(_pointers(summary))),
+    ]
+
+
+def _results_table(summary: BenchmarkSummary) -> Table:
+    unit = common_unit(summary.results)
+    columns = [*CELL_COLUMNS, Column("tps", "tps"), Column("ratio", "ratio", ".2f"), Column("interval", "95% interval")]
+    columns += [
+        Column("verdict", "verdict"),
+        Column("cpu_us", "CPU us"),
+        Column("kill", "kill"),
+        Column("lost", "recv'd"),
+    ]
+    rows: list[list[Value]] = []
+    for result in summary.results:
+        costs, received = result.unit_costs, received_text(result)
+        trouble = "" if received in ("all", None) else received
+        rows.append(
+            [
+                *marked_names(result),
+                result.tps.mean,
+                *_verdict_cells(result, summary),
+                costs.cpu_us,
+                costs.kill,
+                trouble,
+            ]
+        )
+    title = f"{'Verdicts' if summary.comparisons else 'Throughput'}, and the cost of one {unit}"
+    notes = (unit_note(summary.results) + doubt_note(summary.results)).strip()
+    return Table(title, columns, rows, [notes] if notes else []).without("", None)
+
+
+def _verdict_cells(result: BenchmarkResult, summary: BenchmarkSummary) -> list[Value]:
+    comparison = comparison_of(result, summary.comparisons)
+    if not (comparison and comparison.is_about_tps):
+        return ["", "", ""]
+    has_interval = comparison.low is not None and comparison.high is not None
+    interval = f"{comparison.low:.2f} to {comparison.high:.2f}" if has_interval else None
+    return [comparison.ratio, interval, comparison.verdict]
+
+
+def _limits(summary: BenchmarkSummary) -> Prose:
+    """Describe the baseline. Another build is named only where something else limits it."""
+    items, baselines = [], dict[str, BenchmarkResult]()
+    for result in (result for result in summary.results if result.limit.resource):
+        baseline = baselines.setdefault(result.workload, result)
+        where = result.workload if result.build == summary.results[0].build else f"{result.workload} on {result.build}"
+        if result is baseline or result.limit.resource != baseline.limit.resource:
+            items.append(f"{where}: {limit_sentence(result.limit)}")
+    if len(items) > _MAX_LIMITS + 1:
+        items[_MAX_LIMITS:] = [f"and {len(items) - _MAX_LIMITS} more, in `summary --table limits`"]
+    if not items:
+        return Prose("What limits the load is not known", list(dict.fromkeys(_unknown_limits(summary))))
+    has_gains = any(result.limit.gains for result in summary.results)
+    gains = ", and the most tps that removing a part could add" if has_gains else ""
+    return Prose(f"What limits {summary.results[0].build}{gains}", items)
+
+
+def _unknown_limits(summary: BenchmarkSummary) -> Iterator[str]:
+    return (f"because {result.limit.why_unknown}" for result in summary.results if result.limit.why_unknown)
+
+
+def _pointers(summary: BenchmarkSummary) -> Iterator[str]:
+    """Say what else there is to read. A build that is faster and also has worse latencies must not pass unnoticed."""
+    worse: dict[str, dict[str, None]] = {}
+    for comparison in (comparison for comparison in summary.comparisons if comparison.verdict != "slower"):
+        for name, change in comparison.metrics.items():
+            if change.verdict == "worse" and comparison.is_about_tps:
+                worse.setdefault(f"{comparison.other} on {workload_of(comparison)}", {})[get_metric(name).title] = None
+    if worse:
+        yield "Worse, although not in tps: " + "; ".join(
+            f"{cell} ({', '.join(names)})" for cell, names in worse.items()
+        )
+    findings = dict.fromkeys(notice.id for notice in cells_by_notice(summary, lambda result: result.findings))
+    warnings = (notice.id for notice in cells_by_notice(summary, lambda result: result.warnings))
+    minor = dict.fromkeys(warning for warning in warnings if warning in MINOR_WARNINGS)
+    listed = [
+        f"{title}: {', '.join(ids)}." for title, ids in (("Findings", findings), ("Minor warnings", minor)) if ids
+    ]
+    yield " ".join(["summary.txt has every table, and report.html the flame graphs too.", *listed])
