@@ -9,19 +9,22 @@ import contextlib
 from pgdrill.benchmark.evidence import BenchmarkEvidence
 from pgdrill.benchmark.results import BenchmarkResult, Gain, Limit
 from pgdrill.instruments.cpu.profiles import DamagedProfile, cell_profile, stored_profiles
-from pgdrill.instruments.cpu.readings import NOT_SAMPLED
+from pgdrill.instruments.cpu.readings import HAND_OFF, HOLDER_QUEUED, NOT_SAMPLED
 from pgdrill.instruments.cpu.summary import has_low_coverage
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.waits.summary import WAITS
-from pgdrill.profiles.profile import Profile
-from pgdrill.profiles.views.hot_spots import hot_spots
+from pgdrill.postgres.stacks.trunk import TRUNK_FUNCTIONS, from_main
+from pgdrill.profiles.profile import Profile, is_unnamed, map_stacks
+from pgdrill.profiles.views.hot_spots import HotSpot, hot_spots
 from pgdrill.profiles.views.view import Selection, make_view
 
-_BUSY = 0.85  # The CPUs or the lock limit the load from this share of the time on.
+BUSY = 0.85  # The CPUs or the lock limit the load from this share of the time on.
 _BUSY_CLIENT = 0.9  # of a core
-_STARVED = 0.5  # the share of the lock's busy time in which it waits for a CPU, from which the CPUs are the cause
+_STARVED = 0.65  # If the lock waits for a CPU in this share of its busy time, the CPUs are the cause ...
+_NEARLY_BUSY = 0.75  # ... unless they are less busy than this.
 _MAX_GAINS = 8
 _MAX_SHARE = 0.95
+_STATES = (HAND_OFF, HOLDER_QUEUED, NOT_SAMPLED)
 
 
 def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
@@ -33,19 +36,20 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
     cores = server_cores if conditions.pin == "apart" else server_cores + client_cores
     limit = Limit(cpu_busy=min(1, cores / conditions.server_cpus))
     assert limit.cpu_busy is not None
-    cpus_are_full, is_starved = limit.cpu_busy >= _BUSY, False
+    is_starved = False
     if time and time.window:
         limit.lock_busy = min(1, (time.held + time.handing_on) / time.window)
-        is_starved = cpus_are_full and (time.waiting_for_cpu or 0) > _STARVED * (time.held + time.handing_on)
+        is_starved = limit.lock_busy >= BUSY and (time.waiting_for_cpu or 0) > _STARVED * limit.lock_busy * time.window
+        is_starved &= limit.cpu_busy >= _NEARLY_BUSY
     may_queue = any((load.clients or 0) > 1 for load in loads) and result.unit == "NOTIFY"
 
-    if (limit.lock_busy or 0) >= _BUSY and not is_starved:
+    if (limit.lock_busy or 0) >= BUSY and not is_starved:
         limit.resource = "commit-lock"
-        with contextlib.suppress(DamagedProfile):  # The result has a warning of that.
-            limit.gains = _gains(cell_profile(evidence, "under-lock"), 1)
+        if profile := lock_profile(evidence):
+            limit.lock_held, limit.gains = 1 - share_of(profile, HAND_OFF), _gains(profile, 1)
     elif limit.lock_busy is None and may_queue:
         limit.why_unknown = "the commit lock was not timed, which the waits pass does"
-    elif cpus_are_full:
+    elif is_starved or limit.cpu_busy >= BUSY:
         limit.resource = "cpu"
         if not has_low_coverage(evidence):
             limit.gains = _gains(stored_profiles(evidence)[0], server_cores / cores)
@@ -57,14 +61,29 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
     return limit
 
 
+def lock_profile(evidence: BenchmarkEvidence) -> Profile | None:
+    with contextlib.suppress(DamagedProfile):  # The result has a warning of that.
+        return cell_profile(evidence, "under-lock")
+    return None
+
+
+def share_of(profile: Profile, frame: str) -> float:
+    return sum(weight for stack, weight in profile.stacks.items() if frame in stack) / profile.total
+
+
 def _gains(profile: Profile | None, profiled_share: float) -> list[Gain]:
     """`profiled_share` is the part of the resource's time that the profile covers. The clients have the rest."""
     if not profile:
         return []
     view, gains = make_view(profile, Selection(kernel=False)), []
-    for function, weight in hot_spots(view, _MAX_GAINS):
+    stacks = map_stacks(view.stacks, lambda stack: from_main(stack[1:]))
+    states = [HotSpot(state, share_of(profile, state) * view.total, None) for state in (HAND_OFF, HOLDER_QUEUED)]
+    functions = {stack: weight for stack, weight in stacks.items() if stack and stack[0] not in _STATES}
+    spots = [spot for spot in hot_spots(functions, TRUNK_FUNCTIONS) if not is_unnamed(spot.function.partition(" ")[0])]
+    spots += [state for state in states if state.weight]
+    for function, weight, mostly_in in sorted(spots, key=lambda spot: -spot.weight)[:_MAX_GAINS]:
         share, margin = (profiled_share * amount / view.total for amount in (weight, view.margin(weight)))
-        if function != NOT_SAMPLED:
-            max_gain = share / (1 - share) if share < _MAX_SHARE else None
-            gains.append(Gain(function, view.cost(weight), share, max_gain, margin))
+        most = share + margin
+        max_gain = most / (1 - most) if most < _MAX_SHARE else None
+        gains.append(Gain(function, mostly_in, view.cost(weight), share, max_gain, margin))
     return gains

@@ -55,9 +55,12 @@ class Gain(Struct):
     """A part of what limits the load, and the most that its removal could add to the tps."""
 
     function: str  # or a state of the commit lock, such as its hand-off
+    mostly_in: str | None  # a function that it calls, and that has nearly all of its cost
     us: float  # for one NOTIFY, or one transaction, with all that it calls
     share: float  # of the limiting resource's time
-    max_gain: float | None  # as a fraction of the tps; None if it is nearly all that there is
+    max_gain: (
+        float | None
+    )  # as a fraction of the tps, for `share` plus `margin`; None if it is nearly all that there is
     margin: float  # how far `share` may be off by chance
 
 
@@ -65,6 +68,7 @@ class Limit(Struct, kw_only=True):
     resource: Literal["commit-lock", "cpu", "clients", "rate", "waits"] | None = None
     why_unknown: str | None = None
     lock_busy: float | None = None  # the share of a traced window in which the commit lock was held or handed on
+    lock_held: float | None = None  # the part of the lock's busy time in which it was held
     cpu_busy: float | None = None  # of the CPUs that the server could use, untraced
     gains: list[Gain] = []
 

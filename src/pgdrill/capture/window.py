@@ -14,6 +14,7 @@ class Window:
     brief: bool = False  # whether it checks a tool and not a build, so that a little load is enough, once in a run
     counts_only: bool = False  # whether it times nothing, so that the load may be paused during part of it
     needs_receipts: bool = False
+    length: float = 1  # in a benchmark, as a multiple of the usual length of its kind of window
     alone: bool = False  # whether all other probes must be detached, because their cost would be part of its times
 
     @property

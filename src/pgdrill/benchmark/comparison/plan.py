@@ -85,7 +85,9 @@ class Plan:
         if window.pausable:
             limit = max(_MIN_PROFILE_LIMIT, _MAX_PROFILE_SHARE * seconds)
             return min(seconds_for(self.profile_samples, busy_cpus), limit)
-        return max(_MIN_COUNT_SECONDS, seconds / 40) if window.counts_only else max(_MIN_TIMES_SECONDS, seconds / 30)
+        if window.counts_only:
+            return max(_MIN_COUNT_SECONDS, seconds / 40)
+        return max(_MIN_TIMES_SECONDS, window.length * seconds / 30)
 
     def pin_for(self, workload: Workload, point: dict[str, str]) -> Pin:
         """The points of a sweep are read against each other, so `auto` may not place some and leave the others."""

@@ -9,8 +9,8 @@ import msgspec
 
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.cpu.readings import CpuProfile, OffCpuProfile, Stacks, UnderLockProfile
+from pgdrill.instruments.cpu.under_lock import fit_to_untraced
 from pgdrill.instruments.evidence import Evidence, quotient
-from pgdrill.postgres.stacks.trunk import without_trunk
 from pgdrill.profiles.profile import NANOSECONDS, BadProfile, Divisor, Part, Profile, Stack, sum_by_stack
 from pgdrill.profiles.readers.folded import read_folded
 from pgdrill.profiles.readers.text_input import whole_lines
@@ -24,10 +24,6 @@ KINDS: tuple[Kind, ...] = ("cpu", "off-cpu", "under-lock")
 PASS_NAMES = {"cpu": "profile", "off-cpu": "waits", "under-lock": "waits"}
 _READINGS: dict[Kind, type[Stacks]] = {"cpu": CpuProfile, "off-cpu": OffCpuProfile, "under-lock": UnderLockProfile}
 TAGS = {kind: reading.tag() for kind, reading in _READINGS.items()}
-_UNDER_LOCK_NOTE = (
-    "A hold runs from the grant of the commit lock until its holder begins to release its locks, and the hand-off from "
-    "there until the next holder runs. These times are of a traced server, without the time in the probes themselves."
-)
 
 
 class DamagedProfile(PgdrillError):
@@ -66,13 +62,8 @@ def cell_profile(evidence: Evidence, kind: Kind, role: Role | None = None, *, li
     if kind == "off-cpu":
         profile.notes = ["These waits were timed under tracing, which lengthens them."]
     elif kind == "under-lock":
-        profile = without_trunk(profile)
-        profile.notes = [_UNDER_LOCK_NOTE]
         locks = [reading for _, reading in readings if isinstance(reading, UnderLockProfile)]
-        # The states are timed and not sampled, but in so short a window they are no surer than as many samples.
-        profile.samples = (
-            round(sum(lock.seconds / lock.sample_seconds for lock in locks if lock.sample_seconds)) or None
-        )
+        profile = fit_to_untraced(profile, locks, evidence)
     elif profile.per and profile.per.label != "second" and (scale := over_untraced(evidence)):
         profile.per = profile.per._replace(amount=profile.per.amount * scale)
         profile.transactions = profile.transactions * scale if profile.transactions else None

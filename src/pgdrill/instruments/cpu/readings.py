@@ -8,7 +8,8 @@ from pgdrill.runs.schema import Extent, Limit, Reading
 
 # The frames of a profile under the commit lock that are states and not functions.
 HAND_OFF = "lock hand-off"
-WAITING_FOR_CPU = "waiting for a CPU"
+HOLDER_QUEUED = "holder waiting for a CPU"
+NEXT_QUEUED = "next holder waiting for a CPU"  # a part of the hand-off
 ASLEEP = "asleep in "  # followed by the function
 NOT_SAMPLED = "on a CPU, not sampled"
 

@@ -15,6 +15,7 @@ COMMIT_LOCK_PROBLEM = "Commits that notify take turns on one lock"
 BATCH_ADVICE = (
     "More sessions only lengthen the queue. Send many notifications in one transaction, or from a few sessions."
 )
+STANDBY_ADVICE = "Notify in a transaction of its own after the write, which does not wait for the standby."
 _MIN_SAMPLES = 3
 _MIN_FLUSHING_SHARE = 0.25
 _HUNG_SECONDS = 1
@@ -86,8 +87,7 @@ def standby_under_lock(wait: StandbyWait, who: str = "") -> Finding:
         f"The commit lock is held while a commit waits for a synchronous standby, so {who} can commit only one "
         f"round trip at a time. Up to {peak} sessions were waiting."
     )
-    fix = "Find out why the standby is slow (see pg_stat_replication). "
-    fix += "Notify in a transaction of its own after the write, which does not wait for the standby."
+    fix = f"Find out why the standby is slow (see pg_stat_replication). {STANDBY_ADVICE}"
     return make_finding("standby-under-lock", "warning", problem, fix)
 
 

@@ -17,7 +17,7 @@ from pgdrill.capture.recorder import ClosedWindow, Recorded, Setup
 from pgdrill.capture.user_stacks import UserStacks
 from pgdrill.errors import Unavailable
 from pgdrill.instruments.cpu.on_cpu import CpuProfiler
-from pgdrill.instruments.cpu.readings import ASLEEP, HAND_OFF, NOT_SAMPLED, WAITING_FOR_CPU, UnderLockProfile
+from pgdrill.instruments.cpu.readings import ASLEEP, HAND_OFF, HOLDER_QUEUED, NEXT_QUEUED, NOT_SAMPLED, UnderLockProfile
 from pgdrill.instruments.waits.readings import CommitLock
 from pgdrill.profiles.function_names import tidy_name
 from pgdrill.profiles.profile import KERNEL, UNKNOWN, Stack
@@ -59,9 +59,9 @@ class HolderProfiler(CpuProfiler):
         passing, passing_queued = maps.scalar("@passing_ns"), maps.scalar("@passing_queued_ns")
         without_stacks = {
             (NOT_SAMPLED,): 0 if sampled else on_cpu,
-            (WAITING_FOR_CPU,): queued,
+            (HOLDER_QUEUED,): queued,
             (HAND_OFF,): max(0, passing - passing_queued),
-            (HAND_OFF, WAITING_FOR_CPU): passing_queued,
+            (HAND_OFF, NEXT_QUEUED): passing_queued,
         }
         stacks = [*running, *sleeps, *((0, stack, ns) for stack, ns in without_stacks.items())]
         as_notifiers = replace(window, roles=dict.fromkeys((pid for pid, _, _ in stacks), "notifier"))

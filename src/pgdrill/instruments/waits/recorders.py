@@ -34,7 +34,7 @@ class CommitLockTimer(ProbeRecorder):
         return [CommitLock(wait=wait, hold=hold, handoff=handoff, time=LockTime(seconds, held, passing, idle, queued))]
 
 
-COMMIT_LOCK_WINDOW = Window("commit-lock", (CommitLockTimer, HolderProfiler), alone=True)
+COMMIT_LOCK_WINDOW = Window("commit-lock", (CommitLockTimer, HolderProfiler), length=1.5, alone=True)
 
 
 class RunQueueTimer(ProbeRecorder):

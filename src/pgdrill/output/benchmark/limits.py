@@ -1,10 +1,13 @@
 """What limits each scenario, as tables and as sentences."""
 
+import math
 from collections.abc import Sequence
 
+from pgdrill.benchmark.limits import BUSY
 from pgdrill.benchmark.results import BenchmarkResult, Gain, Limit
+from pgdrill.instruments.cpu.readings import HAND_OFF
 from pgdrill.instruments.tables import CELL_COLUMNS, cell_names, common_unit
-from pgdrill.tables import Column, Table, Value, inexact, number, table_of
+from pgdrill.tables import Column, Table, Value, inexact, table_of
 
 RESOURCE_NAMES = {
     "commit-lock": "commit lock",
@@ -15,7 +18,6 @@ RESOURCE_NAMES = {
 }
 _ROWS_PER_RESULT = 5
 _GAINS_PER_SENTENCE = 3
-_NO_BOUND = "any"
 
 
 def limit_tables(results: Sequence[BenchmarkResult]) -> list[Table]:
@@ -24,56 +26,61 @@ def limit_tables(results: Sequence[BenchmarkResult]) -> list[Table]:
         *CELL_COLUMNS,
         Column("limit", "limit", read=lambda result: RESOURCE_NAMES[result.limit.resource]),
         Column("lock_busy", "commit lock\nbusy", ".0%", lambda result: result.limit.lock_busy),
+        Column("lock_held", "of that,\nheld", ".0%", lambda result: result.limit.lock_held or ""),
         Column("cpu_busy", "CPUs\nbusy", ".0%", lambda result: result.limit.cpu_busy),
     ]
     note = (
         "The lock is busy while it is held or handed on, which was timed under tracing. Where it mostly waits for a "
         "CPU, the CPUs are the limit. They count as busy with the clients too, where those share them."
     )
-    return [table_of("What limits the throughput", known, columns, note), _gains_table(known)]
+    return [table_of("What limits the throughput", known, columns, note).without(""), _gains_table(known)]
 
 
 def _gains_table(results: Sequence[BenchmarkResult]) -> Table:
-    columns = [
-        *CELL_COLUMNS,
-        Column("us", "us"),
-        Column("percent", "% of\nlimit"),
-        Column("max_gain_percent", "tps\n+%"),
-    ]
+    columns = [Column("us", "us"), Column("percent", "% of\nlimit"), Column("max_gain", "most\ngain", "+,.0%")]
     rows: list[list[Value]] = []
     for result in results:
         for gain in result.limit.gains[:_ROWS_PER_RESULT]:
             cost, percent = (inexact(value, value * gain.margin / gain.share) for value in (gain.us, 100 * gain.share))
-            rows.append([*cell_names(result), cost, percent, _gain_percent(gain), gain.function])
+            rows.append([*cell_names(result), cost, percent, _bound(gain), _name(gain)])
     note = (
-        f"Costs are for one {common_unit(results)}, with callees. Where the commit lock is the limit, only what fills "
-        "the lock is listed. The gain is an upper bound, since something else may become the limit first."
+        f"Costs are for one {common_unit(results)}, with callees. A gain in tps is an upper bound, since something "
+        "else may become the limit first. Where the commit lock is the limit, only what fills it is listed. Other work "
+        "gains only by freeing a CPU, and so at most by its share of the CPU time."
     )
-    return Table(
-        "The most that removing a function could gain", [*columns, Column("function", "function")], rows, [note]
-    )
+    columns = [*CELL_COLUMNS, *columns, Column("function", "function")]
+    return Table("The most that removing a function could gain", columns, rows, [note])
 
 
-def _gain_percent(gain: Gain) -> Value:
+def _bound(gain: Gain) -> Value:
+    """Round upwards, so that the figure stays a bound."""
     if gain.max_gain is None:
-        return _NO_BOUND
-    return inexact(100 * gain.max_gain, 100 * gain.margin / (1 - gain.share) ** 2)
+        return "any"
+    steps = 100 if gain.max_gain < 1 else 1
+    return math.ceil(steps * gain.max_gain) / steps
+
+
+def _name(gain: Gain) -> str:
+    if not gain.mostly_in:
+        return gain.function
+    return f"{gain.function} ({gain.mostly_in.removesuffix(f' in {gain.function}')})"
 
 
 def limit_sentence(limit: Limit) -> str:
     """Say what the limit is, and what fills it. The words follow a scenario's name."""
     if limit.resource == "commit-lock":
         text = f"the commit lock, {limit.lock_busy:.0%} busy"
+        if limit.lock_held is not None:
+            text += f" ({limit.lock_held:.0%} held, {1 - limit.lock_held:.0%} hand-off)"
     elif limit.resource == "cpu":
         text = f"the CPUs, {limit.cpu_busy:.0%} busy"
+        if (limit.lock_busy or 0) >= BUSY:
+            text += " (the commit lock waits for them)"
     elif limit.resource == "waits":
         text = f"waits, as for a disk or a wake-up; the CPUs are {limit.cpu_busy:.0%} busy"
     else:
-        text = {"rate": "its fixed rate", "clients": "a client, which takes a whole core"}[str(limit.resource)]
+        text = "its fixed rate" if limit.resource == "rate" else "a client, which takes a whole core"
     gains = []
-    for gain in limit.gains[:_GAINS_PER_SENTENCE]:
-        percent = _gain_percent(gain)
-        gains.append(
-            f"{gain.function} +{number(percent)}%" if isinstance(percent, float) else f"{gain.function} (nearly all)"
-        )
+    for gain in [gain for gain in limit.gains if gain.function != HAND_OFF][:_GAINS_PER_SENTENCE]:
+        gains.append(f"{_name(gain)} {'nearly all' if gain.max_gain is None else format(_bound(gain), '+,.0%')}")
     return f"{text}: {', '.join(gains)}" if gains else text

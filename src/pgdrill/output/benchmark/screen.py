@@ -1,5 +1,6 @@
 """The one screen that `collect` ends with. All that it leaves out is in the summary."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from pgdrill.benchmark.results import BenchmarkResult, comparison_of
 from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.instruments.result import MINOR_WARNINGS
 from pgdrill.instruments.tables import CELL_COLUMNS, common_unit
-from pgdrill.output.benchmark.limits import limit_sentence
+from pgdrill.output.benchmark.limits import RESOURCE_NAMES, limit_sentence
 from pgdrill.output.benchmark.overview import received_text, unit_note
 from pgdrill.output.benchmark.sections import benchmark_sections
 from pgdrill.output.benchmark.verdict_tables import cost_verdicts, workload_of
@@ -75,23 +76,24 @@ def _verdict_cells(result: BenchmarkResult, summary: BenchmarkSummary) -> list[V
 
 def _limits(summary: BenchmarkSummary) -> Prose:
     """Describe the baseline. Another build is named only where something else limits it."""
-    items, baselines = [], dict[str, BenchmarkResult]()
-    for result in (result for result in summary.results if result.limit.resource):
-        baseline = baselines.setdefault(result.workload, result)
-        where = result.workload if result.build == summary.results[0].build else f"{result.workload} on {result.build}"
-        if result is baseline or result.limit.resource != baseline.limit.resource:
-            items.append(f"{where}: {limit_sentence(result.limit)}")
+    base = summary.results[0].build if summary.results else ""
+    known = [result for result in summary.results if result.limit.resource]
+    baselines = {result.workload: result.limit for result in known if result.build == base}
+    if not baselines:
+        reasons = dict.fromkeys(result.limit.why_unknown for result in summary.results if result.limit.why_unknown)
+        return Prose("What limits the load", [f"That is not known, because {reason}." for reason in reasons])
+    items = [f"{workload}: {limit_sentence(limit)}" for workload, limit in baselines.items()]
     if len(items) > _MAX_LIMITS + 1:
-        items[_MAX_LIMITS:] = [f"and {len(items) - _MAX_LIMITS} more, in `summary --table limits`"]
-    if not items:
-        return Prose("What limits the load is not known", list(dict.fromkeys(_unknown_limits(summary))))
-    has_gains = any(result.limit.gains for result in summary.results)
-    gains = ", and the most tps that removing a part could add" if has_gains else ""
-    return Prose(f"What limits {summary.results[0].build}{gains}", items)
-
-
-def _unknown_limits(summary: BenchmarkSummary) -> Iterator[str]:
-    return (f"because {result.limit.why_unknown}" for result in summary.results if result.limit.why_unknown)
+        items[_MAX_LIMITS:] = [f"and {len(items) - _MAX_LIMITS} more, in `pgdrill summary --table limits`"]
+    others: defaultdict[str, list[str]] = defaultdict(list)
+    for result in known:
+        if result.workload in baselines and result.limit.resource != baselines[result.workload].resource:
+            others[f"on {result.build}, {RESOURCE_NAMES[str(result.limit.resource)]}"].append(result.workload)
+    items += [f"But {limit}: {', '.join(workloads)}" for limit, workloads in others.items()]
+    has_gains = any(limit.gains for limit in baselines.values())
+    return Prose(
+        f"What limits {base}" + (", and the most tps that removing a function could add" if has_gains else ""), items
+    )
 
 
 def _pointers(summary: BenchmarkSummary) -> Iterator[str]:

@@ -4,6 +4,18 @@ from pgdrill.profiles.profile import Profile, Stack, map_profile
 
 POSTGRES_ROOT = "PostgresMain"
 
+# The calls that lead to the work of a statement and of its commit. Nobody could remove one of them.
+TRUNK_FUNCTIONS = frozenset({
+    POSTGRES_ROOT, "exec_simple_query", "exec_execute_message", "finish_xact_command", "CommitTransactionCommand",
+    "CommitTransactionCommandInternal", "CommitTransaction", "PreCommit_Notify",
+})  # fmt: skip
+
+
+def from_main(stack: Stack) -> Stack:
+    """Return a stack from the main function of its kind of process on, such as PostgresMain or WalWriterMain."""
+    mains = [depth for depth, name in enumerate(stack) if name.endswith("Main")]
+    return stack[mains[-1] :] if mains else stack
+
 
 def without_trunk(profile: Profile) -> Profile:
     """Drop the frames between a stack's role and PostgresMain. Other stacks stay whole, so no cost is lost."""

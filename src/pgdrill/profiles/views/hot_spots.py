@@ -1,45 +1,49 @@
-"""The few functions that explain a profile best."""
+"""Divide a profile into the few parts that explain it best. No cost is in two parts."""
 
 from collections import Counter
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from pgdrill.profiles.views.view import View, function_costs
+from pgdrill.profiles.profile import Stack
+from pgdrill.profiles.views.call_tree import Node, call_tree
 
-_CANDIDATES = 30
-_SAME_COST = 0.8  # A caller stands for its callee if each has this share of the other's cost.
+_LARGE_SHARE = 0.25  # A call with more of the whole is divided into its callees, unless one function fills it.
+_FILLS = 0.8
 
 
 class HotSpot(NamedTuple):
     function: str
     weight: float  # with all that it calls
+    mostly_in: str | None  # the function below it that has nearly all of this cost, if there is one
 
 
-def hot_spots(view: View, count: int) -> list[HotSpot]:
-    """Return the functions with the most cost of their own, each under the name that one would remove.
+def hot_spots(stacks: Mapping[Stack, float], trunk: Container[str]) -> list[HotSpot]:
+    """Return the parts, the largest first. A function of the `trunk` is always divided, and stands for its own cost."""
+    top = call_tree(stacks)
+    leaves: dict[str, Counter[str]] = {}
+    pending = list(top.children.values())
+    while pending:
+        node = pending.pop()
+        below = _own_costs(node)
+        is_large = node.total > _LARGE_SHARE * top.total and max(below.values()) < _FILLS * node.total
+        if node.name in trunk or is_large:
+            pending += node.children.values()
+            leaves.setdefault(f"{node.name} (self)", Counter())[node.name] += round(node.own)
+        else:
+            leaves.setdefault(node.name, Counter()).update(below)
+    spots = []
+    for function, costs in leaves.items():
+        [(leaf, weight)] = costs.most_common(1)
+        is_filled = weight >= _FILLS * costs.total() and leaf != function.removesuffix(" (self)")
+        if weight:
+            spots.append(HotSpot(function, costs.total(), leaf if is_filled else None))
+    return sorted(spots, key=lambda spot: (-spot.weight, spot.function))
 
-    That is its outermost caller which does little else: a loop that only reads the clock is named, and not the clock.
-    """
-    costs = function_costs(view)
-    spots: dict[str, float] = {}
-    for function in sorted(costs, key=lambda name: (-costs[name].own, name))[:_CANDIDATES]:
-        if own := costs[function].own:
-            chain = [function]
-            while (caller := _main_caller(view, chain[-1])) and caller not in chain:
-                if own < _SAME_COST * costs[caller].total:
-                    break
-                chain.append(caller)
-            # A function that mostly calls others would count them again.
-            if costs[function].total * _SAME_COST**3 <= own:
-                spots[chain[-1]] = costs[chain[-1]].total
-    return [HotSpot(*spot) for spot in sorted(spots.items(), key=lambda spot: -spot[1])[:count]]
 
-
-def _main_caller(view: View, function: str) -> str | None:
-    first = 1 if view.labelled else 0
-    callers = Counter[str | None]()
-    for stack, weight in view.stacks.items():
-        if function in stack:
-            position = stack.index(function)
-            callers[stack[position - 1] if position > first else None] += round(weight)
-    [(caller, weight)] = callers.most_common(1)
-    return caller if weight >= _SAME_COST * callers.total() else None
+def _own_costs(node: Node) -> Counter[str]:
+    costs, pending = Counter[str](), [node]
+    while pending:
+        below = pending.pop()
+        costs[below.name] += round(below.own)
+        pending += below.children.values()
+    return costs
