@@ -12,6 +12,7 @@ from pgdrill.instruments.cpu.profiles import DamagedProfile, cell_profile, store
 from pgdrill.instruments.cpu.readings import HAND_OFF, HOLDER_QUEUED, NOT_SAMPLED
 from pgdrill.instruments.cpu.summary import has_low_coverage
 from pgdrill.instruments.evidence import quotient
+from pgdrill.instruments.waits.readings import HolderTime
 from pgdrill.instruments.waits.summary import WAITS
 from pgdrill.postgres.stacks.trunk import TRUNK_FUNCTIONS, from_main
 from pgdrill.profiles.profile import Profile, is_unnamed, map_stacks
@@ -20,8 +21,7 @@ from pgdrill.profiles.views.view import Selection, make_view
 
 BUSY = 0.85  # The CPUs or the lock limit the load from this share of the time on.
 _BUSY_CLIENT = 0.9  # of a core
-_STARVED = 0.65  # If the lock waits for a CPU in this share of its busy time, the CPUs are the cause ...
-_NEARLY_BUSY = 0.75  # ... unless they are less busy than this.
+_STARVED = 0.4  # If both are busy, the CPUs are the cause once the lock waits for one in this share of its time.
 _MAX_GAINS = 8
 _MAX_SHARE = 0.95
 _STATES = (HAND_OFF, HOLDER_QUEUED, NOT_SAMPLED)
@@ -39,8 +39,8 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
     is_starved = False
     if time and time.window:
         limit.lock_busy = min(1, (time.held + time.handing_on) / time.window)
-        is_starved = limit.lock_busy >= BUSY and (time.waiting_for_cpu or 0) > _STARVED * limit.lock_busy * time.window
-        is_starved &= limit.cpu_busy >= _NEARLY_BUSY
+        queued = quotient((held.queued_seconds, held.busy_seconds) for held, _ in evidence.readings(HolderTime))
+        is_starved = limit.cpu_busy >= BUSY and (queued is None or queued > _STARVED)
     may_queue = any((load.clients or 0) > 1 for load in loads) and result.unit == "NOTIFY"
 
     if (limit.lock_busy or 0) >= BUSY and not is_starved:
@@ -49,7 +49,7 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
             limit.lock_held, limit.gains = 1 - share_of(profile, HAND_OFF), _gains(profile, 1)
     elif limit.lock_busy is None and may_queue:
         limit.why_unknown = "the commit lock was not timed, which the waits pass does"
-    elif is_starved or limit.cpu_busy >= BUSY:
+    elif limit.cpu_busy >= BUSY:
         limit.resource = "cpu"
         if not has_low_coverage(evidence):
             limit.gains = _gains(stored_profiles(evidence)[0], server_cores / cores)

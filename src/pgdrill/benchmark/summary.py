@@ -26,6 +26,7 @@ from pgdrill.instruments.locks.readings import LWLockWaits
 from pgdrill.instruments.registry import PASSES, TRACED_PASSES
 from pgdrill.instruments.result import PassCost
 from pgdrill.instruments.summary import add_figures, derived_gaps, recorded_gaps, window_times
+from pgdrill.instruments.waits.readings import HolderTime
 from pgdrill.instruments.waits.summary import times_the_lock_alone
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import ROLES, Capture, Load, Notice, Role
@@ -87,12 +88,11 @@ def _latency_ms(loads: list[Load]) -> float | None:
 
 
 def _pass_costs(evidence: BenchmarkEvidence) -> dict[str, PassCost]:
-    """Return what each traced pass cost the load. The windows that cost far less than their pass are listed apart."""
-    by_pass: dict[str, list[Capture]] = {
-        name: [] for name in (*TRACED_PASSES, "commit-lock", LWLockWaits.tag(), FUNCTIONS_PASS)
-    }
+    """Return what each traced pass cost the load. Windows whose cost is unlike their pass's are listed apart."""
+    apart = (LWLockWaits.tag(), HolderTime.tag())
+    by_pass: dict[str, list[Capture]] = {name: [] for name in (*TRACED_PASSES, "commit-lock", *apart, FUNCTIONS_PASS)}
     for capture in evidence.main_captures:
-        name = LWLockWaits.tag() if capture.readings_of(LWLockWaits) else capture.pass_name
+        name = next((reading.tag() for reading in capture.readings if reading.tag() in apart), capture.pass_name)
         by_pass.get("commit-lock" if times_the_lock_alone(capture) else name, []).append(capture)
     costs = {name: _pass_cost(captures, list(evidence.block_tps.values())) for name, captures in by_pass.items()}
     return {name: cost for name, cost in costs.items() if cost}

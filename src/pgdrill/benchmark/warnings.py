@@ -10,6 +10,7 @@ from pgdrill.benchmark.verdicts.validity import throughput_doubts
 from pgdrill.instruments.cpu.profiles import stored_profiles
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.summary import derived_warnings, estimate_warnings, recorded_warnings
+from pgdrill.instruments.waits.readings import HolderTime
 from pgdrill.instruments.waits.summary import WAITS, commit_lock_readings, wait_samples
 from pgdrill.runs.schema import Notice
 
@@ -40,7 +41,9 @@ def benchmark_warnings(result: BenchmarkResult, evidence: BenchmarkEvidence) -> 
             "they use. Faults are expensive on a VM, so a long run may show a higher tps and less CPU time. "
             "To quote those, measure with --slice 30 --time 180.",
         )
-    if slowed := [name for name, cost in result.passes.items() if cost.slowdown - (cost.noise or 0) > _MAX_SLOWDOWN]:
+    # The profile of the lock's holder is corrected for what tracing costs.
+    costs = {name: cost for name, cost in result.passes.items() if name != HolderTime.tag()}
+    if slowed := [name for name, cost in costs.items() if cost.slowdown - (cost.noise or 0) > _MAX_SLOWDOWN]:
         problem = f"The load ran at under half of its untraced rate in: {', '.join(slowed)}."
         effect = "Times from there, and counts that depend on timing, may be far from the untraced server's."
         yield Notice("tracing-slowdown", f"{problem} {effect}")

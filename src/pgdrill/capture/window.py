@@ -1,6 +1,6 @@
 """A window: a span of time in which some recorders run together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pgdrill.capture.recorder import Recorder, Setup
@@ -16,6 +16,8 @@ class Window:
     needs_receipts: bool = False
     length: float = 1  # in a benchmark, as a multiple of the usual length of its kind of window
     alone: bool = False  # whether all other probes must be detached, because their cost would be part of its times
+    # A benchmark leaves the window out if this says so, given the recorders of the server's earlier windows.
+    is_needless: Callable[[Sequence[Recorder]], bool] | None = None
 
     @property
     def tags(self) -> list[str]:

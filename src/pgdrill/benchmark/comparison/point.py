@@ -44,7 +44,7 @@ def due_windows(plan: Plan, run: Run, cell: Cell, block: int) -> dict[str, str]:
     return {window: name for window, name in due.items() if name not in run.measurements}
 
 
-@dataclass
+@dataclass(eq=False)
 class _Trace:
     """A window of one side, and its turns."""
 
@@ -108,7 +108,7 @@ class PointRunner:
                 stack.enter_context(load.server_running())
             for window, grouped in itertools.groupby(traces, lambda trace: trace.window):
                 self._show(loads, window.name)
-                group = list(grouped)
+                group = [trace for trace in grouped if not _drop_if_needless(trace, traces)]
                 for together in [group] if window.counts_only else [[trace] for trace in group]:
                     with sequence.attached([trace.recording for trace in together]):
                         _record(together, self._seconds(window, loads))
@@ -185,6 +185,16 @@ class PointRunner:
 def _fewest_busy_cpus(loads: list[Turns]) -> float:
     """Return how many CPUs the least busy of the servers keeps busy. Its profile takes the longest."""
     return max(_MIN_BUSY_CPUS, min(load.busy_cpus for load in loads))
+
+
+def _drop_if_needless(trace: _Trace, traces: list[_Trace]) -> bool:
+    """Take the recorders out of a window that would find nothing. Its capture is then empty."""
+    earlier = [other.recording.group for other in traces[: traces.index(trace)] if other.load is trace.load]
+    recorders = [recorder for group in earlier for recorder in group.recorders]
+    if trace.window.is_needless and trace.window.is_needless(recorders):
+        trace.recording.group.recorders.clear()
+        return True
+    return False
 
 
 def _record(traces: list[_Trace], seconds: float) -> None:

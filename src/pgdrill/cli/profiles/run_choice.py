@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pgdrill.cli.profiles.options import Choice
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.instruments.cpu.profiles import PASS_NAMES, TAGS, DamagedProfile, Kind, capture_warnings, cell_profile
-from pgdrill.instruments.cpu.readings import NO_HOLDER, UnderLockProfile
 from pgdrill.instruments.registry import open_run
+from pgdrill.instruments.waits.summary import NO_HOLDER, nobody_held_the_lock
 from pgdrill.profiles.profile import Profile
 from pgdrill.runs.names import workload_label
 from pgdrill.runs.reader import Run
@@ -105,10 +105,8 @@ def _why_no_profile(run: Run, cells: list[Cell], kind: Kind, role: str | None) -
         return f"{has_no} profile: {reasons[0]}"
     if PASS_NAMES[kind] not in run.manifest.passes:
         return f"{has_no} profile: it was made without the `{PASS_NAMES[kind]}` pass"
-    if kind == "under-lock":
-        captures = [capture for cell in cells for capture in run.captures(cell)]
-        if not any(capture.readings_of(UnderLockProfile) for capture in captures):
-            return f"{has_no} profile: it was not recorded. Make a new run"
-        if role in (None, "notifier"):
-            return f"{has_no} profile for that choice: {NO_HOLDER}"
+    if kind == "under-lock" and all(nobody_held_the_lock(evidence_of(run, cell)) for cell in cells):
+        return f"{has_no} profile for that choice: {NO_HOLDER}"
+    if kind == "under-lock" and role in (None, "notifier"):
+        return f"{has_no} profile: it was not recorded. Make a new run"
     return f"{has_no} samples of role {role} for that choice" if role else f"{has_no} samples for that choice"

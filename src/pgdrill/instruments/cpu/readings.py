@@ -13,8 +13,6 @@ NEXT_QUEUED = "next holder waiting for a CPU"  # a part of the hand-off
 ASLEEP = "asleep in "  # followed by the function
 NOT_SAMPLED = "on a CPU, not sampled"
 
-NO_HOLDER = "no session took the commit lock"
-
 
 class Stacks(Reading, kw_only=True):
     path: str  # of folded stacks, from the run folder: `role;root;...;leaf NANOSECONDS`

@@ -13,7 +13,7 @@ _WINDOWS = (
     Window("lwlock-waits", (LWLockWaitTimer,), alone=True),
     Window("lwlocks", (LWLockTimer,)),
 )
-_PASS = Pass("locks", _WINDOWS, tools=("bpftrace", "perf", "addr2line"), live_cost="stops at every LWLock")
+_PASS = Pass("locks", _WINDOWS, tools=("bpftrace", "addr2line"), live_cost="stops at every LWLock")
 INSTRUMENT = Instrument(
     readings=(LWLocks, LWLockWaits), passes=(_PASS,), parts=(LOCKS,), gaps=lock_gaps, sections=lock_sections
 )

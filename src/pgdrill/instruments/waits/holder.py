@@ -1,6 +1,6 @@
 """Where the commit lock's time goes: its holder's CPU time and sleeps, with stacks, and the hand-off to the next.
 
-commit-lock.bt times each of those states exactly. perf's samples say only which functions the CPU time belongs to, and
+lock-holder.bt times each of those states exactly. perf's samples say only which functions the CPU time belongs to, and
 they are picked by the times of the holds, since one function can run both before the grant and after it.
 """
 
@@ -11,14 +11,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.prerequisites import postmaster_of
 from pgdrill.capture.probe_output import Maps, read_maps
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Setup
-from pgdrill.capture.user_stacks import UserStacks
+from pgdrill.capture.user_stacks import NO_USER_SYMBOLS_ENV, UserStacks
 from pgdrill.errors import Unavailable
 from pgdrill.instruments.cpu.on_cpu import CpuProfiler
 from pgdrill.instruments.cpu.readings import ASLEEP, HAND_OFF, HOLDER_QUEUED, NEXT_QUEUED, NOT_SAMPLED, UnderLockProfile
-from pgdrill.instruments.waits.readings import CommitLock
+from pgdrill.instruments.waits.readings import HolderTime
 from pgdrill.profiles.function_names import tidy_name
 from pgdrill.profiles.profile import KERNEL, UNKNOWN, Stack
 from pgdrill.profiles.readers.perf_data import read_by_pid
@@ -27,8 +28,20 @@ _PROBE_FRAME = re.compile(r"uprobe|uretprobe|int3|bpf_|brk_handler|brk64|perf_tr
 _Weighted = tuple[int, Stack, int]  # a pid, a stack and nanoseconds
 
 
+class HolderTimer(ProbeRecorder):
+    tags = (HolderTime.tag(),)
+    probe = "lock-holder.bt"
+    keys_per_process = 4
+    environment = NO_USER_SYMBOLS_ENV
+
+    def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
+        busy = maps.scalar("@held_ns") + maps.scalar("@passing_ns")
+        queued = maps.scalar("@held_queued_ns") + maps.scalar("@passing_queued_ns")
+        return [HolderTime(busy_seconds=busy / 1e9, queued_seconds=queued / 1e9)]
+
+
 class HolderProfiler(CpuProfiler):
-    """This must follow CommitLockTimer in its window."""
+    """This must follow HolderTimer in its window."""
 
     tags = (UnderLockProfile.tag(),)
     pausable = False
@@ -42,9 +55,9 @@ class HolderProfiler(CpuProfiler):
         self._stacks = UserStacks(postmaster_of(self.target))
 
     def read(self, window: ClosedWindow) -> Recorded:
-        if not any(isinstance(reading, CommitLock) for reading in window.readings):
-            raise Unavailable("the commit lock was not timed")
-        maps = read_maps(window.read_raw("commit-lock.jsonl"))
+        if not any(isinstance(reading, HolderTime) for reading in window.readings):
+            raise Unavailable("the commit lock's holder was not followed")
+        maps = read_maps(window.read_raw("lock-holder.jsonl"))
         sleeps, queued = list(self._sleeps(maps)), maps.scalar("@held_queued_ns")
         on_cpu = max(0, maps.scalar("@held_ns") - queued - sum(ns for _, _, ns in sleeps))
         sampled, samples = [], 0

@@ -17,7 +17,6 @@ class LockTime(Struct):
     held: float
     handing_on: float
     idle: float
-    waiting_for_cpu: float | None = None  # the part of `held` and `handing_on` in which others had the holder's CPU
 
 
 class CommitLock(Reading, kw_only=True, tag="commit-lock"):
@@ -33,6 +32,14 @@ class CommitLock(Reading, kw_only=True, tag="commit-lock"):
         if self.time:
             accounted = max(self.time.window, self.time.held + self.time.handing_on + self.time.idle)
             yield "the seconds that it accounts for", accounted, extent.seconds
+
+
+class HolderTime(Reading, kw_only=True, tag="lock-holder"):
+    busy_seconds: float  # for which the commit lock was held or handed on
+    queued_seconds: float  # the part of that in which its holder, or the next, waited behind others for a CPU
+
+    def limits(self, extent: Extent) -> Iterator[Limit]:
+        yield "its seconds under the commit lock", max(self.busy_seconds, self.queued_seconds), extent.seconds
 
 
 class RunQueue(Reading, kw_only=True, tag="run-queue"):

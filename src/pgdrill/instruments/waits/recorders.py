@@ -1,16 +1,15 @@
 """The recorders of the commit lock's times, of waits for a CPU, and of wait events."""
 
 import contextlib
+from collections.abc import Sequence
 
 import psycopg
 
 from pgdrill.capture.bpftrace import ProbeRecorder
-from pgdrill.capture.probe_output import Maps
+from pgdrill.capture.probe_output import Maps, read_maps
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder
-from pgdrill.capture.user_stacks import NO_USER_SYMBOLS_ENV
 from pgdrill.capture.window import Window
 from pgdrill.errors import Unavailable
-from pgdrill.instruments.waits.holder import HolderProfiler
 from pgdrill.instruments.waits.readings import CommitLock, LockTime, RunQueue, WaitEvents
 from pgdrill.instruments.waits.sampler import MAX_BUFFERED_SAMPLES, ActivitySampler, SamplerThread
 from pgdrill.postgres.servers.guarded_sql import GuardedCursor
@@ -22,19 +21,25 @@ _MIN_INTERVAL_SECONDS = 0.04
 class CommitLockTimer(ProbeRecorder):
     tags = ("commit-lock",)
     probe = "commit-lock.bt"
-    keys_per_process = 4
-    environment = NO_USER_SYMBOLS_ENV
+    keys_per_process = 2
+
+    def saw_a_hold(self) -> bool:
+        """Ask this only once the probe has been detached."""
+        return read_maps(self._output()).scalar("@held_ns") > 0
 
     def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
         """Empty histograms mean that nobody took the lock: a probe that did not attach never gets this far."""
         held, passing, idle = (maps.scalar(f"@{name}_ns") / 1e9 for name in ("held", "passing", "idle"))
         seconds = (maps.scalar("@closed") - maps.scalar("@opened")) / 1e9
         wait, hold, handoff = map(maps.durations, ("wait", "hold", "handoff"))
-        queued = (maps.scalar("@held_queued_ns") + maps.scalar("@passing_queued_ns")) / 1e9
-        return [CommitLock(wait=wait, hold=hold, handoff=handoff, time=LockTime(seconds, held, passing, idle, queued))]
+        return [CommitLock(wait=wait, hold=hold, handoff=handoff, time=LockTime(seconds, held, passing, idle))]
 
 
-COMMIT_LOCK_WINDOW = Window("commit-lock", (CommitLockTimer, HolderProfiler), length=1.5, alone=True)
+COMMIT_LOCK_WINDOW = Window("commit-lock", (CommitLockTimer,), alone=True)
+
+
+def is_lock_unused(earlier: Sequence[Recorder]) -> bool:
+    return any(isinstance(recorder, CommitLockTimer) and not recorder.saw_a_hold() for recorder in earlier)
 
 
 class RunQueueTimer(ProbeRecorder):

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from pgdrill.instruments.cpu.readings import OffCpuProfile
 from pgdrill.instruments.evidence import Evidence, quotient
@@ -36,6 +37,7 @@ class Waits(Struct, kw_only=True):
 def _waits(evidence: Evidence) -> Waits:
     lock_pass, timed = commit_lock_readings(evidence)
     locks = [lock for lock, _ in timed]
+    times = [astuple(lock.time) for lock in locks if lock.time]
     signals = [(reading, load) for reading, load in evidence.readings(Signals) if reading.handoffs_seen]
     samples = wait_samples(evidence)
     return Waits(
@@ -45,22 +47,9 @@ def _waits(evidence: Evidence) -> Waits:
         lock_hold=spread([lock.hold for lock in locks]),
         run_queue=spread([queue.delay for queue, _ in evidence.readings(RunQueue)]),
         lock_handoff=spread([lock.handoff for lock in locks if lock.handoff]),
-        lock_time=_total_time([lock.time for lock in locks if lock.time]),
+        lock_time=LockTime(*map(sum, zip(*times, strict=True))) if times else None,
         lock_handoff_kills=quotient((reading.commit_lock_handoffs, load.notifications) for reading, load in signals),
         lock_pass=lock_pass,
-    )
-
-
-def _total_time(times: list[LockTime]) -> LockTime | None:
-    if not times:
-        return None
-    queued = [time.waiting_for_cpu for time in times if time.waiting_for_cpu is not None]
-    return LockTime(
-        window=sum(time.window for time in times),
-        held=sum(time.held for time in times),
-        handing_on=sum(time.handing_on for time in times),
-        idle=sum(time.idle for time in times),
-        waiting_for_cpu=sum(queued) if len(queued) == len(times) else None,
     )
 
 
@@ -79,6 +68,15 @@ def commit_lock_readings(evidence: Evidence) -> tuple[str, list[tuple[CommitLock
     alone = replace(evidence, captures=list(filter(times_the_lock_alone, evidence.captures)))
     readings = alone.readings(CommitLock)
     return ("commit-lock", readings) if readings else ("waits", evidence.readings(CommitLock))
+
+
+NO_HOLDER = "no session took the commit lock"
+
+
+def nobody_held_the_lock(evidence: Evidence) -> bool:
+    """Tell whether the commit lock was timed, and never taken."""
+    locks = [lock for lock, _ in evidence.readings(CommitLock)]
+    return bool(locks) and not any(lock.hold.buckets or (lock.time and lock.time.held) for lock in locks)
 
 
 def times_the_lock_alone(capture: Capture) -> bool:

@@ -9,12 +9,12 @@ from pgdrill.instruments.cpu.readings import HAND_OFF
 from pgdrill.instruments.tables import CELL_COLUMNS, cell_names, common_unit
 from pgdrill.tables import Column, Table, Value, inexact, table_of
 
-RESOURCE_NAMES = {
-    "commit-lock": "commit lock",
-    "cpu": "CPUs",
+RESOURCE_PHRASES = {
+    "commit-lock": "the commit lock",
+    "cpu": "the CPUs",
     "clients": "a client",
-    "rate": "fixed rate",
-    "waits": "waits",
+    "rate": "the fixed rate",
+    "waits": "waiting",
 }
 _ROWS_PER_RESULT = 5
 _GAINS_PER_SENTENCE = 3
@@ -24,7 +24,7 @@ def limit_tables(results: Sequence[BenchmarkResult]) -> list[Table]:
     known = [result for result in results if result.limit.resource]
     columns = [
         *CELL_COLUMNS,
-        Column("limit", "limit", read=lambda result: RESOURCE_NAMES[result.limit.resource]),
+        Column("limit", "limit", read=lambda result: RESOURCE_PHRASES[result.limit.resource].removeprefix("the ")),
         Column("lock_busy", "commit lock\nbusy", ".0%", lambda result: result.limit.lock_busy),
         Column("lock_held", "of that,\nheld", ".0%", lambda result: result.limit.lock_held or ""),
         Column("cpu_busy", "CPUs\nbusy", ".0%", lambda result: result.limit.cpu_busy),
@@ -77,9 +77,9 @@ def limit_sentence(limit: Limit) -> str:
         if (limit.lock_busy or 0) >= BUSY:
             text += " (the commit lock waits for them)"
     elif limit.resource == "waits":
-        text = f"waits, as for a disk or a wake-up; the CPUs are {limit.cpu_busy:.0%} busy"
+        text = f"waiting, as for a disk or a wake-up; the CPUs are {limit.cpu_busy:.0%} busy"
     else:
-        text = "its fixed rate" if limit.resource == "rate" else "a client, which takes a whole core"
+        text = "the fixed rate" if limit.resource == "rate" else "a client, which takes a whole core"
     gains = []
     for gain in [gain for gain in limit.gains if gain.function != HAND_OFF][:_GAINS_PER_SENTENCE]:
         gains.append(f"{_name(gain)} {'nearly all' if gain.max_gain is None else format(_bound(gain), '+,.0%')}")

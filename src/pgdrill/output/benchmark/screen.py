@@ -10,7 +10,7 @@ from pgdrill.benchmark.results import BenchmarkResult, comparison_of
 from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.instruments.result import MINOR_WARNINGS
 from pgdrill.instruments.tables import CELL_COLUMNS, common_unit
-from pgdrill.output.benchmark.limits import RESOURCE_NAMES, limit_sentence
+from pgdrill.output.benchmark.limits import RESOURCE_PHRASES, limit_sentence
 from pgdrill.output.benchmark.overview import received_text, unit_note
 from pgdrill.output.benchmark.sections import benchmark_sections
 from pgdrill.output.benchmark.verdict_tables import cost_verdicts, workload_of
@@ -88,8 +88,10 @@ def _limits(summary: BenchmarkSummary) -> Prose:
     others: defaultdict[str, list[str]] = defaultdict(list)
     for result in known:
         if result.workload in baselines and result.limit.resource != baselines[result.workload].resource:
-            others[f"on {result.build}, {RESOURCE_NAMES[str(result.limit.resource)]}"].append(result.workload)
-    items += [f"But {limit}: {', '.join(workloads)}" for limit, workloads in others.items()]
+            others[f"On {result.build} the limit is {RESOURCE_PHRASES[str(result.limit.resource)]}"].append(
+                result.workload
+            )
+    items += [f"{limit} in {', '.join(workloads)}" for limit, workloads in others.items()]
     has_gains = any(limit.gains for limit in baselines.values())
     return Prose(
         f"What limits {base}" + (", and the most tps that removing a function could add" if has_gains else ""), items

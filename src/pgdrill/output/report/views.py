@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from pgdrill.instruments.cpu.cell_profiles import CellProfile
-from pgdrill.instruments.cpu.readings import NO_HOLDER, UnderLockProfile
 from pgdrill.instruments.result import Result
+from pgdrill.instruments.waits.summary import NO_HOLDER, nobody_held_the_lock
 from pgdrill.output.profiles.figures import shown_change
 from pgdrill.profiles.profile import KERNEL
 from pgdrill.profiles.source_lines import LineCost
@@ -71,7 +71,7 @@ def _view_without_tree(profile: CellProfile, result: Result) -> StackView:
         view.notes = profile.views.short.notes
     elif profile.unreadable:
         view.missing = printable(f"Unreadable: {profile.unreadable}")
-    elif profile.kind == "under-lock" and profile.evidence.readings(UnderLockProfile):
+    elif profile.kind == "under-lock" and nobody_held_the_lock(profile.evidence):
         view.missing = f"There is nothing to show: {NO_HOLDER}."
     else:
         reason = next(filter(None, map(result.not_measured.get, profile.gap_keys)), "no stack was recorded")
