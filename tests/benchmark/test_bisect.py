@@ -84,7 +84,7 @@ def bisect_made_up(shop, monkeypatch, commits, loads_of, status=0):
         with made_up_run(folder, builds=list(loads)) as writer:
             add_blocks(writer, "1x1", {}, loads)
 
-    monkeypatch.setattr("pgdrill.benchmark.bisection.provide_builds", lambda specs, source: specs)
+    monkeypatch.setattr("pgdrill.benchmark.bisection.provide_builds", lambda specs, source, options: specs)
     monkeypatch.setattr("pgdrill.benchmark.bisection.run_comparison", measure)
     monkeypatch.setattr("pgdrill.doctor.packages.ensure_packages", lambda **options: None)
     return pgdrill("bisect", "1x1", "--source", shop.source, "--good", commits[0], cwd=shop.root, status=status)

@@ -10,7 +10,7 @@ from pgdrill.system.paths import SCENARIOS
 from support import incidents
 from support.attach import open_folder, proxy, server, watch
 from support.collect import workbench
-from support.programs import FIXTURES, pgdrill, system_prefix
+from support.programs import FIXTURES, ROOT, pgdrill, system_prefix
 
 FOLDER = FIXTURES / "recordings"
 DEFAULT_PASSES = "timing,profile,signals,syscalls,waits"
@@ -97,6 +97,14 @@ RECORDINGS = {
     "100x1": Collect(shipped("100x1"), builds=("stock", "nolock")),
     "1x100": Collect(shipped("1x100"), seconds=6),
     "100x100-own": Collect(shipped("100x100-own")),
+    "planted-work": Collect(
+        shipped("100x1"),
+        builds=("stock", *(f"{place}={ROOT}/benchmarks/work-{place}-lock.patch" for place in ("under", "before"))),
+        seconds=12,
+        passes="timing,waits",
+    ),
+    "busy-cpus": Collect(shipped("1x100"), passes="timing,profile"),
+    "sync-standby": Collect(shipped("sync-standby"), seconds=6, passes="timing,waits"),
     "insert-notify": Collect(shipped("insert-notify"), builds=("stock", "nolock"), passes="timing,signals,waits"),
     # On a fast disk, the flush of a small commit is only a third of the time for which the lock is held.
     "bulky-commits": Collect(

@@ -1,11 +1,12 @@
 """The machine, the builds and the load that a run was measured on, as prose."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
 from pgdrill.benchmark.results import BenchmarkResult
+from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.output.notices import Prose
 from pgdrill.runs.schema import Host, Manifest
 from pgdrill.summaries import Summary
@@ -16,6 +17,22 @@ _SET_UPS = {
     "async": "An asynchronous standby ran on the same host",
     "sync": "A synchronous standby ran on the same host",
 }
+_OWN_CLIENTS = "The builds differ in pgbench or libpq, so each was loaded by its own."
+
+
+def unusual_set_up(manifest: Manifest, summary: BenchmarkSummary) -> list[str]:
+    """Return sentences on what a reader of the bare results would not assume."""
+    sentences = [f"{build.name} has {_assignments(build.settings)}." for build in manifest.builds if build.settings]
+    if manifest.own_clients:
+        sentences.append(_OWN_CLIENTS)
+    transports = {result.conditions.transport for result in summary.results}
+    if len(transports) == 1 and "socket" not in transports:
+        sentences.append(f"{_SET_UPS[transports.pop()]}.")
+    return sentences
+
+
+def _assignments(settings: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in settings.items())
 
 
 def environment_prose(manifest: Manifest, summary: Summary) -> Prose:
@@ -23,7 +40,7 @@ def environment_prose(manifest: Manifest, summary: Summary) -> Prose:
     for name, host_manifest in by_host(manifest).items():
         items += [f"{name}: {fact}" if name else fact for fact in _machine_facts(host_manifest)]
     if manifest.settings:
-        items.append(", ".join(f"{name} = {value}" for name, value in manifest.settings.items()))
+        items.append(_assignments(manifest.settings))
     items += [f"{scenarios}: {text}" for scenarios, text in load_conditions(summary).items()]
     return Prose("Measured on", items)
 
@@ -44,7 +61,7 @@ def _machine_facts(manifest: Manifest) -> Iterator[str]:
         options = f", built with {shlex.join(build.options)}" if build.options else ""
         yield f"{build.name}: PostgreSQL {build.version}{patches}{assertions}{options}, from {build.source}{settings}"
     if manifest.own_clients:
-        yield "The builds differ in pgbench or libpq, so each was loaded by its own."
+        yield _OWN_CLIENTS
 
 
 def by_host(manifest: Manifest) -> dict[str, Manifest]:

@@ -48,7 +48,7 @@ def closing_text(run: Run, summary: Summary, form: Format) -> str:
     """Return what a run prints as it ends: one screen of a benchmark, or else the whole summary."""
     if isinstance(summary, LiveSummary) or form in (Format.CSV, Format.JSON):
         return summary_text(run, summary, form)
-    return _write_parts(screen_parts(summary, run.path), form)
+    return _write_parts(screen_parts(run, summary), form)
 
 
 def findings_text(summary: Summary, form: Format) -> str:

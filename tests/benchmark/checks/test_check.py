@@ -18,6 +18,7 @@ from pgdrill.postgres.builds.provide import provide_builds
 from pgdrill.postgres.builds.releases import release_tarball
 from pgdrill.postgres.builds.specs import parse_specs
 from pgdrill.postgres.servers.cluster import start_cluster
+from pgdrill.system.paths import PATCHES
 
 
 @pytest.mark.server
@@ -62,6 +63,29 @@ def test_lost_wakeups_are_found():
     results, _, stderr = check(damaged, "--source", "release:15", "--only", "delivery,queue", status=1)
     assert results["lost"] == results["queue"] == "FAILED"
     assert "timed out waiting for" in stderr
+
+
+@pytest.mark.slow
+@pytest.mark.compiles
+def test_a_listen_that_takes_effect_after_its_commit_is_found():
+    damaged = f"damaged={FIXTURES}/checks/late-listen.patch"
+    results, _, stderr = check(damaged, "--source", "release:15", "--only", "delivery", status=1)
+    assert results["lost"] == "FAILED" and "racer timed out" in stderr
+
+
+@pytest.mark.slow
+@pytest.mark.compiles
+def test_nolock_for_19_loses_nothing_on_18():
+    lockless = f"lockless={PATCHES}/nolock/from-19.patch"
+    results, _, _ = check(lockless, "--source", "release:18", "--only", "delivery", "--time", 10, status=1)
+    assert (results["lost"], results["duplicated"], results["out of order"]) == ("passed", "passed", "FAILED")
+
+
+@pytest.mark.compiles
+def test_nolock_for_19_needs_no_line_that_18_lacks(tmp_path):
+    tree = shutil.copytree(files_that_the_patches_change("18"), tmp_path / "tree")
+    apply_patch(shipped_patch("nolock"), tree, 19)
+    assert "LockSharedObject(" not in (tree / "src/backend/commands/async.c").read_text()
 
 
 @pytest.mark.slow

@@ -51,6 +51,12 @@ def test_the_order_of_commit_records_replaces_that_of_snapshots():
         failures([3, 1, 2], commit_records=in_wal[1:])
 
 
+def test_a_listener_that_may_lag_can_get_what_was_sent_since_it_first_listened():
+    for stale_from, is_wanted in ((0.05, True), (0.2, False)):
+        log = ConnectionLog("listener", "home", [Subscription("a", 0.5, 0.6, stale_from=stale_from)], [("a", 7)])
+        assert all(result.passed for result in check_history(History(COMMITTED, SNAPSHOTS, [log]))) is is_wanted
+
+
 def test_what_never_came_is_lost():
     assert failures([1, 2], missed=[COMMITTED[2]]) == ["lost"]
 

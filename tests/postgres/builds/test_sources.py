@@ -112,7 +112,7 @@ def test_shipped_patches_get_a_release_that_they_fit(shop, monkeypatch, capsys):
     assert default_tarball(shipped_patches=True).name == "postgresql-18.2.tar"
     assert "do not fit this distribution's PostgreSQL 19, so the source is 18's" in capsys.readouterr().err
     (shop.source / "configure").write_text("PACKAGE_VERSION='19.1'\n")
-    assert "PostgreSQL 19: it is written for 15 to 18" in shop.build("nolock", status=1).stderr
+    assert "PostgreSQL 19: it is written for 15 to 18" in shop.build("targeted-wakeup", status=1).stderr
     with (shop.source / ASYNC).open("a") as file:
         file.write("/* LWTRANCHE_NOTIFY_CHANNEL_HASH */\n")
-    assert "19 relies on the commit lock" in shop.build("nolock", status=1).stderr
+    assert "19 relies on the commit lock" in shop.build("notify-through-wal", status=1).stderr

@@ -82,7 +82,8 @@ def test_a_shipped_patch_is_chosen_by_version():
 
 
 def test_the_tutorials_file_is_the_whole_of_nolock():
-    assert shipped_patch("nolock").texts == {15: (PATCHES / "nolock/from-15.patch").read_bytes()}
+    assert shipped_patch("nolock").text(18) == (PATCHES / "nolock/from-15.patch").read_bytes()
+    assert shipped_patch("nolock").text(20) == (PATCHES / "nolock/from-19.patch").read_bytes()
 
 
 def test_copies_of_patches_that_cannot_be_combined_are_refused_too(tmp_path):

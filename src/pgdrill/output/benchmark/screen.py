@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from pgdrill.benchmark.metrics import get_metric
 from pgdrill.benchmark.results import BenchmarkResult, comparison_of
@@ -14,30 +13,32 @@ from pgdrill.output.benchmark.limits import RESOURCE_PHRASES, limit_sentence
 from pgdrill.output.benchmark.overview import received_text, unit_note
 from pgdrill.output.benchmark.sections import benchmark_sections
 from pgdrill.output.benchmark.verdict_tables import cost_verdicts, workload_of
+from pgdrill.output.environment import unusual_set_up
 from pgdrill.output.notices import Prose, cells_by_notice, comparison_caveats, gaps_prose
 from pgdrill.output.result_tables import doubt_note, marked_names
+from pgdrill.runs.reader import Run
 from pgdrill.tables import Column, Table, Value, wrapped
 
 _MAX_LIMITS = 6
 _NOT_ASKED_FOR = "it was not asked for"
 
 
-def screen_parts(summary: BenchmarkSummary, folder: Path) -> list[Table | Prose]:
+def screen_parts(run: Run, summary: BenchmarkSummary) -> list[Table | Prose]:
     """Tables that only some runs have, such as those of a sweep or of `--probe`, were asked for and are shown too."""
     at_fixed_rate = [comparison for comparison in summary.comparisons if not comparison.is_about_tps]
     asked_for = [table for section in benchmark_sections(summary) if section.is_brief for table in section.tables]
-    tables = [wrapped(_results_table(summary)), cost_verdicts(at_fixed_rate), *asked_for]
+    tables = [wrapped(_results_table(run, summary)), cost_verdicts(at_fixed_rate), *asked_for]
     gaps = gaps_prose(summary)
     return [
         *(table for table in tables if table.rows),
         _limits(summary),
         Prose("Warnings", comparison_caveats(summary)),
         replace(gaps, items=[item for item in gaps.items if _NOT_ASKED_FOR not in item]),
-        Prose(f"The rest is in {folder}", list(_pointers(summary))),
+        Prose(f"The rest is in {run.path}", list(_pointers(summary))),
     ]
 
 
-def _results_table(summary: BenchmarkSummary) -> Table:
+def _results_table(run: Run, summary: BenchmarkSummary) -> Table:
     unit = common_unit(summary.results)
     columns = [*CELL_COLUMNS, Column("tps", "tps"), Column("ratio", "ratio", ".2f"), Column("interval", "95% interval")]
     columns += [
@@ -61,7 +62,8 @@ def _results_table(summary: BenchmarkSummary) -> Table:
             ]
         )
     title = f"{'Verdicts' if summary.comparisons else 'Throughput'}, and the cost of one {unit}"
-    notes = (unit_note(summary.results) + doubt_note(summary.results)).strip()
+    notes = " ".join(unusual_set_up(run.manifest, summary))
+    notes = (notes + unit_note(summary.results) + doubt_note(summary.results)).strip()
     return Table(title, columns, rows, [notes] if notes else []).without("", None)
 
 
