@@ -13,7 +13,9 @@ from pgdrill.benchmark.loads.script import Workload, load_scenario
 from pgdrill.benchmark.loads.side import ServerRequirements, Testbed, start_side
 from pgdrill.benchmark.loads.steady import SteadyTurns
 from pgdrill.benchmark.loads.traits import learn_traits
+from pgdrill.benchmark.loads.verbs import StandbyCall
 from pgdrill.postgres.builds.provide import provide_builds
+from pgdrill.postgres.builds.recipe import BuildOptions
 from pgdrill.postgres.builds.specs import parse_specs
 from pgdrill.postgres.servers.cluster import data_template
 from pgdrill.runs.loads import sum_loads
@@ -22,14 +24,16 @@ PGDRILL = [sys.executable, "-m", "pgdrill"]
 
 
 @contextlib.contextmanager
-def started(scenario, spec="stock", **settings):
+def started(scenario, spec="stock", parts=(), **settings):
     """A side at a scenario's first `measure`."""
-    [build] = provide_builds(parse_specs([spec]), None)
+    [build] = provide_builds(parse_specs([spec]), None, BuildOptions(tuple(parts)))
     with data_template(build) as template:
         testbed = Testbed(
             client_program(build.bindir), build.bindir, {build.info.name: template}, settings, timeout=120
         )
         needs = ServerRequirements(settings={"max_connections": "1020"} if scenario == "idle-listeners" else {})
+        if scenario == "sync-standby":
+            needs.standby = StandbyCall(sync=True)
         with start_side(testbed, Workload(load_scenario(scenario), {}), needs, build) as side:
             side.advance()
             yield side

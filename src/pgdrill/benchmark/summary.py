@@ -31,6 +31,8 @@ from pgdrill.instruments.waits.summary import times_the_lock_alone
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import ROLES, Capture, Load, Notice, Role
 
+NOT_ASKED_FOR = "it was not asked for: add it to --passes"
+
 
 @dataclass(frozen=True)
 class BenchmarkSummary:
@@ -133,7 +135,7 @@ def _missing_passes(evidence: BenchmarkEvidence) -> Iterator[tuple[str, str]]:
     taken = {capture.pass_name for capture in evidence.captures} | ({"timing"} if evidence.blocks else set())
     for name in PASSES:
         if name not in manifest.passes:
-            yield f"{name} pass", "it was not asked for: add it to --passes"
+            yield f"{name} pass", NOT_ASKED_FOR
         elif name not in taken:
             is_whole = manifest.complete and not evidence.run.damage
             yield f"{name} pass", "the scenario leaves this point untraced" if is_whole else "the run is incomplete"

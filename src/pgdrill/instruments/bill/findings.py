@@ -37,9 +37,10 @@ def wasted_wakeups(result: Result, major: int) -> Finding | None:
     if not wakeups or wasted is None or wasted < max(1, WASTED_SHARE * wakeups):
         return None
     share, rate = wasted / wakeups, result.notifications_per_second or 0
+    cause = "listens to other channels" if major < TARGETED_WAKEUPS_FROM else "had fallen behind on other channels"
     problem = (
         f"{share:.0%} of listeners' wake-ups were wasted: {wasted:,.1f} times per NOTIFY, a listener woke and had "
-        "nothing to deliver. Either it listens to other channels, or an earlier wake-up had delivered the notification."
+        f"nothing to deliver. Either it {cause}, or an earlier wake-up had delivered the notification."
     )
     if cores := _listeners_cores(result):
         problem += f" Listeners used {cores:.0%} of a core."

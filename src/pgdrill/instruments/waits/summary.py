@@ -70,7 +70,7 @@ def commit_lock_readings(evidence: Evidence) -> tuple[str, list[tuple[CommitLock
     return ("commit-lock", readings) if readings else ("waits", evidence.readings(CommitLock))
 
 
-NO_HOLDER = "no session took the commit lock"
+NO_HOLDER = "no session took the commit lock while it was traced"
 
 
 def nobody_held_the_lock(evidence: Evidence) -> bool:

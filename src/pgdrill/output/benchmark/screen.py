@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pgdrill.benchmark.metrics import get_metric
 from pgdrill.benchmark.results import BenchmarkResult, comparison_of
-from pgdrill.benchmark.summary import BenchmarkSummary
+from pgdrill.benchmark.summary import NOT_ASKED_FOR, BenchmarkSummary
 from pgdrill.instruments.result import MINOR_WARNINGS
 from pgdrill.instruments.tables import CELL_COLUMNS, common_unit
 from pgdrill.output.benchmark.limits import RESOURCE_PHRASES, limit_sentence
@@ -17,24 +17,34 @@ from pgdrill.output.environment import unusual_set_up
 from pgdrill.output.notices import Prose, cells_by_notice, comparison_caveats, gaps_prose
 from pgdrill.output.result_tables import doubt_note, marked_names
 from pgdrill.runs.reader import Run
-from pgdrill.tables import Column, Table, Value, wrapped
+from pgdrill.tables import Column, Table, Value, as_text, wrapped
 
 _MAX_LIMITS = 6
-_NOT_ASKED_FOR = "it was not asked for"
+_MAX_EXTRA_LINES = 30
 
 
 def screen_parts(run: Run, summary: BenchmarkSummary) -> list[Table | Prose]:
-    """Tables that only some runs have, such as those of a sweep or of `--probe`, were asked for and are shown too."""
+    """Tables that only some runs have, such as those of a sweep or of `--probe`, are shown as far as they fit."""
     at_fixed_rate = [comparison for comparison in summary.comparisons if not comparison.is_about_tps]
-    asked_for = [table for section in benchmark_sections(summary) if section.is_brief for table in section.tables]
-    tables = [wrapped(_results_table(run, summary)), cost_verdicts(at_fixed_rate), *asked_for]
-    gaps = gaps_prose(summary)
+    tables = [table for table in (wrapped(_results_table(run, summary)), cost_verdicts(at_fixed_rate)) if table.rows]
+    lines_left, left_out = _MAX_EXTRA_LINES, dict[str, None]()
+    for section in (section for section in benchmark_sections(summary) if section.is_brief):
+        for table in (table for table in section.tables if table.rows):
+            lines = as_text(table).count("\n")
+            if section.key in left_out or lines > lines_left:
+                left_out[section.key] = None
+            else:
+                tables.append(table)
+                lines_left -= lines
+    gaps, pointers = gaps_prose(summary), list(_pointers(summary))
+    if left_out:
+        pointers.append(f"`pgdrill summary --table NAME` prints all of: {', '.join(left_out)}.")
     return [
-        *(table for table in tables if table.rows),
+        *tables,
         _limits(summary),
         Prose("Warnings", comparison_caveats(summary)),
-        replace(gaps, items=[item for item in gaps.items if _NOT_ASKED_FOR not in item]),
-        Prose(f"The rest is in {run.path}", list(_pointers(summary))),
+        replace(gaps, items=[item for item in gaps.items if NOT_ASKED_FOR not in item]),
+        Prose(f"The rest is in {run.path}", pointers),
     ]
 
 

@@ -27,9 +27,10 @@ def describe_build(session: Session, name: str) -> BuildInfo:
     if number < OLDEST_MAJOR * 10_000:
         raise PgdrillError(f"attach needs PostgreSQL {OLDEST_MAJOR} or newer, and this is {source}")
     compiler = re.search(r"compiled by (.*), \d+-bit", rest)
+    unreleased = re.search(r"\d+(devel|beta\d+|rc\d+)", source)
     return BuildInfo(
         name=name,
-        version=f"{number // 10_000}.{number % 10_000}",
+        version=unreleased[0] if unreleased else f"{number // 10_000}.{number % 10_000}",
         major=number // 10_000,
         source=f"a running {source}",
         arch=re.split("[-,]", rest)[0] or None,
