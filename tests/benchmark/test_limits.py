@@ -40,7 +40,7 @@ def test_the_bound_holds_against_the_measured_gain(recorded):
     assert "planted_work" not in gains(by_build["before"])
     [comparison, _] = json.loads(pgdrill("summary", run, "--format", "json").stdout)["comparisons"]
     measured = 1 / comparison["ratio"] - 1
-    assert measured < gains(by_build["under"])["planted_work"]["max_gain"] < 3 * measured
+    assert measured < gains(by_build["under"])["planted_work"]["max_gain"] < 2.5 * measured
 
 
 def test_the_lock_is_busy_for_no_longer_than_an_untraced_transaction(recorded):

@@ -7,6 +7,7 @@ time raises the rate by S / (1 - S) at most, and by less if something else then 
 import contextlib
 
 from pgdrill.benchmark.evidence import BenchmarkEvidence
+from pgdrill.benchmark.intervals import prediction_margin
 from pgdrill.benchmark.results import BenchmarkResult, Gain, Limit
 from pgdrill.instruments.cpu.profiles import DamagedProfile, cell_profile, stored_profiles
 from pgdrill.instruments.cpu.readings import HAND_OFF, HOLDER_QUEUED, NOT_SAMPLED
@@ -24,6 +25,7 @@ _BUSY_CLIENT = 0.9  # of a core
 _STARVED = 0.4  # If both are busy, the CPUs are the cause once the lock waits for one in this share of its time.
 _MAX_GAINS = 8
 _MAX_SHARE = 0.95
+_MAX_DRIFT = 0.3  # With two or three blocks, the estimate of the drift is itself mostly chance.
 _STATES = (HAND_OFF, HOLDER_QUEUED, NOT_SAMPLED)
 
 
@@ -46,7 +48,9 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
     if (limit.lock_busy or 0) >= BUSY and not is_starved:
         limit.resource = "commit-lock"
         if profile := lock_profile(evidence):
-            limit.lock_held, limit.gains = 1 - share_of(profile, HAND_OFF), _gains(profile, 1)
+            limit.lock_held = 1 - share_of(profile, HAND_OFF)
+            # This profile is of one short window, in which the host's speed may differ as much as in one block.
+            limit.gains = _gains(profile, 1, drift=prediction_margin(result.block_tps) or 0)
     elif limit.lock_busy is None and may_queue:
         limit.why_unknown = "the commit lock was not timed, which the waits pass does"
     elif limit.cpu_busy >= BUSY:
@@ -71,7 +75,7 @@ def share_of(profile: Profile, frame: str) -> float:
     return sum(weight for stack, weight in profile.stacks.items() if frame in stack) / profile.total
 
 
-def _gains(profile: Profile | None, profiled_share: float) -> list[Gain]:
+def _gains(profile: Profile | None, profiled_share: float, drift: float = 0) -> list[Gain]:
     """`profiled_share` is the part of the resource's time that the profile covers. The clients have the rest."""
     if not profile:
         return []
@@ -83,7 +87,7 @@ def _gains(profile: Profile | None, profiled_share: float) -> list[Gain]:
     spots += [state for state in states if state.weight]
     for function, weight, mostly_in in sorted(spots, key=lambda spot: -spot.weight)[:_MAX_GAINS]:
         share, margin = (profiled_share * amount / view.total for amount in (weight, view.margin(weight)))
-        most = share + margin
+        most = share + margin + (0 if function == HAND_OFF else min(drift, _MAX_DRIFT) * share)
         max_gain = most / (1 - most) if most < _MAX_SHARE else None
         gains.append(Gain(function, mostly_in, view.cost(weight), share, max_gain, margin))
     return gains

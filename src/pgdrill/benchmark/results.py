@@ -58,9 +58,7 @@ class Gain(Struct):
     mostly_in: str | None  # a function that it calls, and that has nearly all of its cost
     us: float  # for one NOTIFY, or one transaction, with all that it calls
     share: float  # of the limiting resource's time
-    max_gain: (
-        float | None
-    )  # as a fraction of the tps, for `share` plus `margin`; None if it is nearly all that there is
+    max_gain: float | None  # as a fraction of the tps, allowing for chance; None if it is nearly all that there is
     margin: float  # how far `share` may be off by chance
 
 

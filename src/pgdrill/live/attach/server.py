@@ -25,12 +25,17 @@ from pgdrill.postgres.servers.locate import find_postmaster, find_postmaster_aga
 from pgdrill.postgres.servers.login import Login
 from pgdrill.postgres.servers.names import NameMasker
 from pgdrill.postgres.servers.target import Target
+from pgdrill.postgres.versions import TARGETED_WAKEUPS_FROM
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Capture, Cell, Load, Manifest, Notice, Role, ScenarioInfo
 
 CELL = Cell(scenario="attach", build="server")
 _CHECK_SECONDS = 1
 _INTERVAL_PER_SESSION = 0.0005  # seconds between samples
+_UNREAD_LISTENER_LIST = (
+    "the server's list of listeners could not be read: the role needs pg_read_all_stats, or the release is too new. "
+    "Only listeners that were woken are counted"
+)
 
 
 class ServerLost(PgdrillError):
@@ -97,6 +102,8 @@ class LiveServer:
         """Record a window with its own recorders, the standing probes and SQL."""
         self._sampler.raise_if_failed()
         with contextlib.closing(Recording(window, setup, CELL, run, name)) as recording:
+            if self.target.major >= TARGETED_WAKEUPS_FROM and not self._tracker.knows_all_listeners:
+                recording.capture.not_measured["idle listeners"] = _UNREAD_LISTENER_LIST
             with attached([recording]), counting([recording]):
                 load = self._measure_load(setup.target, setup.seconds)
             roles = self._include_probes(recording, load)
