@@ -43,7 +43,7 @@ def bounds(summary, out):
     # Work outside the lock is bounded by its share of the CPU time.
     rows = answer("top", out, "--build", "before", "--limit", 0)["tables"][0]["rows"]
     share = next(row["total_percent"] for row in rows if row["function"] == "planted_work") / 100
-    return {"under": listed["under"]["planted_work"]["max_gain"], "before": share}
+    return {"under": listed["under"]["planted_work"]["max_gain"], "before": share / (1 - share)}
 
 
 def main():

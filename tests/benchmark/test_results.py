@@ -1,7 +1,7 @@
 """From measurements to the bill and the warnings, on runs whose right answers are known."""
 
 import pytest
-from support.made_up_runs import made_up_run
+from support.made_up_runs import add_blocks, made_up_run, steady
 
 from pgdrill.instruments.bill.readings import Counts
 from pgdrill.instruments.cpu.profiles import cell_profile
@@ -144,3 +144,11 @@ def test_a_warning_is_raised_by_its_fault_alone(tmp_path, warning, good, bad):
     timing = [block(load(rate), number=rate) for rate in (990, 1000, 1010)]
     assert result_of(tmp_path / "good", *timing, good).warnings == []
     assert [notice.id for notice in result_of(tmp_path / "bad", *timing, bad).warnings] == [warning]
+
+
+def test_a_block_that_stalled_throughout_is_not_left_out(tmp_path):
+    with made_up_run(tmp_path / "run") as writer:
+        add_blocks(writer, "mine", {}, {"stock": steady(100, 100, 100, 100), "nolock": steady(100, 100, 0, 100)})
+    summary = summarize(open_run(tmp_path / "run"))
+    assert summary.results[1].block_tps == [100, 100, 1, 100]
+    assert summary.comparisons[0].verdict == "unclear"

@@ -78,7 +78,12 @@ class BenchmarkEvidence(Evidence):
 
     @property
     def block_tps(self) -> dict[int, float]:
-        return {number: rate for number, block in self.blocks.items() if (rate := tps(block.slices))}
+        """A block that stalled throughout counts as one transaction. To leave it out would flatter the build."""
+        rates = {}
+        for number, block in self.blocks.items():
+            if (rate := tps(block.slices)) is not None:
+                rates[number] = rate or 1 / sum(load.seconds for load in block.slices)
+        return rates
 
     @property
     def untraced_cpu_us(self) -> float | None:

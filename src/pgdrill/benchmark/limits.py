@@ -10,7 +10,7 @@ from pgdrill.benchmark.evidence import BenchmarkEvidence
 from pgdrill.benchmark.intervals import prediction_margin
 from pgdrill.benchmark.results import BenchmarkResult, Gain, Limit
 from pgdrill.instruments.cpu.profiles import DamagedProfile, cell_profile, stored_profiles
-from pgdrill.instruments.cpu.readings import HAND_OFF, HOLDER_QUEUED, NOT_SAMPLED
+from pgdrill.instruments.cpu.readings import ASLEEP, HAND_OFF, HOLDER_QUEUED, NOT_SAMPLED
 from pgdrill.instruments.cpu.summary import has_low_coverage
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.waits.readings import HolderTime
@@ -38,11 +38,10 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
     cores = server_cores if conditions.pin == "apart" else server_cores + client_cores
     limit = Limit(cpu_busy=min(1, cores / conditions.server_cpus))
     assert limit.cpu_busy is not None
-    is_starved = False
     if time and time.window:
         limit.lock_busy = min(1, (time.held + time.handing_on) / time.window)
-        queued = quotient((held.queued_seconds, held.busy_seconds) for held, _ in evidence.readings(HolderTime))
-        is_starved = limit.cpu_busy >= BUSY and (queued is None or queued > _STARVED)
+    queued = quotient((held.queued_seconds, held.busy_seconds) for held, _ in evidence.readings(HolderTime))
+    is_starved = limit.cpu_busy >= BUSY and (queued is None or queued > _STARVED)
     may_queue = any((load.clients or 0) > 1 for load in loads) and result.unit == "NOTIFY"
 
     if (limit.lock_busy or 0) >= BUSY and not is_starved:
@@ -50,7 +49,9 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
         if profile := lock_profile(evidence):
             limit.lock_held = 1 - share_of(profile, HAND_OFF)
             # This profile is of one short window, in which the host's speed may differ as much as in one block.
-            limit.gains = _gains(profile, 1, drift=prediction_margin(result.block_tps) or 0)
+            drift = min(prediction_margin(result.block_tps) or 0, _MAX_DRIFT)
+            # Work under the lock also takes a CPU, so without it the lock would wait less for one.
+            limit.gains = _gains(profile, 1, sleep_allowance=drift, cpu_allowance=max(drift, queued or 0))
     elif limit.lock_busy is None and may_queue:
         limit.why_unknown = "the commit lock was not timed, which the waits pass does"
     elif limit.cpu_busy >= BUSY:
@@ -75,8 +76,13 @@ def share_of(profile: Profile, frame: str) -> float:
     return sum(weight for stack, weight in profile.stacks.items() if frame in stack) / profile.total
 
 
-def _gains(profile: Profile | None, profiled_share: float, drift: float = 0) -> list[Gain]:
-    """`profiled_share` is the part of the resource's time that the profile covers. The clients have the rest."""
+def _gains(
+    profile: Profile | None, profiled_share: float, sleep_allowance: float = 0, cpu_allowance: float = 0
+) -> list[Gain]:
+    """`profiled_share` is the part of the resource's time that the profile covers. The clients have the rest.
+
+    An allowance is the fraction by which a function's real share may exceed the measured one.
+    """
     if not profile:
         return []
     view, gains = make_view(profile, Selection(kernel=False)), []
@@ -87,7 +93,8 @@ def _gains(profile: Profile | None, profiled_share: float, drift: float = 0) -> 
     spots += [state for state in states if state.weight]
     for function, weight, mostly_in in sorted(spots, key=lambda spot: -spot.weight)[:_MAX_GAINS]:
         share, margin = (profiled_share * amount / view.total for amount in (weight, view.margin(weight)))
-        most = share + margin + (0 if function == HAND_OFF else min(drift, _MAX_DRIFT) * share)
+        allowance = sleep_allowance if (mostly_in or function).startswith(ASLEEP) else cpu_allowance
+        most = share + margin + (0 if function in _STATES else allowance * share)
         max_gain = most / (1 - most) if most < _MAX_SHARE else None
         gains.append(Gain(function, mostly_in, view.cost(weight), share, max_gain, margin))
     return gains

@@ -46,7 +46,7 @@ def _gains_table(results: Sequence[BenchmarkResult]) -> Table:
     note = (
         f"Costs are for one {common_unit(results)}, with callees. A gain in tps is an upper bound, since something "
         "else may become the limit first. Where the commit lock is the limit, only what fills it is listed. Other work "
-        "gains only by freeing a CPU, and so at most by its share of the CPU time."
+        "gains only by freeing a CPU, and so by about its share of the CPU time, or less."
     )
     columns = [*CELL_COLUMNS, *columns, Column("function", "function")]
     return Table("The most that removing a function could gain", columns, rows, [note])
