@@ -44,9 +44,9 @@ def _gains_table(results: Sequence[BenchmarkResult]) -> Table:
             cost, percent = (inexact(value, value * gain.margin / gain.share) for value in (gain.us, 100 * gain.share))
             rows.append([*cell_names(result), cost, percent, _bound(gain), _name(gain)])
     note = (
-        f"Costs are for one {common_unit(results)}, with callees. A gain in tps is an upper bound, since something "
-        "else may become the limit first. Where the commit lock is the limit, only what fills it is listed. Other work "
-        "gains only by freeing a CPU, and so by about its share of the CPU time, or less."
+        f"Costs are for one {common_unit(results)}, with callees. A gain is the most tps that comes of making "
+        "the function free, while it still has its effects, such as waking listeners. Where the commit lock is the "
+        "limit, only what fills it is listed. Other work gains about its share of the CPU time, or less."
     )
     columns = [*CELL_COLUMNS, *columns, Column("function", "function")]
     return Table("The most that removing a function could gain", columns, rows, [note])

@@ -87,7 +87,7 @@ def read_patches(path: Path) -> list[Patch]:
     series = in_series_order(diffs, str(path))
     if len(series) > 1 or series[0].file_name or series[0].mail > 1:
         say(f"From {path}, applying:" + "".join(f"\n  {printable(name_of(diff))}" for diff in series))
-    if len(series) == 1:
+    if len(series) == 1 and not series[0].in_folder:
         return [Patch(path.name, {0: series[0].text}, shipped=False)]
     return [Patch(printable(name_of(diff)), {0: diff.text}, shipped=False) for diff in series]
 
