@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.programs import pgdrill
-from support.recordings import results_of
+from support.recordings import results_of, unpack
 
 from pgdrill.instruments.registry import open_run
 from pgdrill.output.summary import closing_text
@@ -56,6 +56,13 @@ def test_a_standby_is_named_as_what_fills_the_lock(recorded):
     assert result["limit"]["resource"] == "commit-lock" and result["limit"]["lock_held"] > 0.7
     assert under_lock(recorded("sync-standby"), "stock")["SyncRepWaitForLSN"]["total_percent"] > 15
     assert result["findings"][0]["id"] == "standby-under-lock"
+
+
+def test_a_lone_client_is_not_limited_by_a_lock_that_it_never_waits_for(tmp_path):
+    run = unpack("sync-standby", tmp_path)
+    for path in run.glob("measurements/*block*.json"):
+        path.write_text(path.read_text().replace('"clients":100', '"clients":1'))
+    assert limits(run)["stock"]["lock_busy"] > 0.9 and limits(run)["stock"]["resource"] == "waits"
 
 
 def test_where_the_cpus_limit_the_clients_count_too(recorded):

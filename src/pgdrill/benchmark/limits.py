@@ -42,9 +42,10 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
         limit.lock_busy = min(1, (time.held + time.handing_on) / time.window)
     queued = quotient((held.queued_seconds, held.busy_seconds) for held, _ in evidence.readings(HolderTime))
     is_starved = limit.cpu_busy >= BUSY and (queued is None or queued > _STARVED)
-    may_queue = any((load.clients or 0) > 1 for load in loads) and result.unit == "NOTIFY"
+    # A lone client can hold the lock all the time, as while it flushes, and still never waits for it.
+    may_queue = any((load.clients or 0) > 1 for load in loads)
 
-    if (limit.lock_busy or 0) >= BUSY and not is_starved:
+    if may_queue and (limit.lock_busy or 0) >= BUSY and not is_starved:
         limit.resource = "commit-lock"
         if profile := lock_profile(evidence):
             limit.lock_held = 1 - share_of(profile, HAND_OFF)
@@ -52,7 +53,7 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
             drift = min(prediction_margin(result.block_tps) or 0, _MAX_DRIFT)
             # Work under the lock also takes a CPU, so without it the lock would wait less for one.
             limit.gains = _gains(profile, 1, sleep_allowance=drift, cpu_allowance=max(drift, queued or 0))
-    elif limit.lock_busy is None and may_queue:
+    elif may_queue and limit.lock_busy is None and result.unit == "NOTIFY":
         limit.why_unknown = "the commit lock was not timed, which the waits pass does"
     elif limit.cpu_busy >= BUSY:
         limit.resource = "cpu"

@@ -61,16 +61,8 @@ def _results_table(run: Run, summary: BenchmarkSummary) -> Table:
     for result in summary.results:
         costs, received = result.unit_costs, received_text(result)
         trouble = "" if received in ("all", None) else received
-        rows.append(
-            [
-                *marked_names(result),
-                result.tps.mean,
-                *_verdict_cells(result, summary),
-                costs.cpu_us,
-                costs.kill,
-                trouble,
-            ]
-        )
+        verdict = _verdict_cells(result, summary)
+        rows.append([*marked_names(result), result.tps.mean, *verdict, costs.cpu_us, costs.kill, trouble])
     title = f"{'Verdicts' if summary.comparisons else 'Throughput'}, and the cost of one {unit}"
     notes = " ".join(unusual_set_up(run.manifest, summary))
     notes = (notes + unit_note(summary.results) + doubt_note(summary.results)).strip()
@@ -100,14 +92,13 @@ def _limits(summary: BenchmarkSummary) -> Prose:
     others: defaultdict[str, list[str]] = defaultdict(list)
     for result in known:
         if result.workload in baselines and result.limit.resource != baselines[result.workload].resource:
-            others[f"On {result.build} the limit is {RESOURCE_PHRASES[str(result.limit.resource)]}"].append(
-                result.workload
-            )
+            resource = RESOURCE_PHRASES[str(result.limit.resource)]
+            others[f"On {result.build} the limit is {resource}"].append(result.workload)
     items += [f"{limit} in {', '.join(workloads)}" for limit, workloads in others.items()]
-    has_gains = any(limit.gains for limit in baselines.values())
-    return Prose(
-        f"What limits {base}" + (", and the most tps that removing a function could add" if has_gains else ""), items
-    )
+    title = f"What limits {base}"
+    if any(limit.gains for limit in baselines.values()):
+        title += ", and the most tps that removing a function could add"
+    return Prose(title, items)
 
 
 def _pointers(summary: BenchmarkSummary) -> Iterator[str]:
@@ -118,13 +109,13 @@ def _pointers(summary: BenchmarkSummary) -> Iterator[str]:
             if change.verdict == "worse" and comparison.is_about_tps:
                 worse.setdefault(f"{comparison.other} on {workload_of(comparison)}", {})[get_metric(name).title] = None
     if worse:
-        yield "Worse, although not in tps: " + "; ".join(
-            f"{cell} ({', '.join(names)})" for cell, names in worse.items()
-        )
+        cells = (f"{cell} ({', '.join(names)})" for cell, names in worse.items())
+        yield f"Worse, although not in tps: {'; '.join(cells)}"
     findings = dict.fromkeys(notice.id for notice in cells_by_notice(summary, lambda result: result.findings))
     warnings = (notice.id for notice in cells_by_notice(summary, lambda result: result.warnings))
     minor = dict.fromkeys(warning for warning in warnings if warning in MINOR_WARNINGS)
-    listed = [
-        f"{title}: {', '.join(ids)}." for title, ids in (("Findings", findings), ("Minor warnings", minor)) if ids
-    ]
-    yield " ".join(["summary.txt has every table, and report.html the flame graphs too.", *listed])
+    text = "summary.txt has every table, and report.html the flame graphs too."
+    for title, ids in (("Findings", findings), ("Minor warnings", minor)):
+        if ids:
+            text += f" {title}: {', '.join(ids)}."
+    yield text

@@ -95,11 +95,11 @@ def read_patches(path: Path) -> list[Patch]:
 def patch_files(folder: Path) -> list[Path]:
     """Return the patches of a series in a folder. An install or a source tree has none, whatever lies at its top."""
     try:
+        if any((folder / name).exists() for name in ("bin/postgres", "postgres", ASYNC_C)):
+            return []
         files = sorted(path for path in folder.iterdir() if _PATCH_NAME.fullmatch(path.name) and not path.is_dir())
     except OSError as error:
         raise UsageError(f"cannot read {folder}: {error.strerror}") from error
-    if any((folder / name).exists() for name in ("bin/postgres", "postgres", ASYNC_C)):
-        return []
     return [path for path in files if not is_cover_letter(path.name)]
 
 
