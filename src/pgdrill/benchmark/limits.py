@@ -22,7 +22,8 @@ from pgdrill.profiles.views.view import Selection, make_view
 
 BUSY = 0.85  # The CPUs or the lock limit the load from this share of the time on.
 _BUSY_CLIENT = 0.9  # of a core
-_STARVED = 0.4  # If both are busy, the CPUs are the cause once the lock waits for one in this share of its time.
+# If both are busy, the lock is the limit, unless the CPUs are this full and it waits for one in this share of its time.
+_FULL, _STARVED = 0.88, 0.4
 _MAX_GAINS = 8
 _MAX_SHARE = 0.95
 _MAX_DRIFT = 0.3  # With two or three blocks, the estimate of the drift is itself mostly chance.
@@ -41,7 +42,7 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
     if time and time.window:
         limit.lock_busy = min(1, (time.held + time.handing_on) / time.window)
     queued = quotient((held.queued_seconds, held.busy_seconds) for held, _ in evidence.readings(HolderTime))
-    is_starved = limit.cpu_busy >= BUSY and (queued is None or queued > _STARVED)
+    is_starved = limit.cpu_busy >= _FULL and (queued is None or queued > _STARVED)
     # A lone client can hold the lock all the time, as while it flushes, and still never waits for it.
     may_queue = any((load.clients or 0) > 1 for load in loads)
 
