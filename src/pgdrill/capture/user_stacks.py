@@ -4,12 +4,13 @@ bpftrace cannot name the functions of a backend that has exited. Every backend i
 postmaster's memory map names their addresses instead.
 """
 
+import itertools
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from pgdrill.errors import Unavailable
-from pgdrill.profiles.profile import Stack
+from pgdrill.profiles.profile import UNKNOWN, Stack
 from pgdrill.profiles.symbols.symbolizer import Symbolizer
 from pgdrill.system.paths import root_of
 
@@ -45,6 +46,11 @@ class UserStacks:
         calls = {text: frame_address(lines[text][-1], self._code) - 1 if lines[text] else 0 for text in lines}
         names = self._symbolizer.names(calls.values())
         return {text: names[address][-1] for text, address in calls.items()}
+
+
+def without_unknown_roots(stack: Stack) -> Stack:
+    """Where the frame pointers end, the walk goes on through whatever the register held. Drop those frames."""
+    return tuple(itertools.dropwhile(lambda frame: frame == UNKNOWN, stack)) or (UNKNOWN,)
 
 
 def frame_address(line: str, code: list[range]) -> int:

@@ -16,7 +16,6 @@ from pgdrill.tables import Column, Table, Value, inexact
 Item = Callable[[RoleCosts], float | None]
 _MIN_SHOWN = 0.005
 _MIN_CHANGE, _MIN_CHANGED_SHARE, _MAX_CHANGED_ROWS = 0.1, 0.2, 10
-_SYSCALL = "syscall "
 CHANGES_NOTE = (
     f"The bills show counts that changed by {_MIN_CHANGED_SHARE:.0%} or more. Each is from one traced window, so those "
     "that depend on timing, such as context switches, may differ untraced."
@@ -64,33 +63,31 @@ def bill_tables(results: Sequence[Result]) -> list[Table]:
 
 def bill_changes(base: Result, other: Result) -> Table:
     """Return the counts that differ most between two builds. CPU time is left out, because it has a verdict."""
-    rows: list[list[Value]] = []
+    changes: list[tuple[float, list[Value]]] = []
     if base.bill and other.bill and base.bill.unit == other.bill.unit:
-        before, after = _counts(base.bill), _counts(other.bill)
-        changes: list[tuple[float, list[Value]]] = []
-        for label in before | after:
-            old, new = before.get(label, _absent(label, base.bill)), after.get(label, _absent(label, other.bill))
+        for label, old, new in _count_pairs(base.bill, other.bill):
             if old is not None and new is not None and abs(new - old) >= _MIN_CHANGE:
                 changes.append((abs(new - old) / max(old, new), [label, old, new]))
-        largest = sorted((share for share, _ in changes), reverse=True)[:_MAX_CHANGED_ROWS]
-        rows = [row for share, row in changes if share >= max(_MIN_CHANGED_SHARE, largest[-1])]
+    largest = sorted((share for share, _ in changes), reverse=True)[:_MAX_CHANGED_ROWS]
+    rows = [row for share, row in changes if share >= max(_MIN_CHANGED_SHARE, largest[-1])]
     columns = [Column("item", ""), Column("base", base.build), Column("other", other.build)]
     return Table(f"What changed in the bill for one {base.unit}: {base.workload}", columns, rows)
 
 
-def _counts(bill: Bill) -> dict[str, float | None]:
-    """Return the bill's totals, under labels that can stand alone."""
-    counts, heading = {}, ""
+def _count_pairs(base: Bill, other: Bill) -> Iterator[tuple[str, float | None, float | None]]:
+    """Yield each total of two bills. An indented item gets its heading too, since it may be shown without it."""
+    heading = ""
     for label, read in list(_ITEMS.items())[1:]:
-        heading = heading if label.startswith(" ") else label
-        counts[heading + label[1:] if label.startswith(" ") else label] = read(bill.total)
-    counts |= {_SYSCALL + name: count for name, count in (bill.total.syscalls or {}).items()}
-    return counts | bill.total.counts | {"WAL bytes": bill.wal_bytes}
-
-
-def _absent(label: str, bill: Bill) -> float | None:
-    """A syscall that a build never made has no entry, although its count is known."""
-    return 0.0 if label.startswith(_SYSCALL) and bill.total.syscalls is not None else None
+        if label.startswith(" "):
+            label = f"{heading} {label.strip()}"
+        else:
+            heading = label
+        yield label, read(base.total), read(other.total)
+    for name in (base.total.syscalls or {}) | (other.total.syscalls or {}):
+        yield f"syscall {name}", _syscall(name, base.total), _syscall(name, other.total)
+    for name in base.total.counts:
+        yield name, _other_count(name, base.total), _other_count(name, other.total)
+    yield "WAL bytes", base.wal_bytes, other.wal_bytes
 
 
 def _with_margins(bill: Bill, result: Result) -> Bill:

@@ -1,15 +1,14 @@
 """Where the server sleeps, with stacks."""
 
-import itertools
 import re
 
 from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.prerequisites import postmaster_of
 from pgdrill.capture.probe_output import Maps
 from pgdrill.capture.recorder import ClosedWindow, Recorded
-from pgdrill.capture.user_stacks import NO_USER_SYMBOLS_ENV, UserStacks, frame_lines
+from pgdrill.capture.user_stacks import NO_USER_SYMBOLS_ENV, UserStacks, frame_lines, without_unknown_roots
 from pgdrill.instruments.cpu.readings import OffCpuProfile
-from pgdrill.profiles.profile import KERNEL, UNKNOWN, Stack
+from pgdrill.profiles.profile import KERNEL, Stack
 from pgdrill.runs.schema import Notice
 
 _TRACING_FRAME = re.compile(r"bpf_|perf_trace_|__traceiter_|trace_call_bpf")
@@ -42,8 +41,7 @@ class OffCpuProfiler(ProbeRecorder):
         named = self._stacks.named((user for _, _, user, _ in sleeps), on_return=bool(returned_from))
         stacks = []
         for pid, kernel, user, nanoseconds in sleeps:
-            # Where the frame pointers end, the walk goes on through whatever the register held.
-            user_frames = tuple(itertools.dropwhile(lambda frame: frame == UNKNOWN, named[user])) or (UNKNOWN,)
+            user_frames = without_unknown_roots(named[user])
             kernel_names = (line.partition("+")[0] for line in reversed(frame_lines(kernel)))
             kernel_frames = (name + KERNEL for name in kernel_names if not _TRACING_FRAME.match(name))
             stacks.append((pid, (*user_frames, *returned_from, *kernel_frames), nanoseconds))

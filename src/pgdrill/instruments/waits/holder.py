@@ -5,7 +5,6 @@ they are picked by the times of the holds, since one function can run both befor
 """
 
 import bisect
-import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,13 +14,13 @@ from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.prerequisites import postmaster_of
 from pgdrill.capture.probe_output import Maps, read_maps
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Setup
-from pgdrill.capture.user_stacks import NO_USER_SYMBOLS_ENV, UserStacks
+from pgdrill.capture.user_stacks import NO_USER_SYMBOLS_ENV, UserStacks, without_unknown_roots
 from pgdrill.errors import Unavailable
 from pgdrill.instruments.cpu.on_cpu import CpuProfiler
 from pgdrill.instruments.cpu.readings import ASLEEP, HAND_OFF, HOLDER_QUEUED, NEXT_QUEUED, NOT_SAMPLED, UnderLockProfile
 from pgdrill.instruments.waits.readings import HolderTime
 from pgdrill.profiles.function_names import tidy_name
-from pgdrill.profiles.profile import KERNEL, UNKNOWN, Stack
+from pgdrill.profiles.profile import KERNEL, Stack
 from pgdrill.profiles.readers.perf_data import read_by_pid
 
 _PROBE_FRAME = re.compile(r"uprobe|uretprobe|int3|bpf_|brk_handler|brk64|perf_trace_|__traceiter_")
@@ -91,8 +90,7 @@ class HolderProfiler(CpuProfiler):
             sleeps.append((int(pid), at_semaphore if "futex" in kernel and at_semaphore.strip() else user, nanoseconds))
         named = self._stacks.named(user for _, user, _ in sleeps)
         for backend, user, nanoseconds in sleeps:
-            # Where the frame pointers end, the walk goes on through whatever the register held.
-            frames = tuple(itertools.dropwhile(lambda frame: frame == UNKNOWN, named[user])) or (UNKNOWN,)
+            frames = without_unknown_roots(named[user])
             yield backend, (*frames, ASLEEP + tidy_name(frames[-1])), nanoseconds
 
 

@@ -15,7 +15,7 @@ if uretprobes_spoil_stacks():
     _WINDOWS += [Window("waits", (RunQueueTimer, WaitSampler)), Window("off-cpu", (OffCpuProfiler,))]
 else:
     _WINDOWS += [Window("waits", (OffCpuProfiler, RunQueueTimer, WaitSampler))]
-# Another window comes between the commit lock's two, so the first has been read by the time that this one starts.
+# Another window comes between the commit lock's two, so the first probe has exited by the time that this one starts.
 _WINDOWS += [Window("lock-holder", (HolderTimer, HolderProfiler), length=1.5, alone=True, is_needless=is_lock_unused)]
 _TOOLS = ("bpftrace", "perf", "addr2line", "flamegraph.pl")
 _PASS = Pass("waits", tuple(_WINDOWS), _TOOLS, live_cost="takes a stack each time that a backend sleeps")

@@ -92,7 +92,7 @@ def _make_certificate(data: Path) -> Path:
 
 
 def _scram_verifier(password: str) -> str:
-    """Hash with one iteration, which is enough for a random password. libpq's 4,096 would slow every connection."""
+    """Hash with one iteration, which is enough for a random password. The usual 4,096 would slow every connection."""
     salt = secrets.token_bytes(16)
     salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, 1)
     stored_key = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
