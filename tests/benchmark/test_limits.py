@@ -65,6 +65,17 @@ def test_a_lone_client_is_not_limited_by_a_lock_that_it_never_waits_for(tmp_path
     assert limits(run)["stock"]["lock_busy"] > 0.9 and limits(run)["stock"]["resource"] == "waits"
 
 
+def test_the_cpus_are_not_blamed_for_a_busy_lock_whose_holder_was_not_followed(tmp_path):
+    run = unpack("sync-standby", tmp_path)
+    for path in run.glob("measurements/*.json"):
+        measurement = json.loads(path.read_text().replace('"server_cpus":2', '"server_cpus":1'))
+        if "lock-holder" in path.name:
+            measurement["readings"] = []
+        path.write_text(json.dumps(measurement))
+    limit = limits(run)["stock"]
+    assert limit["resource"] is None and "both busy" in limit["why_unknown"]
+
+
 def test_where_the_cpus_limit_the_clients_count_too(recorded):
     [result] = results_of(recorded("busy-cpus"))
     limit = result["limit"]
@@ -80,6 +91,11 @@ def test_what_a_run_cannot_tell_is_missing_with_the_reason(recorded):
     assert "was not recorded" in pgdrill("top", run, "--under-lock", "--build", "stock", status=1).stderr
     assert "no session took" in pgdrill("top", run, "--under-lock", "--build", "nolock", status=1).stderr
     assert "needs a run folder" in pgdrill("top", run / "manifest.json", "--under-lock", status=2).stderr
+
+
+def test_a_diff_under_the_lock_claims_no_number_of_samples(recorded):
+    tables = json.loads(pgdrill("diff", recorded("planted-work"), "--under-lock", "--format", "json").stdout)["tables"]
+    assert "under the commit lock" in tables[0]["title"] and "samples" not in tables[0]["title"]
 
 
 def test_every_view_shows_the_hand_off(recorded):

@@ -42,11 +42,13 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
     if time and time.window:
         limit.lock_busy = min(1, (time.held + time.handing_on) / time.window)
     queued = quotient((held.queued_seconds, held.busy_seconds) for held, _ in evidence.readings(HolderTime))
-    is_starved = limit.cpu_busy >= _FULL and (queued is None or queued > _STARVED)
     # A lone client can hold the lock all the time, as while it flushes, and still never waits for it.
     may_queue = any((load.clients or 0) > 1 for load in loads)
+    lock_is_full, cpus_are_full = may_queue and (limit.lock_busy or 0) >= BUSY, limit.cpu_busy >= _FULL
 
-    if may_queue and (limit.lock_busy or 0) >= BUSY and not is_starved:
+    if lock_is_full and cpus_are_full and queued is None:
+        limit.why_unknown = "the commit lock and the CPUs are both busy, and the lock's holder was not followed"
+    elif lock_is_full and not (cpus_are_full and (queued or 0) > _STARVED):
         limit.resource = "commit-lock"
         if profile := lock_profile(evidence):
             limit.lock_held = 1 - share_of(profile, HAND_OFF)

@@ -58,6 +58,11 @@ class Profile:
         return sum(self.stacks.values())
 
     @property
+    def counted_samples(self) -> int | None:
+        """The number of samples to show. Under the lock, `samples` only sizes the noise, and nobody took that many."""
+        return None if self.under_lock else self.samples
+
+    @property
     def qualifier(self) -> str:
         """Words that tell this profile from one of CPU time, or else an empty string."""
         if self.under_lock:

@@ -75,7 +75,7 @@ def limit_sentence(limit: Limit) -> str:
     elif limit.resource == "cpu":
         text = f"the CPUs, {limit.cpu_busy:.0%} busy"
         if (limit.lock_busy or 0) >= BUSY:
-            text += " (the commit lock waits for them)"
+            text += f" (and the commit lock {limit.lock_busy:.0%})"
     elif limit.resource == "waits":
         text = f"waiting, as for a disk or a wake-up; the CPUs are {limit.cpu_busy:.0%} busy"
     else:

@@ -29,7 +29,7 @@ def _heading(view: View, upwards: bool = False) -> str:
     total = f"{number(view.cost(view.total))} {view.scale.unit}"
     if profile.qualifier:
         total += f" {profile.qualifier}"
-    if profile.samples and profile.unit != SAMPLES and not profile.under_lock:
+    if profile.counted_samples and profile.unit != SAMPLES:
         total += f", from {profile.samples:,} samples"
     return f"{profile.name}: 100% is {total}." + (f" Callers of {view.root}:" if upwards else "")
 

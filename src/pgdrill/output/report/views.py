@@ -86,8 +86,7 @@ def _pack_profile(view: View, kind_title: str) -> str:
         depth, node = pending.pop()
         nodes.append((depth, node.name, [view.cost(node.total), view.cost(node.own)]))
         pending += [(depth + 1, child) for child in reversed(node.ranked()) if child.total]
-    is_sampled = view.profile.samples and not view.profile.under_lock
-    samples = f" ({view.profile.samples:,} samples over all roles)" if is_sampled else ""
+    samples = f" ({view.profile.samples:,} samples over all roles)" if view.profile.counted_samples else ""
     title = f"{view.profile.name}, {kind_title}, in {view.scale.unit}{samples}"
     return _pack(nodes, title, view.scale.unit, None, view.cost(view.sample_weight))
 
