@@ -87,7 +87,8 @@ def _make(box: Sandbox, tree: Path, recipe: Recipe, lock: int, name: str, stale:
     with progress.task(f"Compiling {name}", files + len(goals)) as task:
         for folder, goal in goals:
             for line in _output_lines(box, [*make, "-C", folder, goal], tree, lock, f"compiling {name}", BuildFailed):
-                if compiled := re.search(r" -c .*?(\w+\.c)\b", line):
+                # With LLVM each file is compiled a second time, to bitcode.
+                if (compiled := re.search(r" -c .*?(\w+\.c)\b", line)) and "-emit-llvm" not in line:
                     task.update(compiled[1], 1)
             task.update(folder, 1)
 
