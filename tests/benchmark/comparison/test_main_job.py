@@ -29,8 +29,14 @@ def test_signals_per_notify(results):
     """A listener that has already read a notification is spared its signal, and autovacuum sends the odd one."""
     assert 80 <= round(results["1x100", "stock"]["per_notify"]["sigusr1_sent"]) <= 100
     assert results["1x100", "stock"]["kill_by_cause"]["lock_handoff"] == 0
-    assert 0.1 < results["100x1", "stock"]["kill_by_cause"]["lock_handoff"] <= 1.2
-    assert results["100x1", "nolock"]["kill_by_cause"]["lock_handoff"] < 0.1
+
+
+def test_only_the_build_with_the_commit_lock_hands_it_on(results):
+    """How often it does depends on what else runs in the short window. test_findings.py has a quiet host's figure."""
+    stock, nolock = results["100x1", "stock"], results["100x1", "nolock"]
+    assert 0 < stock["waits"]["lock_handoff_kills"] <= stock["kill_by_cause"]["lock_handoff"] <= 1.2
+    assert nolock["waits"]["lock_handoff_kills"] == 0
+    assert nolock["kill_by_cause"]["lock_handoff"] < 0.1
 
 
 def test_the_caller_of_a_libc_wrapper_is_in_the_profile(run):
