@@ -44,11 +44,13 @@ def find_limit(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Limit:
     queued = quotient((held.queued_seconds, held.busy_seconds) for held, _ in evidence.readings(HolderTime))
     # A lone client can hold the lock all the time, as while it flushes, and still never waits for it.
     may_queue = any((load.clients or 0) > 1 for load in loads)
-    lock_is_full, cpus_are_full = may_queue and (limit.lock_busy or 0) >= BUSY, limit.cpu_busy >= _FULL
+    lock_is_busy = may_queue and (limit.lock_busy or 0) >= BUSY
+    cpus_are_full = limit.cpu_busy >= _FULL
+    holder_is_starved = cpus_are_full and queued is not None and queued > _STARVED
 
-    if lock_is_full and cpus_are_full and queued is None:
+    if lock_is_busy and cpus_are_full and queued is None:
         limit.why_unknown = "the commit lock and the CPUs are both busy, and the lock's holder was not followed"
-    elif lock_is_full and not (cpus_are_full and (queued or 0) > _STARVED):
+    elif lock_is_busy and not holder_is_starved:
         limit.resource = "commit-lock"
         if profile := lock_profile(evidence):
             limit.lock_held = 1 - share_of(profile, HAND_OFF)

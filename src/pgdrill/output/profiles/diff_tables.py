@@ -35,7 +35,7 @@ def changed_lines(diff: Diff, changes: Sequence[LineChange], form: Format) -> Ta
 
 def _ranked(diff: Diff, limit: int, spec: str, form: Format) -> Table:
     sides = [view.profile for view in (diff.before, diff.after)]
-    old, new = (side.name + (f" ({side.samples:,} samples)" if side.counted_samples else "") for side in sides)
+    old, new = (side.name + (f" ({side.counted_samples:,} samples)" if side.counted_samples else "") for side in sides)
     title = ", ".join(filter(None, [f"From {old} to {new}", sides[0].qualifier]))
     if diff.absolute:
         title += f": {number(diff.whole.before)} to {number(diff.whole.after)} {diff.unit} in all."

@@ -30,7 +30,7 @@ def _heading(view: View, upwards: bool = False) -> str:
     if profile.qualifier:
         total += f" {profile.qualifier}"
     if profile.counted_samples and profile.unit != SAMPLES:
-        total += f", from {profile.samples:,} samples"
+        total += f", from {profile.counted_samples:,} samples"
     return f"{profile.name}: 100% is {total}." + (f" Callers of {view.root}:" if upwards else "")
 
 

@@ -86,7 +86,7 @@ def _pack_profile(view: View, kind_title: str) -> str:
         depth, node = pending.pop()
         nodes.append((depth, node.name, [view.cost(node.total), view.cost(node.own)]))
         pending += [(depth + 1, child) for child in reversed(node.ranked()) if child.total]
-    samples = f" ({view.profile.samples:,} samples over all roles)" if view.profile.counted_samples else ""
+    samples = f" ({view.profile.counted_samples:,} samples over all roles)" if view.profile.counted_samples else ""
     title = f"{view.profile.name}, {kind_title}, in {view.scale.unit}{samples}"
     return _pack(nodes, title, view.scale.unit, None, view.cost(view.sample_weight))
 
