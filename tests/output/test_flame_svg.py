@@ -76,3 +76,15 @@ def test_hover_zoom_and_search_work_in_a_browser(tmp_path, browser):
         assert float(box.get_attribute("width")) == pytest.approx(1180, abs=1)
         assert groups["a<b>&c"].locator("text").text_content().strip() == "a<b>&c"
         assert errors == []
+
+
+def test_a_long_legend_is_whole_and_lies_between_the_edges_and_above_the_boxes(tmp_path, visit):
+    view = make_view(sampled({"pg;a;b": 1}))
+    view.notes.append(" ".join(["This note is far too long for one line."] * 12))
+    (tmp_path / "flame.svg").write_text(flame_svg(view))
+    page = visit((tmp_path / "flame.svg").as_uri())
+    assert " ".join(page.locator("tspan").all_text_contents()).endswith(view.notes[-1])
+    top = min(rect.bounding_box()["y"] for rect in page.locator("g rect").all())
+    for line in page.locator("tspan").all():
+        area = line.bounding_box()
+        assert area["x"] >= 0 and area["x"] + area["width"] <= 1200 and area["y"] + area["height"] <= top

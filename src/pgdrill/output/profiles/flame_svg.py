@@ -7,6 +7,7 @@ weight, cut labels within a character, and colour a differential graph by self t
 
 import json
 import shutil
+import textwrap
 import zlib
 from collections.abc import Callable, Iterator
 from xml.etree import ElementTree
@@ -28,6 +29,7 @@ Colour = tuple[int, int, int]
 _MIN_PERCENT = 0.1
 _TOTAL_WEIGHT = 10**9  # the whole graph's weight in the stacks that flamegraph.pl reads
 _CHARACTER_WIDTH = 12 * 0.59  # flamegraph.pl's font size and its estimate of a character's width
+_LEGEND_WIDTH = 170  # the characters that fit on one line
 _SVG = "http://www.w3.org/2000/svg"
 _NAMESPACES = {"": _SVG}
 _GREY = (204, 204, 204)
@@ -88,14 +90,19 @@ def _blend(palette: tuple[Colour, Colour], fraction: float) -> Colour:
 def _draw(
     boxes: list[Box], title: str, legend: str, describe: Callable[[Box], str], colour: Callable[[Box], Colour]
 ) -> str:
+    lines = textwrap.wrap(printable(legend), _LEGEND_WIDTH)
+    # Each line of the legend gets its room from one more box on top of the graph, which is then removed.
+    spacers = [_numbered(len(boxes) + index) for index in range(len(lines))]
     try:
-        svg = ElementTree.fromstring(_run_flamegraph(boxes))
+        svg = ElementTree.fromstring(_run_flamegraph(boxes, spacers))
         heading = _find(svg, "text[.='TITLE']")
         heading.text = printable(title)
-        ElementTree.SubElement(heading, "tspan", {"x": "600", "dy": "16", "font-size": "11"}).text = printable(legend)
+        for line in lines:
+            ElementTree.SubElement(heading, "tspan", {"x": "600", "dy": "16", "font-size": "11"}).text = line
         frames = _find(svg, ".//g[title]/..")
         groups = {_frame_name(group): group for group in frames.findall("g[title]", _NAMESPACES)}
-        frames.remove(groups[_numbered(len(boxes))])  # It only made room for the legend.
+        for spacer in spacers:
+            frames.remove(groups[spacer])
         for index, box in enumerate(boxes):
             if _numbered(index) in groups:
                 _fill_in_box(groups[_numbered(index)], printable(box.name), printable(describe(box)), colour(box))
@@ -133,7 +140,7 @@ def _fill_in_box(group: ElementTree.Element, name: str, description: str, colour
     label.text = shortened if max_characters >= 3 else ""
 
 
-def _run_flamegraph(boxes: list[Box]) -> str:
+def _run_flamegraph(boxes: list[Box], spacers: list[str]) -> str:
     script = find_flamegraph()
     if script is None:
         raise Unavailable(f"flamegraph.pl is missing: {INSTALL_HINT}")
@@ -141,7 +148,8 @@ def _run_flamegraph(boxes: list[Box]) -> str:
         raise Unavailable("flamegraph.pl needs perl, which is not installed")
     argv = ["perl", str(script), "--title", "TITLE", "--minwidth", "0", "--width", "1200", "--colors", "io"]
     same_order = {"PERL_HASH_SEED": "0", "PERL_PERTURB_KEYS": "0"}
-    return process.run(argv, feed="".join(_numbered_stacks(boxes)).encode(), timeout=300, env=same_order).stdout
+    stacks = "".join(_numbered_stacks(boxes, spacers))
+    return process.run(argv, feed=stacks.encode(), timeout=300, env=same_order).stdout
 
 
 def _numbered(index: int) -> str:
@@ -149,7 +157,7 @@ def _numbered(index: int) -> str:
     return f"n{index:07}" if index else "all"
 
 
-def _numbered_stacks(boxes: list[Box]) -> Iterator[str]:
+def _numbered_stacks(boxes: list[Box], spacers: list[str]) -> Iterator[str]:
     own_weights = [round(box.width * _TOTAL_WEIGHT) for box in boxes]
     path: list[int] = []
     for index, box in enumerate(boxes):
@@ -162,5 +170,5 @@ def _numbered_stacks(boxes: list[Box]) -> Iterator[str]:
         stack = [_numbered(ancestor) for ancestor in path[1:]]
         if own_weights[index] > 1000:  # Rounding leaves a little weight to a box that has no time of its own.
             yield f"{';'.join(stack)} {own_weights[index]}\n"
-        if box is highest:  # One more box on top makes room for the legend.
-            yield f"{';'.join([*stack, _numbered(len(boxes))])} 1\n"
+        if box is highest:
+            yield f"{';'.join([*stack, *spacers])} 1\n"
