@@ -20,7 +20,7 @@ from pgdrill.instruments.cpu.cell_profiles import CellProfile, cell_profiles
 from pgdrill.instruments.cpu.profiles import stored_profiles
 from pgdrill.instruments.cpu.summary import has_low_coverage
 from pgdrill.instruments.evidence import quotient
-from pgdrill.instruments.findings import find_all
+from pgdrill.instruments.findings import add_findings
 from pgdrill.instruments.functions.readings import FUNCTIONS_PASS
 from pgdrill.instruments.locks.readings import LWLockWaits
 from pgdrill.instruments.registry import PASSES, TRACED_PASSES
@@ -80,7 +80,7 @@ def _result(evidence: BenchmarkEvidence) -> BenchmarkResult:
     result.not_measured.update(_delivery_gaps(result, evidence))
     result.warnings = list(dict.fromkeys(benchmark_warnings(result, evidence)))
     result.limit = find_limit(result, evidence)
-    result.findings = find_all(findings, result, evidence)
+    add_findings(findings, result, evidence)
     return result
 
 

@@ -28,6 +28,9 @@ class Finding(Struct, kw_only=True):
     sessions: list[SessionId] = []  # those that cause the problem
     channels: list[str] = []
     fix: str = ""
+    amplifies: str | None = None  # the id of the finding that causes this one
+    programs: list[str] = []  # the names of the other programs on the host that cause the problem
+    sql: list[str] = []  # statements for the user to run; pgdrill never does
 
     @property
     def problem(self) -> str:

@@ -1,4 +1,4 @@
-"""The answer that opens an attach's output: whether NOTIFY is the server's problem."""
+"""The answer that opens an attach's output: whether NOTIFY is the server's problem, and what limits it."""
 
 import itertools
 import statistics
@@ -6,12 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pgdrill.instruments.result import Severity
 from pgdrill.instruments.waits.readings import WaitEvents
 from pgdrill.instruments.waits.summary import WAITS
 from pgdrill.live.activity.view import LongLockWaits
+from pgdrill.live.causes import has_slow_holder
 from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.limits.wording import HOST_CAUSES, describe_headroom
 from pgdrill.live.results import KeyFigures, LiveResult
 from pgdrill.live.wording import join_quoted
 from pgdrill.runs.schema import Capture, Measurement
@@ -21,6 +24,12 @@ _GAP_FACTOR, _MIN_GAP_SECONDS, _MAX_GAP_SECONDS = 4, 2, 5
 _MAX_BLIND_SHARE = 0.25
 _MIN_MEAN_WAITERS = 0.25
 _MAX_EVENTS = 4
+_SEEN_ON_THE_HOST = {
+    "cpu-throttled": "a CPU quota",
+    "cpu-contention": "other programs, or the hypervisor, taking the CPUs",
+    "memory-pressure": "too little memory",
+    "slow-disk": "a slow disk. A holder that waits for a CPU shows the same wait events",
+}
 _MEANINGS = {
     "Lock/transactionid": "for a row that another transaction has changed",
     "Lock/tuple": "for their turn at a row",
@@ -40,19 +49,53 @@ class Answer(Struct, kw_only=True):
     checked: list[str] = []  # what was found to be in order, if NOTIFY is not the problem
     instead: list[str] = []  # what sessions wait for in that case
     blind: str | None = None  # why pgdrill may have missed something, whatever it found
+    headroom: str = ""  # how much of the nearest limit is used, or why that is not known
+    not_ruled_out: list[str] = []  # the causes of a queue that pgdrill could not look for
 
 
 def answer(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Answer:
+    headroom = f"There is no figure, because {result.not_measured.get('headroom')}."
+    if result.headroom.used is not None:
+        headroom = describe_headroom(result.headroom)
+    return replace(_verdict(result, figures, live), headroom=headroom, not_ruled_out=_not_ruled_out(live))
+
+
+def _verdict(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Answer:
     blind = _why_blind(live)
     if result.harmful_findings:
-        text = f"NOTIFY is hurting this server: {', '.join(result.harmful_findings)}."
-        return Answer(severity=result.findings[0].severity, text=text, blind=blind)
+        return Answer(severity=result.findings[0].severity, text=_headline(result), blind=blind)
     if blind:
         text = f"pgdrill cannot tell whether NOTIFY is this server's problem, because {blind}."
         return Answer(text=text, blind=blind)
     caveat = ", as far as SQL alone can show" if result.notifications_per_second is None else ""
     text = f"NOTIFY is not this server's problem{caveat}. It was watched for {max(live.seconds, 1):,.0f} s."
     return Answer(text=text, checked=list(_checked(result, figures, live)), instead=list(_other_waits(live)))
+
+
+def _headline(result: LiveResult) -> str:
+    causes = [name for name in result.harmful_findings if name in HOST_CAUSES]
+    amplifiers = [finding.id for finding in result.findings if finding.amplifies]
+    others = [name for name in result.harmful_findings if name not in (*causes, *amplifiers)]
+    if others == ["near-ceiling"]:
+        return "This server is near its ceiling for NOTIFY: near-ceiling."
+    if not causes:
+        return f"NOTIFY is hurting this server: {', '.join(others)}."
+    text = f"This server is slowed by something other than NOTIFY: {', '.join(causes)}."
+    if amplifiers:
+        text += f" A queue at NOTIFY's lock follows from that: {', '.join(amplifiers)}."
+    return f"{text} NOTIFY also does harm of its own: {', '.join(others)}." if others else text
+
+
+def _not_ruled_out(live: LiveEvidence) -> list[str]:
+    """Whatever slows the commit lock's holder makes a queue, and most such causes show only on the host."""
+    if not live.view.pileups or has_slow_holder(live):
+        return []
+    unseen = {} if live.strain.host else dict(_SEEN_ON_THE_HOST)
+    if not live.view.workload:
+        unseen["checkpoint-pressure"] = "frequent checkpoints"
+    if not (live.strain.host or (live.view.workload and live.view.workload.connections_per_second is not None)):
+        unseen["connection-storm"] = "clients that connect very often"
+    return [f"{name}: {meaning}." for name, meaning in unseen.items()]
 
 
 def _why_blind(live: LiveEvidence) -> str | None:
@@ -92,6 +135,9 @@ def _checked(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Ite
     seen = "" if live.view.all_listeners_known else " seen"
     delay = "" if figures.max_late_seconds is None else f", none more than {figures.max_late_seconds:.1f} s late"
     yield f"Listeners: {figures.listeners:,}{seen}{delay}."
+    if host := live.view.host:
+        busy, server = host.cpu.busy / host.cpu.cpus, host.cpu.server / host.cpu.cpus
+        yield f"The host: its CPUs were {busy:.0%} busy, and the server used {server:.0%}."
     rate, cpu_us = result.notifications_per_second, result.per_notify.cpu_us
     if rate is not None:
         cores = f", which take {cpu_us * rate / 1e6:.0%} of a core" if cpu_us else ""

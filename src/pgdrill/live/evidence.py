@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import Self
 
 from pgdrill.instruments.evidence import Evidence
-from pgdrill.instruments.waits.readings import WaitSample
+from pgdrill.instruments.waits.readings import CommitLock, WaitSample
 from pgdrill.instruments.waits.summary import wait_samples
 from pgdrill.live.activity.sessions import Histories, SessionHistory, follow_sessions
 from pgdrill.live.activity.view import ServerActivity, server_activity
+from pgdrill.live.limits.holder import HolderTime, timed_holder
+from pgdrill.live.limits.strain import Strain, find_strain
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Capture, Cell, HostUsage, Load
 
@@ -37,6 +39,18 @@ class LiveEvidence(Evidence):
     @cached_property
     def view(self) -> ServerActivity:
         return server_activity(self.captures, self.samples, self.sessions)
+
+    @cached_property
+    def strain(self) -> Strain:
+        return find_strain(self.captures, self.samples, self.view)
+
+    @cached_property
+    def holder(self) -> HolderTime | None:
+        """Where the commit lock's time went while it was traced, whether or not sessions queued."""
+        if self.strain.holder and self.strain.holder.is_timed:
+            return self.strain.holder
+        locks = [lock for lock, _ in self.readings(CommitLock)]
+        return timed_holder(locks, self.view.host.cpu.throttled, self.samples) if self.view.host else None
 
     @property
     def span(self) -> tuple[float | None, float | None]:

@@ -1,19 +1,37 @@
 """The results that only a live server has."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from msgspec import field
+from msgspec import Struct, field
 
 from pgdrill.instruments.result import Result
 from pgdrill.instruments.waits.summary import WAITS
 from pgdrill.live.activity.traffic import Channel, Listener
 from pgdrill.live.activity.view import ServerActivity
 
+LimitName = Literal["commit-lock", "cpu", "disk", "listeners"]
+
+
+class Ceiling(Struct, frozen=True):
+    """Notifying commits a second. Without probes they are not counted, and so neither is their ceiling."""
+
+    low: float | None = None
+    high: float | None = None
+
+
+class Headroom(Struct, kw_only=True, frozen=True):
+    limit: LimitName | None = None  # the nearest
+    used: float | None = None  # the present rate over the likely ceiling
+    used_low: float | None = None  # the range that the evidence allows for `used`
+    used_high: float | None = None
+    ceiling: Ceiling = Ceiling()
+
 
 class LiveResult(Result, kw_only=True):
     shows_rates: ClassVar[bool] = True
     channels: list[Channel] = field(default_factory=list)
     listeners: list[Listener] = field(default_factory=list)
+    headroom: Headroom = Headroom()
 
     @property
     def harmful_findings(self) -> list[str]:
@@ -45,5 +63,6 @@ class KeyFigures:
             "latest listener, seconds": self.max_late_seconds,
             "queue at its fullest, %": 100 * view.queue.peak if view.queue else None,
             "cores of the whole server": view.rates.cores,
+            "nearest limit used, %": None if result.headroom.used is None else round(100 * result.headroom.used),
             "CPU us per NOTIFY": result.per_notify.cpu_us,
         }

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.instruments.cpu.cell_profiles import CellProfile, cell_profiles
-from pgdrill.instruments.findings import find_all
+from pgdrill.instruments.findings import add_findings
 from pgdrill.instruments.result import SEVERITIES, Estimate, Severity
 from pgdrill.instruments.summary import (
     add_figures,
@@ -22,6 +22,8 @@ from pgdrill.live.activity import traffic
 from pgdrill.live.activity.view import ServerActivity
 from pgdrill.live.answer import Answer, answer
 from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.limits.headroom import find_headroom
+from pgdrill.live.limits.holder import HolderTime
 from pgdrill.live.notify_cpu import notify_cpu_us
 from pgdrill.live.results import KeyFigures, LiveResult
 from pgdrill.runs.reader import Run
@@ -34,6 +36,7 @@ class LiveSummary:
     view: ServerActivity
     answer: Answer
     figures: KeyFigures
+    holder: HolderTime | None  # as a probe timed it
     warnings: list[Notice]  # about the run as a whole
     profiles: list[CellProfile]
 
@@ -65,7 +68,8 @@ def summarize_live(run: Run) -> LiveSummary:
     live = LiveEvidence.of(run, run.cells()[0])
     result = _result(live)
     figures = KeyFigures(result, live.view)
-    return LiveSummary(result, live.view, answer(result, figures, live), figures, run.warnings, cell_profiles([live]))
+    opening = answer(result, figures, live)
+    return LiveSummary(result, live.view, opening, figures, live.holder, run.warnings, cell_profiles([live]))
 
 
 def _result(live: LiveEvidence) -> LiveResult:
@@ -92,7 +96,12 @@ def _result(live: LiveEvidence) -> LiveResult:
         result.not_measured["CPU time per NOTIFY"] = why_no_cpu
     warnings = [*recorded_warnings(live), *estimate_warnings(live), *derived_warnings(result, live)]
     result.warnings = list(dict.fromkeys(warnings))
-    result.findings = sorted(find_all(findings, result, live), key=lambda finding: -SEVERITIES.index(finding.severity))
+    try:
+        result.headroom = find_headroom(result, live)
+    except Unavailable as error:
+        result.not_measured["headroom"] = str(error)
+    add_findings(findings, result, live)
+    result.findings.sort(key=lambda finding: -SEVERITIES.index(finding.severity))  # A cause is as severe as its effect.
     return result
 
 

@@ -11,6 +11,7 @@ from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.instruments.cpu.summary import PROFILE
 from pgdrill.instruments.result import Costs, KillCauses, Result
 from pgdrill.instruments.tables import cell_names
+from pgdrill.live.results import Headroom
 from pgdrill.live.summary import LiveSummary
 from pgdrill.runs.schema import FORMAT, Notice
 from pgdrill.summaries import Summary
@@ -18,6 +19,7 @@ from pgdrill.tables import Column, Table, Value, as_csv
 
 _EMPTY_FIELDS: dict[str, object] = {"block_tps": [], "latency_ms": None, "delivery": DeliveryResult()}
 _EMPTY_FIELDS |= {"transaction_latency": None, "conditions": None, "limit": None, "channels": [], "listeners": []}
+_EMPTY_FIELDS |= {"headroom": Headroom()}
 
 
 def as_json(value: object) -> str:
@@ -28,7 +30,8 @@ def summary_json(summary: Summary) -> str:
     document = {"format": FORMAT, "results": list(map(_result_fields, summary.results)), "comparisons": []}
     document |= {"warnings": summary.warnings, "sweeps": [], "scaling": [], "live": None, "answer": None, "hosts": []}
     if isinstance(summary, LiveSummary):
-        return as_json(document | {"live": summary.view, "answer": summary.answer})
+        live = vars(summary.view) | {"holder_time": summary.holder}
+        return as_json(document | {"live": live, "answer": summary.answer})
     return as_json(document | {key: getattr(summary, key) for key in ("comparisons", "sweeps", "scaling", "hosts")})
 
 

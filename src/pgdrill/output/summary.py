@@ -78,5 +78,5 @@ def _findings_table(summary: Summary) -> Table:
             pids = " ".join(str(session.pid) for session in finding.sessions)
             rows.append([*heading, applications, pids, ", ".join(finding.channels), finding.text])
     answer = summary.answer if isinstance(summary, LiveSummary) else None
-    notes = [answer.text, *answer.checked, *answer.instead] if answer else []
+    notes = [answer.text, *answer.checked, *answer.instead, answer.headroom, *answer.not_ruled_out] if answer else []
     return Table("Findings", [Column(key, key) for key in keys], rows, notes)

@@ -10,7 +10,10 @@ from typing import NamedTuple
 
 OLDEST_MAJOR = 13  # the oldest version that pgdrill can build, load or attach to
 NEWEST_PATCHED = 18  # the newest version that all shipped patches fit; the file names in patches/ give their ranges
-CHEAP_STATISTICS_FROM = 15  # Before this, reading pg_stat_slru makes the server write all its statistics to a file.
+QUERY_ID_FROM = 14  # the first version in which pg_stat_activity has a query id
+SESSION_STATISTICS_FROM = 14  # the first version that counts connections, and that has pg_stat_wal
+CHEAP_STATISTICS_FROM = 15  # Before this, reading any statistics makes the server write all of them to a file.
+CHECKPOINTER_VIEW_FROM = 17  # the first version that has pg_stat_checkpointer
 TRANSACTION_TIMEOUT_FROM = 17  # the first version that has the setting transaction_timeout
 TARGETED_WAKEUPS_FROM = 19  # the first version in which a NOTIFY wakes only the listeners of its own channel
 TARGETED_WAKEUPS_MARKER = b"LWTRANCHE_NOTIFY_CHANNEL_HASH"  # in async.c since then; early commits of 19devel lack it

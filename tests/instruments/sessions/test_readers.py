@@ -87,6 +87,6 @@ def test_only_a_verb_and_a_channel_leave_the_server():
     with server() as target, target.connect() as session, Login(target.dsn).connect() as monitor:
         for statement, expected in statements.items():
             session.execute(statement)
-            [row] = [row for row in read_activity(monitor, 0).rows if row.pid == session.info.backend_pid]
+            [row] = [row for row in read_activity(monitor, 15, 0).rows if row.pid == session.info.backend_pid]
             assert row.verb_and_channel() == expected, statement
             assert "SECRET" not in str(row)

@@ -113,8 +113,8 @@ def test_a_schedule_is_bounded_and_fills_its_time(seconds, rate):
     untraced = schedule.untraced_seconds(seconds / schedule.rounds)
     assert sum(untraced) * schedule.rounds == pytest.approx(seconds)
     assert len(untraced) * schedule.rounds <= 110
-    assert seconds / schedule.sample_interval <= 7201
-    assert schedule.sample_interval <= 0.5, "a burst of 2 s gets several samples"
+    assert seconds / schedule.intervals.sessions <= 7201
+    assert schedule.intervals.sessions <= 0.5, "a burst of 2 s gets several samples"
     assert 0 < schedule.traced_seconds(3, rate) <= max(0.3, seconds / schedule.rounds / 6)
 
 

@@ -1,1 +1,1 @@
-"""The machine: what it is, and how much of its CPU time other programs take."""
+"""The machine: what it is, and what its CPUs, memory and disk do beside the server."""

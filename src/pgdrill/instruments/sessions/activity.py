@@ -1,10 +1,11 @@
-"""The one query of a live server's sessions. No query text leaves the server: only a verb, and a channel's name."""
+"""The one query of a live server's sessions. Of a statement's text, only a keyword and a channel leave the server."""
 
 import re
 from typing import NamedTuple
 
 from pgdrill.postgres.servers.guarded_sql import Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
+from pgdrill.postgres.versions import QUERY_ID_FROM
 
 IDLE = "Client/ClientRead"
 _SAMPLED_XIDS = 64
@@ -15,6 +16,8 @@ _PATTERNS = {
     # Before any string, so that no literal is taken for a statement.
     "statement": rf"^(?:[^'$]*;)?(?:\s|--[^\n]*\n|/\*[^*]*\*/)*(listen|unlisten|notify)\M{_NAME}?",
     "call": r"^(?:[^'$]|\$\d)*\mpg_notify\s*\(\s*(?:'((?:[^']|'')+)'\s*(?:::\w+\s*)?,)?",
+    "command": r"^(?:[\s(]|--[^\n]*\n|/\*[^*]*\*/)*(select|with|insert|update|delete|merge|copy|call|do|execute|fetch"
+    r"|commit|notify|listen|create|alter|refresh|reindex|cluster|vacuum|analyze|autovacuum|checkpoint)\M",
 }
 
 
@@ -29,7 +32,7 @@ _QUERY = f"""
 WITH sessions AS MATERIALIZED (
     SELECT *, coalesce(wait_event_type || '/' || wait_event, 'CPU') AS event,
            extract(epoch FROM state_change)::float8 > %(since)s AS changed
-    FROM pg_stat_get_activity(NULL)
+    FROM pg_stat_get_activity(NULL){{missing_columns}}
     WHERE backend_type IS NOT NULL AND pid <> pg_backend_pid() AND application_name IS DISTINCT FROM '{MONITOR_NAME}'
 ), judged AS MATERIALIZED (
     SELECT *, coalesce(state = 'idle' AND event = '{IDLE}' AND NOT changed, false) AS quiet,
@@ -52,7 +55,9 @@ SELECT extract(epoch FROM statement_timestamp())::float8, (SELECT next_xid FROM 
         backend_xmin::text, application_name, (SELECT {_escaped("rolname")} FROM pg_roles WHERE oid = usesysid),
         (SELECT {_escaped("datname")} FROM pg_database WHERE oid = datid), coalesce(host(client_addr), 'local'),
         regexp_match(left(text, 512), %(statement)s, 'i'),
-        CASE WHEN text ILIKE '%%pg\\_notify%%' THEN regexp_match(text, %(call)s, 'i') END
+        CASE WHEN text ILIKE '%%pg\\_notify%%' THEN regexp_match(text, %(call)s, 'i') END,
+        CASE WHEN state = 'active' THEN (regexp_match(left({_escaped("query")}, 256), %(command)s, 'i'))[1] END,
+        query_id
     )), '[]') FROM judged WHERE NOT quiet)
 """
 
@@ -72,6 +77,8 @@ class Row(NamedTuple):
     client: str
     statement: list[str | None] | None  # the verb, a quoted channel, and an unquoted channel
     call: list[str | None] | None  # of pg_notify(): its channel, where that is a literal
+    command: str | None = None  # the first keyword of an active statement
+    query_id: int | None = None  # None unless compute_query_id is on
 
     def verb_and_channel(self) -> tuple[str, str]:
         """Return "listen", "unlisten", "notify" or "", and the channel if that can be read."""
@@ -90,10 +97,12 @@ class Activity(NamedTuple):
     rows: list[Row]
 
 
-def read_activity(session: Session, since: float, last_xid: int | None = None) -> Activity:
+def read_activity(session: Session, major: int, since: float, last_xid: int | None = None) -> Activity:
     """Query the sessions. `since` and `last_xid` are the time and the `next_xid` of the last sample."""
     parameters = {"since": since, "last_xid": last_xid, **_PATTERNS}
-    [(now, next_xid, aborted_share, quiet, rows)] = session.execute(_QUERY, parameters).fetchall()
+    missing_columns = "" if major >= QUERY_ID_FROM else ", (VALUES (NULL::int8)) AS missing (query_id)"
+    query = _QUERY.format(missing_columns=missing_columns)
+    [(now, next_xid, aborted_share, quiet, rows)] = session.execute(query, parameters).fetchall()
     return Activity(now, next_xid, aborted_share, quiet, [_unescaped_row(Row(*row)) for row in rows])
 
 

@@ -1,6 +1,6 @@
 """What a run folder stores of a live server's sessions."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from pgdrill.runs.schema import Reading, SessionId
 
@@ -43,6 +43,17 @@ class SessionRecord(Struct, kw_only=True, omit_defaults=True):
     behind_bytes: int | None = None  # at the last sample
 
 
+class StatementCount(Struct, kw_only=True, omit_defaults=True):
+    """How often one window's samples found a statement active, summed over an application's sessions."""
+
+    who: SessionId  # with pid 0
+    query_id: int | None  # None unless compute_query_id is on
+    command: str  # its first keyword, if that is a well-known one
+    samples: int = 0
+    running: int = 0  # those in which it was on a CPU, or waited for one
+    running_long: int = 0  # those of `running` in which it had begun 20 ms before, or earlier
+
+
 class Sessions(Reading, kw_only=True, tag="sessions"):
     """The sessions that listened, or did anything."""
 
@@ -51,3 +62,4 @@ class Sessions(Reading, kw_only=True, tag="sessions"):
     all_listeners_known: bool = False
     most_listeners: list[int] | None = None  # their pids, at the last sample that saw the most at once
     queued_bytes: int | None = None  # how far the queue's head moved
+    statements: list[StatementCount] = field(default_factory=list)

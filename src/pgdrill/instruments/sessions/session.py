@@ -10,7 +10,7 @@ from pgdrill.instruments.sessions.readings import SessionRecord, StuckSession
 from pgdrill.instruments.waits.readings import BLOCKED
 from pgdrill.postgres.servers.listener_positions import ListenerPosition
 from pgdrill.postgres.servers.names import NameMasker
-from pgdrill.runs.schema import SessionId
+from pgdrill.runs.schema import Role, SessionId
 
 _LONG_TRANSACTION_SECONDS = 0.5
 _MAX_CHANNELS = 8
@@ -27,19 +27,26 @@ class TrackedSession:
     pooler: str | None = None  # None until it has been looked up
     blocked_since: float | None = None
     active: bool = False  # whether `record` holds anything that happened
+    has_used_lock: bool = False  # whether it was ever seen to hold or await the commit lock
     _in_listener_list: bool = False
     _transaction_age: float = 0
     _queue_position: int | None = None  # while it is blocked
     _bytes_read: int | None = None  # while it is blocked
 
     def __post_init__(self) -> None:
-        self.record = SessionRecord(who=self._session_id(), started=self.row.started)
+        self.record = SessionRecord(who=session_id(self.row, self.mask, self.row.pid), started=self.row.started)
+
+    @property
+    def role(self) -> Role:
+        if self.listening:
+            return "listener"
+        return "notifier" if self.has_used_lock or self.notifies is not None else "other"
 
     def update(self, row: Row, now: float, *, is_first_sample: bool) -> None:
         """Note a new row. In the first sample, its statement may be older than the attach, and is not counted."""
         record, previous, self.row, self.active = self.record, self.row, row, True
         if row.application != previous.application:
-            record.who = self._session_id()
+            record.who = session_id(row, self.mask, row.pid)
             if self.listening:
                 record.renames += 1
         is_new = not is_first_sample and (row is previous or row.statement_started != previous.statement_started)
@@ -121,11 +128,11 @@ class TrackedSession:
             self.listens_to = [name for name in self.listens_to if name not in named] if named else []
             self.listening = bool(self.listens_to) or None
 
-    def _session_id(self) -> SessionId:
-        row = self.row
-        application, user, database = (self.mask(name or "") for name in (row.application, row.user, row.database))
-        client = row.client if row.client == "local" else self.mask(row.client)
-        return SessionId(pid=row.pid, application=application, user=user, database=database, client=client)
+
+def session_id(row: Row, mask: NameMasker, pid: int) -> SessionId:
+    application, user, database = (mask(name or "") for name in (row.application, row.user, row.database))
+    client = row.client if row.client == "local" else mask(row.client)
+    return SessionId(pid=pid, application=application, user=user, database=database, client=client)
 
 
 def _last_distinct(channels: list[str]) -> list[str]:

@@ -3,26 +3,31 @@
 import threading
 import time
 
+from msgspec.structs import replace
+
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder, Setup
 from pgdrill.instruments.sessions.activity import IDLE, Activity, read_activity
 from pgdrill.instruments.sessions.readings import Sessions, StuckSessions
 from pgdrill.instruments.sessions.session import TrackedSession
+from pgdrill.instruments.sessions.statements import StatementCounter
 from pgdrill.instruments.waits.readings import LongWaits, WaitEvents
 from pgdrill.instruments.waits.sampler import ActivitySample, ActivitySampler, SamplerThread
+from pgdrill.postgres.servers.clients import pooler_of
+from pgdrill.postgres.servers.counters import read_counters
 from pgdrill.postgres.servers.guarded_sql import Session
 from pgdrill.postgres.servers.listener_positions import ListenerPositions
-from pgdrill.postgres.servers.locate import pooler_of
 from pgdrill.postgres.servers.names import NameMasker
 from pgdrill.postgres.servers.pids import PidTranslator
 from pgdrill.postgres.servers.target import Target
 from pgdrill.postgres.versions import CHEAP_STATISTICS_FROM
-from pgdrill.runs.schema import Role
+from pgdrill.runs.schema import Role, SessionId
 
 _STUCK_SECONDS = 1
 _MAX_STUCK = 100
 _MAX_DEPARTED = 500  # in one window
 _MAX_POOLER_LOOKUPS = 3  # in one window, since each reads the host's tables of sockets
 _OVERLAP_SECONDS = 0.5  # A session's own time of change is taken a moment before it is published.
+_SLOW_STATISTICS_SECONDS = 5  # between two readings of the counters, where each makes the server write a file
 _QUEUE_READS = """
 SELECT pg_notification_queue_usage(), (SELECT blks_hit + blks_zeroed FROM pg_stat_slru WHERE lower(name) = 'notify')
 """
@@ -35,7 +40,7 @@ FROM pg_catalog.pg_stat_lock WHERE locktype = 'object'
 
 
 class SessionTracker(ActivitySampler):
-    """A SamplerThread calls `sample`, and the main thread calls the other methods."""
+    """A SamplerThread calls `sample`, the host's sampler `labels`, and the main thread the other methods."""
 
     def __init__(self, session: Session, target: Target, mask: NameMasker) -> None:
         super().__init__(session)
@@ -45,7 +50,8 @@ class SessionTracker(ActivitySampler):
         self._counts_long_waits = session.execute(_HAS_PG_STAT_LOCK).fetchall() == [(True,)]
         self._lock = threading.Lock()
         self._tracked: dict[int, TrackedSession] = {}
-        self._now = self._aborted_xids = 0.0
+        self._statements = StatementCounter(mask)
+        self._now = self._aborted_xids = self._counters_due = 0.0
         self._next_xid: int | None = None
         self._queued_bytes = 0  # at the last `drain`
         self._window = self._new_window()
@@ -55,10 +61,10 @@ class SessionTracker(ActivitySampler):
         with self._lock:
             for waiter in (self._tracked[pid] for pid in sample.lock_waiters if pid in self._tracked):
                 waiter.record.lock_waits += 1
-                waiter.active = True
+                waiter.active = waiter.has_used_lock = True
             if sample.lock_waiters and (holder := self._tracked.get(sample.lock_holder or 0)):
                 holder.record.lock_holds += 1
-                holder.active = True
+                holder.active = holder.has_used_lock = True
         return sample
 
     def note_roles(self, roles: dict[int, Role]) -> None:
@@ -72,6 +78,14 @@ class SessionTracker(ActivitySampler):
                     elif not self.knows_all_listeners:
                         session.listening = True
 
+    def labels(self) -> dict[int, tuple[SessionId, Role]]:
+        """Return each session's application and role, by the host's pid."""
+        with self._lock:
+            return {
+                self.pids.to_host_pid(pid): (replace(session.record.who, pid=0), session.role)
+                for pid, session in self._tracked.items()
+            }
+
     def drain(self, min_stuck_seconds: float) -> tuple[Sessions, StuckSessions]:
         """Return all that was seen since the last call, and the sessions that have been unable to read the queue."""
         with self._lock:
@@ -83,6 +97,7 @@ class SessionTracker(ActivitySampler):
             window, self._window = self._window, self._new_window()
             tracked = self._tracked.values()
             window.sessions += [session.drain() for session in tracked if session.active or session.listening]
+            window.statements = self._statements.drain()
             if self._positions:
                 window.queued_bytes = self._positions.queued_bytes - self._queued_bytes
                 self._queued_bytes += window.queued_bytes
@@ -96,9 +111,9 @@ class SessionTracker(ActivitySampler):
         return Sessions(sessions=[], looks=0, all_listeners_known=self.knows_all_listeners, most_listeners=[])
 
     def _read_activity(self) -> ActivitySample:
-        activity = read_activity(self._session, self._now - _OVERLAP_SECONDS, self._next_xid)
+        activity = read_activity(self._session, self._target.major, self._now - _OVERLAP_SECONDS, self._next_xid)
         if not self._tracked.keys() >= set(activity.quiet):  # The server's clock was set back.
-            activity = read_activity(self._session, 0, self._next_xid)
+            activity = read_activity(self._session, self._target.major, 0, self._next_xid)
         with self._lock:
             self._update(activity)
         events = dict.fromkeys(activity.quiet, IDLE) | {row.pid: row.event for row in activity.rows}
@@ -111,6 +126,9 @@ class SessionTracker(ActivitySampler):
             super()._read_queue(sample)
         else:
             [(sample.queue_usage, sample.queue_reads)] = self._session.execute(_QUEUE_READS).fetchall()
+        if self._target.major >= CHEAP_STATISTICS_FROM or time.monotonic() >= self._counters_due:
+            self._counters_due = time.monotonic() + _SLOW_STATISTICS_SECONDS
+            sample.counters = read_counters(self._session, self._target.major)
         if self._counts_long_waits:
             sample.long_waits = next((LongWaits(*row) for row in self._session.execute(_LONG_WAITS).fetchall()), None)
 
@@ -135,6 +153,7 @@ class SessionTracker(ActivitySampler):
             for pid, session in self._tracked.items():
                 session.update_position(positions.get(pid))
         self._count_listeners()
+        self._statements.add(activity.rows, activity.now)
         self._now = activity.now
         self._window.looks += 1
 

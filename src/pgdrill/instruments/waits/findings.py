@@ -16,6 +16,14 @@ BATCH_ADVICE = (
     "More sessions only lengthen the queue. Send many notifications in one transaction, or from a few sessions."
 )
 STANDBY_ADVICE = "Notify in a transaction of its own after the write, which does not wait for the standby."
+NOTIFY_APART_ADVICE = (
+    "Notify in a transaction of its own after the write, so that the writes share their flushes. Listeners should then "
+    "also poll now and then, since a client can fail between the two."
+)
+ASYNC_COMMIT_ADVICE = (
+    "As a last resort, set synchronous_commit = off for these sessions. A crash then loses commits that clients and "
+    "listeners were already told of: those of the last 0.6 s, with the default wal_writer_delay."
+)
 _MIN_SAMPLES = 3
 _MIN_FLUSHING_SHARE = 0.25
 _HUNG_SECONDS = 1
@@ -30,19 +38,22 @@ def timed_lock_facts(result: Result, slowing: str = "") -> list[str]:
     return [f"under tracing{slowing}, a commit waited {wait_ms:.2f} ms to hold it for {hold.mean_us:,.0f} us"]
 
 
-def fsync_under_lock(samples: Sequence[WaitSample]) -> Finding | None:
+def sampled_flushes(samples: Sequence[WaitSample]) -> str | None:
+    """Return a sentence on how often the lock's holder was found flushing, if that was often."""
     contended = [sample for sample in samples if sample.lock_waiters]
     flushing = sum(map(_is_flushing, contended))
     if flushing < max(_MIN_SAMPLES, _MIN_FLUSHING_SHARE * len(contended)):
         return None
-    problem = (
+    return (
         f"In {flushing} of {len(contended)} samples of a queue for the commit lock, a notifier was waiting for "
-        "its WAL to be flushed. The lock is held meanwhile, so commits that notify cannot share a flush."
+        "its WAL to be flushed."
     )
-    fix = (
-        "Notify in a transaction of its own after the write, "
-        "or set synchronous_commit = off where the last commits may be lost."
-    )
+
+
+def fsync_under_lock(evidence: str, *, is_cause: bool) -> Finding:
+    """A holder that waits for a CPU after its flush still shows that wait event, so samples do not prove the cause."""
+    problem = f"{evidence} The lock is held meanwhile, so commits that notify cannot share a flush."
+    fix = f"{NOTIFY_APART_ADVICE} {ASYNC_COMMIT_ADVICE}" if is_cause else NOTIFY_APART_ADVICE
     return make_finding("fsync-under-lock", "warning", problem, fix)
 
 

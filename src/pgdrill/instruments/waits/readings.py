@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from pgdrill.runs.bounds import MARGIN, duration_limits
+from pgdrill.postgres.servers.counters import ServerCounters
+from pgdrill.runs.bounds import HEAD_START_SECONDS, MARGIN, duration_limits
 from pgdrill.runs.schema import Extent, Histogram, Limit, Reading, Role
 
 BLOCKED = "Client/ClientWrite"  # the wait event of a backend whose client does not read
@@ -19,11 +20,24 @@ class LockTime(Struct):
     idle: float
 
 
+class LockDelays(Struct, kw_only=True):
+    """Parts of the seconds for which the commit lock was held or handed on. They do not overlap."""
+
+    queued: float  # The holder had no CPU, or was throttled.
+    next_queued: float  # The same for the next holder, within a hand-off.
+    flushing: float
+    flushes: int
+    slept_before_flush: float  # as for a page or an LWLock
+    slept_after_flush: float  # as for a synchronous standby
+    probes: float  # that the probes themselves took. This alone is within the other parts.
+
+
 class CommitLock(Reading, kw_only=True, tag="commit-lock"):
     wait: Histogram
     hold: Histogram
     handoff: Histogram | None = None  # from a release until the next holder, which was waiting, runs
     time: LockTime | None = None
+    delays: LockDelays | None = None
 
     def limits(self, extent: Extent) -> Iterator[Limit]:
         yield from duration_limits("waits", self.wait, extent, at_once=extent.processes)
@@ -32,6 +46,10 @@ class CommitLock(Reading, kw_only=True, tag="commit-lock"):
         if self.time:
             accounted = max(self.time.window, self.time.held + self.time.handing_on + self.time.idle)
             yield "the seconds that it accounts for", accounted, extent.seconds
+        if delays := self.delays:
+            slept = delays.slept_before_flush + delays.slept_after_flush
+            delayed = delays.queued + delays.next_queued + delays.flushing + slept
+            yield "the seconds of its holders' delays", delayed, extent.seconds + HEAD_START_SECONDS
 
 
 class HolderTime(Reading, kw_only=True, tag="lock-holder"):
@@ -77,6 +95,7 @@ class WaitSample(Struct, kw_only=True):
     aborted_xids: float | None = None  # since the first sample, estimated from some of each sample's new xids
     queue_reads: int | None = None  # of the queue's pages, cumulative; every commit that notifies makes one
     long_waits: LongWaits | None = None
+    counters: ServerCounters | None = None
 
 
 class WaitEvents(Reading, kw_only=True, tag="wait-events"):

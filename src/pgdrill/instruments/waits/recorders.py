@@ -10,7 +10,7 @@ from pgdrill.capture.probe_output import Maps, read_maps
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder
 from pgdrill.capture.window import Window
 from pgdrill.errors import Unavailable
-from pgdrill.instruments.waits.readings import CommitLock, LockTime, RunQueue, WaitEvents
+from pgdrill.instruments.waits.readings import CommitLock, LockDelays, LockTime, RunQueue, WaitEvents
 from pgdrill.instruments.waits.sampler import MAX_BUFFERED_SAMPLES, ActivitySampler, SamplerThread
 from pgdrill.postgres.servers.guarded_sql import GuardedCursor
 from pgdrill.runs.schema import Notice
@@ -32,7 +32,18 @@ class CommitLockTimer(ProbeRecorder):
         held, passing, idle = (maps.scalar(f"@{name}_ns") / 1e9 for name in ("held", "passing", "idle"))
         seconds = (maps.scalar("@closed") - maps.scalar("@opened")) / 1e9
         wait, hold, handoff = map(maps.durations, ("wait", "hold", "handoff"))
-        return [CommitLock(wait=wait, hold=hold, handoff=handoff, time=LockTime(seconds, held, passing, idle))]
+        slept = maps.counts("@slept_ns")
+        delays = LockDelays(
+            queued=maps.scalar("@queued_ns") / 1e9,
+            next_queued=maps.scalar("@passing_queued_ns") / 1e9,
+            flushing=maps.scalar("@flush_ns") / 1e9,
+            flushes=maps.scalar("@flushes"),
+            slept_before_flush=slept.get((0,), 0) / 1e9,
+            slept_after_flush=slept.get((1,), 0) / 1e9,
+            probes=maps.scalar("@probes_ns") / 1e9,
+        )
+        time = LockTime(seconds, held, passing, idle)
+        return [CommitLock(wait=wait, hold=hold, handoff=handoff, time=time, delays=delays)]
 
 
 COMMIT_LOCK_WINDOW = Window("commit-lock", (CommitLockTimer,), alone=True)

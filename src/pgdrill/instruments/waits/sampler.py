@@ -12,6 +12,7 @@ from typing import Any
 import psycopg
 
 from pgdrill.instruments.waits.readings import LongWaits, WaitCount, WaitSample
+from pgdrill.postgres.servers.counters import ServerCounters
 from pgdrill.postgres.servers.guarded_sql import TIMEOUT_ERRORS, Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
 from pgdrill.runs.schema import Role
@@ -51,6 +52,7 @@ class ActivitySample:
     aborted_xids: float | None = None
     queue_reads: int | None = None
     long_waits: LongWaits | None = None
+    counters: ServerCounters | None = None
 
     def count_by_role(self, role_of: Callable[[int], Role]) -> WaitSample:
         counts = Counter((role_of(pid), event) for pid, event in self.events.items())

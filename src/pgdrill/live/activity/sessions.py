@@ -21,6 +21,7 @@ class SessionHistory:
     """The sum of a session's SessionRecords and probe counts. Its times are the Unix times of the edges of windows."""
 
     who: SessionId
+    started: float = 0  # when it connected
     first_seen: float = 0
     last_seen: float = 0
     listening: bool | None = None  # at any time
@@ -103,7 +104,7 @@ def follow_sessions(captures: Sequence[Capture], samples: Sequence[WaitSample]) 
         records = [record for reading in capture.readings_of(Sessions) for record in reading.sessions]
         for record in records:
             if record.who.pid not in sessions:
-                sessions[record.who.pid] = SessionHistory(record.who, first_seen=start)
+                sessions[record.who.pid] = SessionHistory(record.who, record.started, first_seen=start)
             sessions[record.who.pid].add(record, start, end)
         for traffic in capture.readings_of(Traffic):
             _add_traffic(sessions, traffic, start, end)

@@ -8,10 +8,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pgdrill.instruments.host.totals import HostLoad, host_load, host_samples
 from pgdrill.instruments.sessions.readings import Sessions, StuckSession
 from pgdrill.instruments.waits.readings import WaitSample
 from pgdrill.live.activity.sessions import Histories, stuck_at_end
+from pgdrill.live.activity.timeline import Series, Timeline, find_timeline
 from pgdrill.live.activity.traffic import Application, Rates, applications, rates, xid_rate
+from pgdrill.live.activity.workload import Statement, Workload, statements, workload
 from pgdrill.runs.names import iso
 from pgdrill.runs.schema import Capture
 
@@ -21,8 +24,6 @@ _HARMFUL_WAIT_SECONDS = 8  # by all sessions together; one slow flush under a fe
 _PERIODS = 10
 _MAX_PILEUP_PERIODS = 5
 _MIN_TREND_SAMPLES = 6
-
-Series = list[tuple[float, float]]  # pairs of a Unix time and a value
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,6 @@ class Period:
     time: str  # of its start, in ISO 8601
     peak_waiters: int
     commits_per_second: float | None
-
-
-@dataclass(frozen=True)
-class Timeline:
-    lock_waiters: Series
-    other_waiters: Series  # for any other lock
-    queue_usage: Series
-    notifies_per_second: Series  # at both edges of each window
 
 
 @dataclass(frozen=True)
@@ -107,12 +100,15 @@ class ServerActivity:
     timeline: Timeline
     all_listeners_known: bool
     long_lock_waits: LongLockWaits | None
+    host: HostLoad | None
+    workload: Workload | None
+    statements: list[Statement]
 
 
 def server_activity(captures: Sequence[Capture], samples: Sequence[WaitSample], sessions: Histories) -> ServerActivity:
     readings = [reading for capture in captures for reading in capture.readings_of(Sessions)]
     session_samples = sum(reading.looks for reading in readings)
-    pileups, timeline = _pileups(samples), _timeline(captures, samples)
+    pileups, timeline = _pileups(samples), find_timeline(captures, samples)
     return ServerActivity(
         looks=max(len(samples), session_samples),  # they differ if a sample is under way as a window ends
         periods=_periods(samples, pileups) if samples else [],
@@ -128,6 +124,9 @@ def server_activity(captures: Sequence[Capture], samples: Sequence[WaitSample], 
         timeline=timeline,
         all_listeners_known=bool(readings) and all(reading.all_listeners_known for reading in readings),
         long_lock_waits=_long_lock_waits(samples),
+        host=host_load(host_samples(captures)),
+        workload=workload(samples),
+        statements=statements(captures),
     )
 
 
@@ -142,26 +141,6 @@ def _long_lock_waits(samples: Sequence[WaitSample]) -> LongLockWaits | None:
         seconds += after.seconds - (0 if was_reset else before.seconds)
     since = iso(first.since) if first.since else None
     return LongLockWaits(first.min_seconds, first.count, since, first.seconds, during, seconds)
-
-
-def _timeline(captures: Sequence[Capture], samples: Sequence[WaitSample]) -> Timeline:
-    notify_rates: Series = []
-    for capture in captures:
-        load = capture.load
-        if load and load.notifications is not None and load.seconds and capture.start and capture.end:
-            notify_rates += [(edge, load.notifications / load.seconds) for edge in (capture.start, capture.end)]
-    return Timeline(
-        lock_waiters=[(sample.at, sample.lock_waiters) for sample in samples],
-        other_waiters=[(sample.at, _other_lock_waiters(sample)) for sample in samples],
-        queue_usage=[(sample.at, sample.queue_usage) for sample in samples if sample.queue_usage is not None],
-        notifies_per_second=notify_rates,
-    )
-
-
-def _other_lock_waiters(sample: WaitSample) -> int:
-    # pg_locks is read a moment after the wait events, so `lock_waiters` may differ and cannot just be subtracted.
-    commit_lock = "Lock/object" if sample.lock_waiters else None
-    return sum(wait.sessions for wait in sample.events if wait.event.startswith("Lock/") and wait.event != commit_lock)
 
 
 def _sessions_by_event(samples: Sequence[WaitSample]) -> Counter[str]:

@@ -15,7 +15,7 @@ from pgdrill.instruments.host.machine import tool_versions
 from pgdrill.instruments.registry import TRACED_PASSES
 from pgdrill.instruments.syscalls.readings import SyscallCheck
 from pgdrill.live.answer import unsampled_time
-from pgdrill.live.attach.schedule import UNTRACED, Schedule, sample_frequency, tags_of
+from pgdrill.live.attach.schedule import LOCK_WINDOW, UNTRACED, Schedule, sample_frequency, tags_of
 from pgdrill.live.attach.server import CELL, LiveServer, ServerLost, connect_server, server_errors
 from pgdrill.postgres.servers import describe
 from pgdrill.postgres.servers.locate import exclusive_cgroup
@@ -45,7 +45,7 @@ def run_attach(
 ) -> None:
     refuse_existing(out)
     schedule, functions = Schedule(seconds), function_windows(probes, MAX_CALLS_A_SECOND)
-    with connect_server(login, pid, name_masker(redact), schedule.sample_interval, schedule.queue_interval) as server:
+    with connect_server(login, pid, name_masker(redact), schedule.intervals) as server:
         for name in passes:
             if name in TRACED_PASSES and (cost := TRACED_PASSES[name].live_cost):
                 progress.warn(f"the {name} pass {cost}, and can halve a busy server's throughput during its windows")
@@ -81,7 +81,7 @@ class Rounds:
                 self._complete_manifest()
                 self._record_rounds()
         except (Interrupted, ServerLost):
-            rest = self.server.record_sql(UNTRACED, seconds=None)
+            rest = self.server.record_samples(UNTRACED, seconds=None)
             with contextlib.suppress(PgdrillError):
                 self.writer.add(self._next_name(UNTRACED), rest)
             raise
@@ -104,19 +104,31 @@ class Rounds:
         for number in range(1, schedule.rounds + 1):
             server.probes.attach_missing()
             for window, seconds in schedule.traced_windows(self.passes, list(self.functions), server):
-                if not window.recorders or time.monotonic() - started < schedule.tracing_deadline(self.passes):
+                if not window.recorders or self._may_trace():
                     with server.probes.detached() if window.alone else contextlib.nullcontext():
                         self._record(window, seconds)
                 elif window.pass_name in TRACED_PASSES:
                     reason = "the host was too busy to get to it in time; give a longer --time"
                     self._leave_out(window.pass_name, reason)
                 server.probes.detach_expensive_probes(keep_notify_count=True)
-            round_end = started + schedule.seconds * number / schedule.rounds
-            for seconds in schedule.untraced_seconds(round_end - time.monotonic()):
-                server.probes.detach_expensive_probes()
-                self._record(UNTRACED, seconds)
+            self._finish_round(started + schedule.seconds * number / schedule.rounds)
             if time.monotonic() - started >= schedule.seconds:
                 break  # on a saturated host, one round can take the time of several
+
+    def _finish_round(self, round_end: float) -> None:
+        """Watch untraced, and time the commit lock last: then the standing probes need not be attached twice."""
+        schedule, server = self.schedule, self.server
+        times_the_lock = not TRACED_PASSES.keys().isdisjoint(self.passes)
+        lock_seconds = schedule.lock_seconds(server.transactions_per_second) if times_the_lock else 0
+        for seconds in schedule.untraced_seconds(round_end - lock_seconds - time.monotonic()):
+            server.probes.detach_expensive_probes()
+            self._record(UNTRACED, seconds)
+        if times_the_lock and self._may_trace():
+            server.probes.detach_all()
+            self._record(LOCK_WINDOW, lock_seconds)
+
+    def _may_trace(self) -> bool:
+        return time.monotonic() - self._started < self.schedule.tracing_deadline(self.passes)
 
     def _record(self, window: Window, seconds: float) -> None:
         server, target, name = self.server, self.server.target, self._next_name(window)

@@ -11,22 +11,29 @@ from pgdrill.instruments.cpu.on_cpu import CpuProfiler
 from pgdrill.instruments.cpu.sample_rate import LIVE_FREQUENCY, frequency_for
 from pgdrill.instruments.registry import parse_passes, windows_of
 from pgdrill.instruments.syscalls.recorder import WAKEUPS_WINDOW, WakeupCounter
-from pgdrill.instruments.waits.recorders import WaitSampler
-from pgdrill.live.attach.server import LiveServer
+from pgdrill.instruments.waits.recorders import COMMIT_LOCK_WINDOW, CommitLockTimer, WaitSampler
+from pgdrill.live.attach.server import Intervals, LiveServer
 
 LIGHT_PASSES = ("timing", "profile", "signals")
 PROFILE_MEMORY = 64 << 20  # the most bytes that perf's buffers pin, for all CPUs together
 UNTRACED = Window("timing", pass_name="timing")
 _SURVEY = Window("survey", pass_name="survey")  # The standing probes find the load, and whether they are affordable.
-_RECORDED_OTHERWISE = (WakeupCounter, WaitSampler)  # the first in a window of its own, and the second all the time
+LOCK_WINDOW = replace(COMMIT_LOCK_WINDOW, pass_name="commit-lock")  # It ends each round, whichever pass is traced.
+_RECORDED_OTHERWISE = (
+    WakeupCounter,
+    CommitLockTimer,
+    WaitSampler,
+)  # in windows of their own, and the last all the time
 
 _ROUND_SECONDS, _MAX_ROUNDS = 60, 8
 _MAX_UNTRACED_WINDOWS = 100
 _MAX_SQL_SAMPLES = 7200  # two a second for an hour
+_MAX_HOST_SAMPLES = 1200
 _MAX_PROFILE_SAMPLES = 6000  # 100 MB of perf.data, were every CPU busy throughout
 _MIN_WINDOW_SECONDS, _MAX_WINDOW_SECONDS = 0.3, 5
 _SURVEY_SECONDS, _COUNTING_SECONDS, _PROFILE_SECONDS = 0.3, 0.5, 2
 _ENOUGH_NOTIFIES = 100
+_LOCK_TRANSACTIONS, _MAX_LOCK_SECONDS = 10_000, 3  # Its probe fires at the end of every transaction.
 _OVERTIME_SECONDS = 60
 
 
@@ -41,13 +48,11 @@ class Schedule:
         return max(1, min(math.floor(self.seconds / _ROUND_SECONDS), _MAX_ROUNDS))
 
     @property
-    def sample_interval(self) -> float:
-        return max(min(0.25, self.seconds / 40), self.seconds / _MAX_SQL_SAMPLES)
-
-    @property
-    def queue_interval(self) -> float:
+    def intervals(self) -> Intervals:
         """Reading the queue's use takes its lock, and a trend needs only a dozen readings."""
-        return min(1, self.seconds / 12)
+        sessions = max(min(0.25, self.seconds / 40), self.seconds / _MAX_SQL_SAMPLES)
+        host = max(min(1, self.seconds / 4), self.seconds / _MAX_HOST_SAMPLES)
+        return Intervals(sessions, queue=min(1, self.seconds / 12), host=host)
 
     def tracing_deadline(self, passes: Sequence[str]) -> float:
         """Return the seconds after which no tracer is started, however slowly the host lets pgdrill run."""
@@ -57,6 +62,11 @@ class Schedule:
         """Return a window's length. Where NOTIFY is rare, tracing costs little, and takes longer to see enough."""
         needed = _ENOUGH_NOTIFIES / notifies_per_second if notifies_per_second else math.inf
         return max(min(max(usual, needed), self.seconds / 6, _MAX_WINDOW_SECONDS), _MIN_WINDOW_SECONDS)
+
+    def lock_seconds(self, transactions_per_second: float) -> float:
+        """Return the length of the commit lock's window. A disk's speed varies, so it is as long as is cheap."""
+        affordable = _LOCK_TRANSACTIONS / transactions_per_second if transactions_per_second else math.inf
+        return max(min(affordable, self.seconds / 6, _MAX_LOCK_SECONDS), _MIN_WINDOW_SECONDS)
 
     def untraced_seconds(self, left: float) -> list[float]:
         """Return the lengths of the windows that fill the rest of a round. There is one even if no time is left."""

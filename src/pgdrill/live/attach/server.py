@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import psycopg
 
@@ -16,6 +17,7 @@ from pgdrill.capture.recorder import Setup
 from pgdrill.capture.window import Window
 from pgdrill.errors import Interrupted, PgdrillError, Unavailable
 from pgdrill.instruments.host.machine import describe_host
+from pgdrill.instruments.host.sampler import HostRecorder
 from pgdrill.instruments.sessions.tracker import SessionRecorder, SessionTracker
 from pgdrill.instruments.traffic.recorders import DeliveryProbe, ListenerProbe, NotifyProbe, StandingProbe
 from pgdrill.instruments.waits.sampler import SamplerThread
@@ -36,6 +38,14 @@ _UNREAD_LISTENER_LIST = (
     "the server's list of listeners could not be read: the role needs pg_read_all_stats, or the release is too new. "
     "Only listeners that were woken are counted"
 )
+
+
+class Intervals(NamedTuple):
+    """The seconds between two samples of each."""
+
+    sessions: float
+    queue: float  # and the server's counters
+    host: float
 
 
 class ServerLost(PgdrillError):
@@ -75,10 +85,13 @@ class StandingProbes:
             if probe.is_expensive and not (keep_notify_count and isinstance(probe, NotifyProbe)):
                 self.group.remove(probe)
 
-    @contextlib.contextmanager
-    def detached(self) -> Iterator[None]:
+    def detach_all(self) -> None:
         for probe in self.attached:
             self.group.remove(probe)
+
+    @contextlib.contextmanager
+    def detached(self) -> Iterator[None]:
+        self.detach_all()
         yield
         self.attach_missing()
 
@@ -89,13 +102,18 @@ class StandingProbes:
 
 
 class LiveServer:
-    def __init__(self, target: Target, manifest: Manifest, tracker: SessionTracker, sampler: SamplerThread) -> None:
+    def __init__(
+        self, target: Target, manifest: Manifest, tracker: SessionTracker, sampler: SamplerThread, host: HostRecorder
+    ) -> None:
         self.target = target
         self.manifest = manifest  # all that is known of the server without running a tool
         self.probes = StandingProbes(target, tracker)
         self.notifies_per_second = 0.0  # when they were last counted
+        self.transactions_per_second = (
+            0.0  # a rough figure for the same time, in which each wake-up of a listener is one
+        )
         self.interruption: Interrupted | None = None  # The caller raises this after it stores the cut-short window.
-        self._tracker, self._sampler = tracker, sampler
+        self._tracker, self._sampler, self._host = tracker, sampler, host
         self._sessions = SessionRecorder(Setup(target), tracker, sampler)
 
     def record(self, window: Window, setup: Setup, run: Run, name: str) -> Capture:
@@ -107,23 +125,28 @@ class LiveServer:
             with attached([recording]), counting([recording]):
                 load = self._measure_load(setup.target, setup.seconds)
             roles = self._include_probes(recording, load)
-            recording.include(RecorderGroup([self._sessions]), load)
+            self._include_samples(recording, load)
             roles |= {pid: role for pid, role in self._sessions.roles.items() if role == "listener" or pid not in roles}
             if self._tracker.knows_all_listeners or self.probes.finds_listeners:
                 counts = Counter(roles.values())
                 load.clients, load.listeners = counts["notifier"], counts["listener"]
+            self.transactions_per_second = self.notifies_per_second * (1 + (load.listeners or 0))
             return recording.read(load, roles)
 
-    def record_sql(self, window: Window, seconds: float | None) -> Capture:
-        """Record a window with SQL alone, which writes no file. With None, return at once what SQL has seen."""
+    def record_samples(self, window: Window, seconds: float | None) -> Capture:
+        """Record a window with samples alone, which writes no file. With None, return at once what they have seen."""
         recording = Recording(window, Setup(self.target), CELL, Run(Path(), self.manifest, {}, []), window.name)
         load = None
         if seconds is not None:
             with counting([recording]):
                 self._wait(seconds)
             load = Load(seconds=seconds, transactions=None, notifications=None)
-        recording.include(RecorderGroup([self._sessions]), load)
+        self._include_samples(recording, load)
         return recording.read(load, {})
+
+    def _include_samples(self, recording: Recording, load: Load | None) -> None:
+        recording.include(RecorderGroup([self._sessions, self._host]), load)
+        recording.capture.not_measured |= self._host.not_measured
 
     def _wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -163,7 +186,7 @@ class LiveServer:
 
 @contextlib.contextmanager
 def connect_server(
-    login: Login, pid: int | None, mask: NameMasker, interval: float, queue_interval: float, *, reconnect: bool = False
+    login: Login, pid: int | None, mask: NameMasker, intervals: Intervals, *, reconnect: bool = False
 ) -> Iterator[LiveServer]:
     """Open a session, and sample in the background. With `reconnect`, a restart may have made `pid` stale."""
     with contextlib.closing(login.connect()) as session, server_errors():
@@ -188,9 +211,10 @@ def connect_server(
         tracker = SessionTracker(session, target, mask)
         with contextlib.suppress(*TIMEOUT_ERRORS):
             tracker.sample()
-        sampler = SamplerThread(tracker, interval, queue_interval, _INTERVAL_PER_SESSION)
-        with sampler.running():
-            yield LiveServer(target, manifest, tracker, sampler)
+        sampler = SamplerThread(tracker, intervals.sessions, intervals.queue, _INTERVAL_PER_SESSION)
+        host = HostRecorder(Setup(target), tracker.labels, mask)
+        with sampler.running(), host.sampling(intervals.host):
+            yield LiveServer(target, manifest, tracker, sampler, host)
 
 
 def _find_postmaster(session: Session, pid: int | None, reconnect: bool) -> int:

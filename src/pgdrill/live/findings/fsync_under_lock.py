@@ -1,9 +1,10 @@
-"""The commit lock is held while the commit record goes to disk."""
+"""The commit lock is held while the commit record goes to a disk that is not slow."""
 
 from pgdrill.instruments.result import Finding
-from pgdrill.instruments.waits.findings import fsync_under_lock
+from pgdrill.instruments.waits.findings import fsync_under_lock, sampled_flushes
 from pgdrill.live.causes import has_slow_holder, lock_contenders
 from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.limits.wording import host_cause
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, main_channels
 
@@ -11,8 +12,16 @@ RANK = 40
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
-    finding, pileups = fsync_under_lock(live.samples), live.view.pileups
-    if not (finding and pileups) or has_slow_holder(live):
+    strain = live.strain
+    if not strain.pileups or has_slow_holder(live) or host_cause(result) or strain.delay not in (None, "flushing"):
         return None
-    sessions = lock_contenders(live)
-    return attribute(finding, (pileups[0].start, pileups[-1].end), sessions, main_channels(sessions))
+    evidence = sampled_flushes(live.samples)
+    if strain.holder and strain.holder.is_timed:
+        evidence = (
+            f"The commit lock's holder was flushing WAL for {strain.holder.flushing:.0%} of its time, "
+            f"and a flush took {strain.holder.flush_ms:.2f} ms."
+        )
+    if not evidence:
+        return None
+    finding, sessions = fsync_under_lock(evidence, is_cause=strain.delay == "flushing"), lock_contenders(live)
+    return attribute(finding, strain.span, sessions, main_channels(sessions))

@@ -7,7 +7,7 @@ from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, main_channels, name_sessions
 
-RANK = 5
+RANK = 1
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:

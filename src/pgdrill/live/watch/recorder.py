@@ -1,4 +1,4 @@
-"""Sample a server with SQL alone, keep the last minute, and write it out with a brief trace when a finding starts."""
+"""Sample a server without probes, keep the last minute, and write it out with a brief trace when a finding starts."""
 
 import contextlib
 import copy
@@ -14,10 +14,11 @@ from pathlib import Path
 
 from pgdrill.capture.window import Window
 from pgdrill.errors import PgdrillError
+from pgdrill.instruments.host.sampler import HostRecorder
 from pgdrill.instruments.sessions.tracker import SessionRecorder
 from pgdrill.live.attach.run import Rounds
 from pgdrill.live.attach.schedule import LIGHT_PASSES, Schedule
-from pgdrill.live.attach.server import CELL, LiveServer, ServerLost, connect_server
+from pgdrill.live.attach.server import CELL, Intervals, LiveServer, ServerLost, connect_server
 from pgdrill.live.summary import LiveSummary, summarize_live
 from pgdrill.live.watch.incidents import IncidentStore
 from pgdrill.live.watch.metrics import Metrics
@@ -28,7 +29,7 @@ from pgdrill.runs.schema import Capture, Load, Notice
 from pgdrill.runs.writer import RunWriter, write_run
 from pgdrill.system import process, progress
 
-_SAMPLE_SECONDS, _QUEUE_SAMPLE_SECONDS = 1, 2
+_INTERVALS = Intervals(sessions=1, queue=2, host=3)
 _WINDOW_SECONDS, _HISTORY_SECONDS = 3, 60
 _JUDGED_WINDOWS = 4
 _TRACE_SECONDS, _TRACE_INTERVAL = 6, 300  # The interval is the fewest seconds between two traces.
@@ -56,7 +57,7 @@ class FlightRecorder:
         deadline, has_connected = time.monotonic() + seconds, False
         self._traced_at = self._last_trace_time()
         self.incidents.prune()
-        connect = partial(connect_server, self.login, self.pid, self.mask, _SAMPLE_SECONDS, _QUEUE_SAMPLE_SECONDS)
+        connect = partial(connect_server, self.login, self.pid, self.mask, _INTERVALS)
         while time.monotonic() < deadline:
             try:
                 with connect(reconnect=has_connected) as server:
@@ -73,7 +74,7 @@ class FlightRecorder:
     def _watch(self, server: LiveServer, deadline: float) -> None:
         history: deque[Capture] = deque(maxlen=math.ceil(_HISTORY_SECONDS / _WINDOW_SECONDS) + _JUDGED_WINDOWS)
         while (left := deadline - time.monotonic()) > 0:
-            history.append(server.record_sql(_HISTORY, min(left, _WINDOW_SECONDS)))
+            history.append(server.record_samples(_HISTORY, min(left, _WINDOW_SECONDS)))
             judged = enumerate(list(history)[-_JUDGED_WINDOWS:])
             summary = summarize_live(Run(Path(), server.manifest, {str(n): capture for n, capture in judged}, []))
             self._publish(summary)
@@ -83,7 +84,7 @@ class FlightRecorder:
             new = [name for name in harmful if name not in self._last_held]
             if new and now >= self._write_after and (run := self._record(server, history, new[0])):
                 captures = [capture for capture in run.measurements.values() if isinstance(capture, Capture)]
-                history.extend([_sql_part(capture) for capture in captures[len(history) :] if capture.load])
+                history.extend([_sampled_part(capture) for capture in captures[len(history) :] if capture.load])
                 harmful += summarize_live(run).result.harmful_findings  # Tracing may have found more.
                 self._last_held |= dict.fromkeys(harmful, time.monotonic())
 
@@ -105,7 +106,7 @@ class FlightRecorder:
                 if may_trace:
                     self._trace(server, writer)
                 else:
-                    writer.add("history.after", server.record_sql(_HISTORY, _WINDOW_SECONDS))
+                    writer.add("history.after", server.record_samples(_HISTORY, _WINDOW_SECONDS))
         except (PgdrillError, OSError) as error:
             self._log("incident", f"{finding_id} could not be recorded{' in full' if run else ''}: {error}")
             self.metrics.failures.inc()
@@ -159,9 +160,9 @@ class FlightRecorder:
                 progress.say(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC {message}")
 
 
-def _sql_part(capture: Capture) -> Capture:
-    """Return what SQL saw in a window. The other readings name files in their own incident's folder."""
+def _sampled_part(capture: Capture) -> Capture:
+    """Return what samples saw in a window. The other readings name files in their own incident's folder."""
     assert capture.load
     load = Load(seconds=capture.load.seconds, transactions=None, notifications=None)
-    readings = [reading for reading in capture.readings if reading.tag() in SessionRecorder.tags]
+    readings = [reading for reading in capture.readings if reading.tag() in (*SessionRecorder.tags, *HostRecorder.tags)]
     return Capture(cell=CELL, pass_name="history", load=load, readings=readings, start=capture.start, end=capture.end)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from matplotlib.dates import AutoDateLocator, DateFormatter, date2num
 
-from pgdrill.live.activity.view import Timeline
+from pgdrill.live.activity.timeline import Timeline
 from pgdrill.output.chart import Chart, build_colour
 from pgdrill.output.charts.canvas import canvas, save
 

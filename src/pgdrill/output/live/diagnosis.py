@@ -33,7 +33,8 @@ class Diagnosis:
             blocks.append("\n".join([title, *(paragraph(item, "* ", "  ") for item in items)]))
         for card in self.cards:
             body = (paragraph(text, "  ", "  ") for text in (card.problem, card.advice))
-            blocks.append("\n".join([paragraph(card.heading, "* ", "  "), *body]))
+            sql = (f"    {statement}" for statement in card.finding.sql)
+            blocks.append("\n".join([paragraph(card.heading, "* ", "  "), *body, *sql]))
         return "\n\n".join(blocks) + "\n"
 
     def as_markdown(self) -> str:
@@ -42,6 +43,8 @@ class Diagnosis:
             blocks += [title, "\n".join(f"- {markdown_text(item)}" for item in items)]
         for card in self.cards:
             blocks += [f"**{markdown_text(card.heading)}**", markdown_text(card.problem), markdown_text(card.advice)]
+            if card.finding.sql:
+                blocks.append("\n".join(f"    {statement}" for statement in card.finding.sql))
         return "\n\n".join(blocks) + "\n"
 
 
@@ -49,6 +52,11 @@ def diagnosis(summary: LiveSummary) -> Diagnosis:
     answer = summary.answer
     instead = answer.instead or ["Nothing but their clients."]
     lists = {"Checked:": answer.checked, "Sessions wait for these instead:": instead} if answer.checked else {}
+    lists["Headroom:"] = [answer.headroom]
+    if answer.not_ruled_out:
+        lists["The queue may only be a symptom. Without the host's counters, these are not ruled out:"] = (
+            answer.not_ruled_out
+        )
     return Diagnosis(answer.text, answer.severity, lists, [Card(finding) for finding in summary.result.findings])
 
 

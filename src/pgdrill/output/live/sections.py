@@ -10,6 +10,7 @@ from pgdrill.live.activity.view import Queue, ServerActivity
 from pgdrill.live.results import KeyFigures, LiveResult
 from pgdrill.live.summary import LiveSummary
 from pgdrill.output import result_tables
+from pgdrill.output.live.host import host_tables
 from pgdrill.tables import Column, Table, Value, table_of
 
 _MAX_ROWS = 10
@@ -26,6 +27,7 @@ def live_sections(summary: LiveSummary) -> list[Section]:
     main_sections, detail_sections = result_tables.instrument_sections([result])
     sections = [
         Section("load", [_load(summary.figures), _applications(view.applications)], is_result=True, is_brief=True),
+        Section("host", host_tables(summary), is_result=True, is_brief=True),
         Section("channels", [_channels(result.channels)], is_result=True, is_brief=True),
         Section("listeners", [_listeners(result.listeners)], is_result=True, is_brief=True),
         Section("live", live_tables(view), is_result=True, is_brief=True),

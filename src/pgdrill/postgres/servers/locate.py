@@ -1,4 +1,4 @@
-"""Prove which local processes are the server and its poolers, or say why none can be.
+"""Prove which local processes are the server, or say why none can be.
 
 A pid that SQL reports is only a number. It counts once the kernel confirms that it is at the other end of our socket,
 or, for a postmaster that the user names, once its cluster, its start and its child all agree with what SQL says.
@@ -13,10 +13,10 @@ from pathlib import Path
 import psutil
 
 from pgdrill.errors import PgdrillError, Unavailable
+from pgdrill.postgres.servers.clients import peer_pid
 from pgdrill.postgres.servers.guarded_sql import Session, own_socket
 from pgdrill.postgres.servers.pids import namespace_pids
 from pgdrill.system.cgroups import cgroup_mount, cgroup_of
-from pgdrill.system.kernel import duplicate_descriptor
 
 _FIX = "run pgdrill as root on the server's own host, and connect straight to PostgreSQL's socket or give --pid"
 _NAMESPACE = "pgdrill is in a pid namespace that does not hold the server; run it on the host (for Docker, --pid=host)"
@@ -28,7 +28,6 @@ SELECT pid, extract(epoch FROM backend_start)::float8, extract(epoch FROM pg_pos
        (SELECT system_identifier FROM pg_control_system())
 FROM pg_stat_activity WHERE pid = pg_backend_pid()
 """
-_POOLERS = {"pgbouncer", "odyssey", "pgcat", "pgdog", "pgpool", "pgagroal"}
 
 
 def find_postmaster(session: Session) -> int:
@@ -102,32 +101,8 @@ def exclusive_cgroup(postmaster: int) -> Path | None:
     return cgroup if postmaster in members and not unrelated and not any(outside) else None
 
 
-def pooler_of(backend: int) -> str:
-    """Return the name of the local pooler that is the client of this host pid, or "". SQL cannot tell."""
-    with contextlib.suppress(psutil.Error, OSError):
-        for end in psutil.Process(backend).net_connections("all"):
-            if end.type != socket.SOCK_STREAM:
-                continue
-            if end.family == socket.AF_UNIX:
-                with socket.socket(fileno=duplicate_descriptor(backend, end.fd)) as copy:
-                    peer = _peer_pid(copy)
-                if peer and (name := psutil.Process(peer).name()) in _POOLERS:
-                    return name
-                continue
-            for process in psutil.process_iter(["name"]):
-                connections = process.net_connections("tcp") if process.info["name"] in _POOLERS else []
-                if any((other.laddr, other.raddr) == (end.raddr, end.laddr) for other in connections):
-                    return process.name()
-    return ""
-
-
-def _peer_pid(end: socket.socket) -> int:
-    """Return the pid at the other end of a Unix socket, or 0 if that process is outside pgdrill's namespace."""
-    return int(struct.unpack("iII", end.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
-
-
 def _by_credentials(client: socket.socket, backend: int) -> int:
-    if not (peer := _peer_pid(client)):
+    if not (peer := peer_pid(client)):
         raise Unavailable(_NAMESPACE)
     owner = psutil.Process(peer)
     if not _is_postgres(owner) or not _child(owner, backend):

@@ -1,0 +1,51 @@
+"""A flush of WAL takes long, and commits that notify flush one at a time."""
+
+from pgdrill.instruments.findings import make_finding
+from pgdrill.instruments.host.totals import HostLoad
+from pgdrill.instruments.result import Finding
+from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.limits.strain import FULL_DISK_LIMIT
+from pgdrill.live.limits.wording import attribute_cause, harm, megabytes
+from pgdrill.live.results import LiveResult
+from pgdrill.live.wording import join_quoted
+
+RANK = 8
+_MIN_WRITER_SHARE = 0.3  # of the bytes that went to the disk
+_LIMIT_FIX = "Raise that limit: IOWriteIOPSMax= or its like in a systemd service, or --device-write-iops in Docker."
+_DISK_FIX = (
+    "Put pg_wal on a faster disk or on one of its own. In a cloud, check the volume's limits of IOPS and throughput."
+)
+
+
+def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
+    strain = live.strain
+    if not (strain.has_slow_flush and strain.host and strain.holder) or _is_delayed_on_purpose(live):
+        return None
+    disk, flush_ms = strain.host.disk, strain.holder.flush_ms or 0
+    problem = f"A flush of WAL took {flush_ms:.1f} ms." if strain.holder.is_timed else "Flushes of WAL are slow."
+    writers, fix = _other_writers(strain.host), _DISK_FIX
+    if disk and (limit := disk.limit) and limit.used >= FULL_DISK_LIMIT:
+        problem += f" The server's cgroup has a limit of {limit.per_second:,} {limit.unit} a second on {disk.name}, "
+        problem += "and is held at it."
+        writers, fix = [], _LIMIT_FIX
+    elif disk and disk.write_ms is not None:
+        problem += f" Its disk, {disk.name}, took {disk.writes_per_second:,.0f} writes and "
+        problem += f"{megabytes(disk.written_bytes_per_second)} a second, at {disk.write_ms:.1f} ms a write and with "
+        problem += f"{disk.queue:.1f} requests in its queue."
+    if writers:
+        problem += f" Much was written by {join_quoted(writers)}."
+        fix = f"If {join_quoted(writers)} writes to that disk, slow it down or move it. {fix}"
+    finding = make_finding("slow-disk", strain.severity, f"{problem} {harm(strain)}", fix)
+    return attribute_cause(finding, strain, programs=writers)
+
+
+def _is_delayed_on_purpose(live: LiveEvidence) -> bool:
+    """commit_delay makes a flush sleep first, for others to join it. Under the commit lock none of them can."""
+    delay, holder = live.run.manifest.settings.get("commit_delay", "0"), live.strain.holder
+    return bool(holder and delay.isdecimal() and 2 * int(delay) / 1000 > (holder.flush_ms or 0) > 0)
+
+
+def _other_writers(host: HostLoad) -> list[str]:
+    """The kernel counts a process's writes to all disks together."""
+    threshold = max(1 << 20, _MIN_WRITER_SHARE * host.disk.written_bytes_per_second) if host.disk else None
+    return [program.name for program in host.programs if threshold and program.written_bytes_per_second >= threshold]

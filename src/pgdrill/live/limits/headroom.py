@@ -1,0 +1,173 @@
+"""How much of its nearest limit a server uses, and the rate of notifying commits at which it would reach it.
+
+Each limit's use is taken to grow in proportion to the load. docs/headroom.md has the method, and where it fails.
+"""
+
+import math
+import statistics
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pgdrill.errors import Unavailable
+from pgdrill.instruments.host.totals import HostLoad
+from pgdrill.instruments.waits.readings import CommitLock
+from pgdrill.instruments.waits.summary import commit_lock_readings
+from pgdrill.live.causes import has_slow_holder, listeners_in
+from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.results import Ceiling, Headroom, LimitName, LiveResult
+
+_MARGIN = 1.1  # A machine's speed varies by this much from one minute to the next.
+_MIN_SAMPLES = 8
+_SATURATED_SHARE = 0.9  # of the samples, with a queue at the lock
+_MIN_HOLDS, _MIN_HANDOFFS = 10, 5
+_USUAL_HANDOFF_SECONDS = 50e-6  # where too few were seen
+_PROBE_COST_FACTOR = 2  # The traps cost about as much as the probes' own code.
+_MAX_BATCH = 4  # the most notifications that a listener is expected to take in one wake-up
+_FULL_CPUS = 0.96
+_WARM_USE, _COLD_SPEEDUP = 0.25, 3  # Below this use, caches are cold, and a commit costs up to so many times more.
+
+
+class _Use(NamedTuple):
+    """The share of a limit that is in use."""
+
+    limit: LimitName
+    low: float
+    likely: float
+    high: float
+
+    @classmethod
+    def between(cls, limit: LimitName, low: float, high: float) -> "_Use":
+        low, high = min(low, 1), min(high, 1)
+        low /= 1 + (_COLD_SPEEDUP - 1) * max(0, 1 - high / _WARM_USE)
+        return cls(limit, low, math.sqrt(low * high), high)
+
+
+def find_headroom(result: LiveResult, live: LiveEvidence) -> Headroom:
+    """Raise Unavailable, with the reason, where the model does not hold."""
+    _check_model(live)
+    uses = [*_listener_use(result, live), *_host_uses(live), _lock_use(live)]
+    nearest = max(uses, key=lambda use: use.likely)
+    low, high = max(use.low for use in uses), max(use.high for use in uses)
+    if not low:
+        raise Unavailable(
+            f"the commit lock is less than {high:.0%} used, which is too little for samples alone to measure"
+        )
+    ceiling = Ceiling()
+    if rate := live.view.rates.notifying_commits_per_second:
+        ceiling = Ceiling(rate / high / _MARGIN, rate / low * _MARGIN)
+    return Headroom(limit=nearest.limit, used=nearest.likely, used_low=low, used_high=high, ceiling=ceiling)
+
+
+def is_lock_saturated(live: LiveEvidence) -> bool:
+    return bool(live.view.pileups) and _queue_share(live) >= _SATURATED_SHARE
+
+
+def _check_model(live: LiveEvidence) -> None:
+    rates = live.view.rates
+    if any(notice.id in ("hidden-sessions", "standby") for notice in live.run.warnings):
+        raise Unavailable("the sessions that notify cannot be seen from here")
+    if len(live.samples) < _MIN_SAMPLES:
+        raise Unavailable("there are too few samples")
+    if has_slow_holder(live):
+        raise Unavailable("single commits hold the commit lock for long, so the number of commits is not the limit")
+    if 0 in (rates.notifying_commits_per_second, rates.most_notifying_commits_per_second, rates.queued_bytes):
+        raise Unavailable("no commit notified")
+    if statistics.fmean(waiters for _, waiters in live.view.timeline.other_waiters) >= 1 and not live.view.pileups:
+        raise Unavailable("sessions queue for other locks, which may be the nearer limit")
+
+
+def _queue_share(live: LiveEvidence) -> float:
+    return statistics.fmean(sample.lock_waiters > 0 for sample in live.samples)
+
+
+def _lock_use(live: LiveEvidence) -> _Use:
+    """If a slow disk or a want of CPU makes the queue at the lock, the limit is named after that."""
+    strain, use = live.strain, _own_lock_use(live)
+    if strain.has_slow_flush:
+        return use._replace(limit="disk")
+    return use._replace(limit="cpu") if strain.pileups and (strain.delay == "throttled" or strain.cpu_taker) else use
+
+
+def _own_lock_use(live: LiveEvidence) -> _Use:
+    if is_lock_saturated(live):
+        return _Use("commit-lock", 1, 1, 1)
+    locks = [lock for lock, _ in commit_lock_readings(live)[1] if lock.delays]
+    rate = live.view.rates.notifying_commits_per_second
+    if rate and sum(count for lock in locks for _, _, count in lock.hold.buckets) >= _MIN_HOLDS:
+        return _timed_lock_use(locks, rate)
+    return _sampled_lock_use(_queue_share(live), len(live.samples))
+
+
+def _timed_lock_use(locks: list[CommitLock], commits_per_second: float) -> _Use:
+    """At the ceiling every hold is followed by a hand-off. That is up to twice as quick then, since no CPU sleeps."""
+    holds = sum(count for lock in locks for _, _, count in lock.hold.buckets)
+    handoffs = sum(count for lock in locks if lock.handoff for _, _, count in lock.handoff.buckets)
+    hold = sum(lock.hold.total_us or 0 for lock in locks) / 1e6 / holds
+    handoff = _USUAL_HANDOFF_SECONDS
+    if handoffs >= _MIN_HANDOFFS:
+        handoff = sum(lock.handoff.total_us or 0 for lock in locks if lock.handoff) / 1e6 / handoffs
+    probes = _PROBE_COST_FACTOR * sum(lock.delays.probes for lock in locks if lock.delays) / holds
+    slowest = max(hold + handoff - probes, (hold + handoff) / 2)
+    quickest = max(slowest - handoff / 2, slowest / 2)
+    return _Use.between("commit-lock", commits_per_second * quickest, commits_per_second * slowest)
+
+
+def _sampled_lock_use(queue_share: float, samples: int) -> _Use:
+    """Where commits arrive at random, the chance that one is waiting is the square of the lock's use."""
+    # This is Wilson's interval for a share, at two standard errors.
+    centre = (queue_share * samples + 2) / (samples + 4)
+    margin = 2 * math.sqrt(queue_share * (1 - queue_share) * samples + 1) / (samples + 4)
+    low = math.sqrt(max(0, centre - margin)) if queue_share else 0
+    return _Use("commit-lock", low, math.sqrt(queue_share), math.sqrt(min(1, centre + margin)))
+
+
+def _host_uses(live: LiveEvidence) -> Iterator[_Use]:
+    if not (host := live.view.host):
+        return
+    if host.disk and host.disk.limit:
+        used = min(1, host.disk.limit.used)
+        yield _Use("disk", used, used, used)
+    cpu, unrelated = host.cpu, _unrelated_cores(host, live)
+    server = max(0, cpu.server - unrelated)
+    batched = server - _saved_by_batches(host, live)
+    if cpu.quota:
+        yield _Use.between("cpu", batched / cpu.quota, cpu.server / cpu.quota)
+    cpus = max(cpu.cpus - cpu.steal, cpu.cpus / 10)
+    if cpu.busy >= _FULL_CPUS * cpus and server + cpu.clients >= cpu.busy - cpu.pgdrill - (1 - _FULL_CPUS) * cpus:
+        yield _Use("cpu", 1, 1, 1)
+    # As the load grows, the scheduler takes time from other work. That keeps between none and half of the CPUs.
+    kept = min(unrelated + cpu.other_programs, cpus / 2)
+    yield _Use.between("cpu", (batched + cpu.clients) / cpus, (server + cpu.clients) / (cpus - kept))
+
+
+def _unrelated_cores(host: HostLoad, live: LiveEvidence) -> float:
+    """Return the CPU time of the applications that do not notify or listen, which would not grow with the rate."""
+    related = {load.who for load in host.applications if load.role != "other"}
+    unrelated = {load.who for load in host.applications} - related
+    if live.view.rates.notifying_commits_per_second is None:  # Without probes, a trigger's NOTIFY goes unseen.
+        unrelated &= {
+            statement.who for statement in live.view.statements if 2 * statement.running_long > statement.running
+        }
+    return sum(load.cores for load in host.applications if load.who in unrelated)
+
+
+def _saved_by_batches(host: HostLoad, live: LiveEvidence) -> float:
+    """When the CPUs are full, several sessions notify before a listener runs, and one wake-up serves them all."""
+    senders = sum(session.is_notifier or session.lock_waits > 0 for session in live.sessions.values())
+    listening = sum(load.cores for load in host.applications if load.role == "listener")
+    if any(session.is_notifier for session in live.listeners):
+        return 0  # Their CPU time is not that of wake-ups alone.
+    return listening * (1 - 1 / min(_MAX_BATCH, math.sqrt(max(1, senders))))
+
+
+def _listener_use(result: LiveResult, live: LiveEvidence) -> Iterator[_Use]:
+    """How fast a client can read shows only once it falls behind."""
+    if listeners_in("stalled", live):
+        raise Unavailable("a listener has stalled, so the queue fills at any rate")
+    slow = {session.who.pid for session in listeners_in("slow", live)}
+    for listener in (listener for listener in result.listeners if listener.pid in slow):
+        sent, received = result.notify_rate(listener.channels), listener.deliveries_per_second
+        if not (sent and received):
+            raise Unavailable("a listener is past its limit, and what it receives was not counted")
+        used = max(1, sent / received)
+        yield _Use("listeners", used, used, used)

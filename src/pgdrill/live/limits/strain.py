@@ -1,0 +1,108 @@
+"""A server while it was in trouble: during the pile-ups at the commit lock, or else over the whole run."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pgdrill.instruments.host.totals import HostLoad, host_load, host_samples
+from pgdrill.instruments.result import Severity
+from pgdrill.instruments.waits.readings import CommitLock, WaitSample
+from pgdrill.live.activity.traffic import xid_rate
+from pgdrill.live.activity.view import Pileup, ServerActivity
+from pgdrill.live.activity.workload import Statement, Workload, statements, workload
+from pgdrill.live.limits.holder import HolderTime, estimated_holder, timed_holder
+from pgdrill.runs.schema import Capture
+
+_CRITICAL_WAITERS, _CRITICAL_SECONDS = 10, 5
+_FULL_CPUS = 0.85  # of their time, busy or stolen
+_MIN_STARVED, _MIN_STARVED_PER_CPU = 8, 2  # the server's processes that wait for a CPU, on average
+_MIN_STEAL = 0.3  # of the time that the machine wanted to run
+_MIN_CLIENTS_RATIO = 2  # of the local clients' CPU time to the server's, before they count as a neighbour
+_SLOW_FLUSH_MS = 2
+FULL_DISK_LIMIT = 0.85  # of a cgroup's limit
+
+CpuTaker = Literal["hypervisor", "programs", "server"]
+
+
+@dataclass(frozen=True)
+class Strain:
+    pileups: list[Pileup]
+    samples: list[WaitSample]
+    host: HostLoad | None
+    workload: Workload | None
+    statements: list[Statement]
+    holder: HolderTime | None  # during the pile-ups; None without any, or with SQL alone
+
+    @property
+    def span(self) -> tuple[float | None, float | None]:
+        return (self.samples[0].at, self.samples[-1].at) if self.samples else (None, None)
+
+    @property
+    def severity(self) -> Severity:
+        """How severe a finding is that explains this."""
+        is_critical = any(
+            pileup.waiters >= _CRITICAL_WAITERS and pileup.end - pileup.start >= _CRITICAL_SECONDS
+            for pileup in self.pileups
+        )
+        return "critical" if is_critical else "warning"
+
+    @property
+    def waiters(self) -> float:
+        return statistics.fmean(sample.lock_waiters for sample in self.samples) if self.samples else 0
+
+    @property
+    def delay(self) -> str | None:
+        """The name of the largest part of the holder's time, if sessions queued and that is known."""
+        return self.holder.largest if self.holder else None
+
+    @property
+    def cpu_taker(self) -> CpuTaker | None:
+        """Who has the CPUs, if the server suffers for want of them."""
+        if not self.host or self.delay == "throttled":
+            return None
+        cpu = self.host.cpu
+        is_starved = cpu.queued * (1 - cpu.throttled) >= max(_MIN_STARVED, _MIN_STARVED_PER_CPU * cpu.cpus)
+        if (self.pileups or is_starved) and cpu.steal >= _MIN_STEAL * max(cpu.busy + cpu.steal, 1):
+            return "hypervisor"
+        is_harmed = self.delay == "waiting_for_cpu" or is_starved
+        if not is_harmed or cpu.busy + cpu.steal < _FULL_CPUS * cpu.cpus:
+            return None
+        is_outdone = cpu.other_programs > cpu.server or cpu.clients > _MIN_CLIENTS_RATIO * cpu.server
+        return "programs" if is_outdone else "server"
+
+    @property
+    def has_slow_flush(self) -> bool:
+        """Whether the holder mostly flushes, and either the disk is slow or a limit holds the server's writes back."""
+        if not (self.holder and self.host and self.delay == "flushing"):
+            return False
+        limit = self.host.disk.limit if self.host.disk else None
+        return (self.holder.flush_ms or 0) >= _SLOW_FLUSH_MS or bool(limit and limit.used >= FULL_DISK_LIMIT)
+
+
+def find_strain(captures: Sequence[Capture], samples: Sequence[WaitSample], view: ServerActivity) -> Strain:
+    if not view.pileups:
+        return Strain([], list(samples), view.host, view.workload, view.statements, None)
+
+    def overlaps(start: float | None, end: float | None) -> bool:
+        return any((start or 0) <= pileup.end and pileup.start <= (end or 0) for pileup in view.pileups)
+
+    queued = [sample for sample in samples if overlaps(sample.at, sample.at)]
+    windows = [capture for capture in captures if overlaps(capture.start, capture.end)]
+    host = host_load(
+        [sample for sample in host_samples(captures) if overlaps(sample.start, sample.start + sample.seconds)]
+    )
+    holder = None
+    if host:
+        locks = [lock for window in windows for lock in window.readings_of(CommitLock) if _was_busy(lock)]
+        worst = max(view.pileups, key=lambda pileup: pileup.waited_seconds)
+        commits_per_second = xid_rate([sample for sample in samples if worst.start <= sample.at <= worst.end])
+        holder = timed_holder(locks, host.cpu.throttled, samples) or estimated_holder(host, queued, commits_per_second)
+    # The counters are read less often than the sessions, and a backend reports to them up to a second late.
+    during = [sample for sample in samples if overlaps(sample.at - 2, sample.at + 1)]
+    return Strain(view.pileups, queued, host, workload(during) or view.workload, statements(windows), holder)
+
+
+def _was_busy(lock: CommitLock) -> bool:
+    """A pile-up may have ended early in the window, or begun late."""
+    return lock.time is not None and lock.time.idle < lock.time.window / 2
