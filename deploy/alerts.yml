@@ -21,6 +21,14 @@ groups:
           severity: critical
         annotations:
           summary: "The notification queue on {{ $labels.instance }} is {{ $value | humanizePercentage }} full"
+      # A figure that is not known is NaN, which the comparison leaves out of the mean.
+      - alert: NotifyNearCeiling
+        expr: avg_over_time((pgdrill_headroom_used_ratio >= 0)[5m:15s]) > 0.8
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} is at {{ $value | humanizePercentage }} of its ceiling for NOTIFY"
       # With --listen, a watch that has stopped has no metrics at all, and only its target remains.
       - alert: PgdrillBlind
         expr: >-

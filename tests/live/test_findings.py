@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 from support.attach import readings
 from support.programs import pgdrill
-from support.recordings import RECORDINGS, edit_readings, results_of, unpack
+from support.recordings import CAUSES, RECORDINGS, edit_readings, results_of, unpack
 
 from pgdrill.instruments.sessions.readings import Sessions
 from pgdrill.live import findings
@@ -27,6 +27,13 @@ TROUBLE = [
     ("fan-out", "fan-out", "screen", "prices", "fan out in the application"),
     ("churn", "listen-churn", "poller", "replies", "LISTEN once"),
     ("pooled-listener", "pooled-listener", "web", "jobs", "session mode"),
+    ("cpu-quota", "cpu-throttled", "shop", None, "Raise the quota"),
+    ("heavy-queries", "heavy-queries", "reports", None, "Make those statements cheaper"),
+    ("connection-storm", "connection-storm", "web", None, "Keep connections open"),
+    ("checkpoints", "checkpoint-pressure", "loader", None, "Raise max_wal_size"),
+    ("near-ceiling", "near-ceiling", "shop", "sold", "Raise the limit"),
+    ("heavy-queries-by-sql", "heavy-queries", "reports", None, "compute_query_id"),
+    ("connection-storm-by-sql", "connection-storm", "web", None, "Keep connections open"),
     ("pileup-by-sql", "commit-lock", "vault", None, "in one transaction"),
     ("dead-standby-by-sql", "standby-under-lock", "shop", None, "synchronous_standby_names"),
     ("deaf-listener-by-sql", "stalled-listener", "deaf", None, "Have its client read"),
@@ -44,7 +51,9 @@ OTHER_HARMFUL = {
     "pileup-by-sql": {"fsync-under-lock"},
     "deaf-listener-by-sql": {"queue-filling"},
 }
+OTHER_HARMFUL |= {name: {"commit-lock"} for name in CAUSES}
 HEALTHY = ["healthy", "job-queue", "pool-in-session-mode", "hot-row", "pileup-without-trigger", "no-load"]
+HEALTHY += ["busy-host", "slow-disk-without-trigger"]
 
 
 @pytest.fixture
@@ -66,7 +75,7 @@ def applications(finding):
 
 def test_every_finding_has_a_recording():
     modules = pkgutil.iter_modules(findings.__path__)
-    shown = {expected for _, expected, *_ in TROUBLE}.union(*OTHER_HARMFUL.values())
+    shown = {expected for _, expected, *_ in TROUBLE}.union(CAUSES.values(), *OTHER_HARMFUL.values())
     assert shown == {module.name.replace("_", "-") for module in modules}
 
 

@@ -151,7 +151,7 @@ def pgbench_command(target, *options):
 
 
 @contextlib.contextmanager
-def load(target, script, clients=1, *options, application="pgbench"):
+def started_load(target, script, clients=1, *options, application="pgbench"):
     """pgbench, running `script` until the block ends. With no script, `options` choose a built-in one."""
     with tempfile.NamedTemporaryFile("w") as file:
         file.write(script or "")
@@ -162,11 +162,18 @@ def load(target, script, clients=1, *options, application="pgbench"):
         env = {**CLEAN_ENV, "PGAPPNAME": application}
         with subprocess.Popen(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
             try:
-                busy = f"SELECT count(*) FROM pg_stat_activity WHERE application_name = '{application}' AND query <> ''"
-                eventually(lambda: target.one(busy) >= clients)
                 yield process
             finally:
                 process.kill()
+
+
+@contextlib.contextmanager
+def load(target, script, clients=1, *options, application="pgbench"):
+    """The same, once each of its sessions has run a statement."""
+    with started_load(target, script, clients, *options, application=application) as process:
+        busy = f"SELECT count(*) FROM pg_stat_activity WHERE application_name = '{application}' AND query <> ''"
+        eventually(lambda: target.one(busy) >= clients)
+        yield process
 
 
 def attach(dsn, out, *options, seconds=2):

@@ -8,7 +8,7 @@ import time
 
 import psycopg
 
-from support.attach import AS_OWNER, listeners, load, open_folder
+from support.attach import AS_OWNER, listeners, load, open_folder, started_load
 from support.programs import eventually
 
 TABLE = """
@@ -47,6 +47,10 @@ class Stage(contextlib.ExitStack):
 
     def load(self, application, script, clients=1, *options):
         return self.enter_context(load(self.target, script, clients, *options, application=application))
+
+    def start_load(self, application, script, clients, *options):
+        """Start a load whose sessions are too brief to be waited for."""
+        return self.enter_context(started_load(self.target, script, clients, *options, application=application))
 
     def repeat(self, action):
         done = threading.Event()

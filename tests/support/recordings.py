@@ -4,13 +4,13 @@ import contextlib
 import json
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pgdrill.system.paths import SCENARIOS
-from support import incidents
-from support.attach import open_folder, proxy, server, watch
+from support import host_incidents, incidents
+from support.attach import open_folder, proxy, server
 from support.collect import workbench
-from support.programs import FIXTURES, ROOT, pgdrill, system_prefix
+from support.programs import FIXTURES, ROOT, pgdrill, pgdrill_process, system_prefix
 
 FOLDER = FIXTURES / "recordings"
 DEFAULT_PASSES = "timing,profile,signals,syscalls,waits"
@@ -24,16 +24,19 @@ class Attach:
     seconds: float = 8
     passes: str | None = None
     sql_only: bool = False
+    settings: dict[str, str] = field(default_factory=dict)
 
     def record(self, out):
-        with server(max_connections=300) as target, incidents.Stage(target) as stage:
+        with server(max_connections=300, **self.settings) as target, incidents.Stage(target) as stage:
             dsn = target.dsn
             if self.sql_only:  # Behind a proxy, pgdrill cannot find the server's processes.
                 folder = stage.enter_context(open_folder())
                 stage.enter_context(proxy(target, f"{folder}/.s.PGSQL.{target.port}"))
                 dsn += f" host={folder}"
             self.start_load(stage)
-            watch(dsn, out, self.passes, seconds=self.seconds)
+            passes = ["--passes", self.passes] if self.passes else []
+            # In this process, the load would be a child of pgdrill's, and its CPU time would count as pgdrill's own.
+            pgdrill_process("attach", "--dsn", dsn, "--time", self.seconds, *passes, "--out", out)
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,19 @@ RECORDINGS = {
     "fan-out": Attach(incidents.fan_out),
     "churn": Attach(incidents.churn),
     "pooled-listener": Attach(incidents.pooled_listener),
+    # The cause lies outside NOTIFY.
+    "cpu-quota": Attach(host_incidents.cpu_quota),
+    "neighbour": Attach(host_incidents.neighbour),
+    "heavy-queries": Attach(host_incidents.heavy_queries, settings={"compute_query_id": "on"}),
+    "connection-storm": Attach(host_incidents.connection_storm),
+    "slow-disk": Attach(host_incidents.slow_disk),
+    "checkpoints": Attach(host_incidents.checkpoints),
+    "little-memory": Attach(host_incidents.little_memory, settings={"shared_buffers": "8MB"}),
+    "near-ceiling": Attach(host_incidents.near_ceiling),
     # The same, seen with SQL alone.
+    "cpu-quota-by-sql": Attach(host_incidents.cpu_quota, sql_only=True),
+    "heavy-queries-by-sql": Attach(host_incidents.heavy_queries, sql_only=True),
+    "connection-storm-by-sql": Attach(host_incidents.connection_storm, sql_only=True),
     "pileup-by-sql": Attach(incidents.pileup, seconds=4, sql_only=True),
     "dead-standby-by-sql": Attach(incidents.dead_standby, seconds=4, sql_only=True),
     "forgotten-transaction-by-sql": Attach(incidents.forgotten_transaction, seconds=4, sql_only=True),
@@ -87,6 +102,8 @@ RECORDINGS = {
     "churn-by-sql": Attach(incidents.churn, seconds=4, sql_only=True),
     # A live server that NOTIFY does not hurt.
     "healthy": Attach(incidents.healthy),
+    "busy-host": Attach(host_incidents.busy_host),
+    "slow-disk-without-trigger": Attach(host_incidents.slow_disk_without_trigger, seconds=5),
     "job-queue": Attach(incidents.job_queue, seconds=5),
     "pool-in-session-mode": Attach(incidents.pool_in_session_mode, seconds=5),
     "hot-row": Attach(incidents.hot_row, seconds=3, passes="timing"),
@@ -118,6 +135,18 @@ RECORDINGS = {
     "journey-1x100": Collect(shipped("1x100"), builds=PACKAGED, seconds=4, passes="locks,journey"),
     "journey-100x1": Collect(shipped("100x1"), builds=PACKAGED, seconds=4, passes="locks,journey"),
 }
+# The first finding of each recording in which a queue at the commit lock is only the symptom.
+CAUSES = {
+    "cpu-quota": "cpu-throttled",
+    "neighbour": "cpu-contention",
+    "heavy-queries": "heavy-queries",
+    "connection-storm": "connection-storm",
+    "slow-disk": "slow-disk",
+    "checkpoints": "checkpoint-pressure",
+    "little-memory": "memory-pressure",
+    "heavy-queries-by-sql": "heavy-queries",
+    "connection-storm-by-sql": "connection-storm",
+}
 
 
 def unpack(name, folder):
@@ -138,4 +167,11 @@ def edit_readings(run, tag, change):
         for reading in capture.get("readings", []):
             if reading["reading"] == tag:
                 change(reading)
+        path.write_text(json.dumps(capture))
+
+
+def drop_readings(run, *tags):
+    for path in run.glob("measurements/*.json"):
+        capture = json.loads(path.read_text())
+        capture["readings"] = [reading for reading in capture["readings"] if reading["reading"] not in tags]
         path.write_text(json.dumps(capture))

@@ -69,6 +69,7 @@ def _result(evidence: BenchmarkEvidence) -> BenchmarkResult:
         block_tps=block_tps,
         latency_ms=_latency_ms(evidence.slices),
         transaction_latency=transaction_latency(evidence),
+        notifications_per_second=quotient((load.notifications, load.seconds) for load in evidence.loads),
         notifications_per_transaction=quotient((load.notifications, load.transactions) for load in evidence.loads),
         delivery=delivery(evidence),
         passes=_pass_costs(evidence),

@@ -18,7 +18,6 @@ from pgdrill.errors import Unavailable
 from pgdrill.system.paths import PROBES
 from pgdrill.system.process import run
 
-_MAX_NEW_BACKENDS = 4096  # that may come and go within a window
 _MAX_KEYS_VARIABLES = ("BPFTRACE_MAP_KEYS_MAX", "BPFTRACE_MAX_MAP_KEYS")  # before and from bpftrace 0.20
 _ATTACH_POINT = re.compile(r"^(?:BEGIN|END|(?:tracepoint|uprobe|uretprobe|interval|profile):)", re.MULTILINE)
 _FUNCTION = re.compile(r"^u(?:ret)?probe:[^:]+:(\w+)", re.MULTILINE)
@@ -35,6 +34,7 @@ class ProbeRecorder(Recorder):
     totals: ClassVar[dict[str, str]] = {}  # for a map, the scalar that its values must add up to
     max_keys: ClassVar[int] = 65536
     keys_per_process: ClassVar[int] = 32  # in its largest map; the kernel allocates every key up front, for each CPU
+    new_backends: ClassVar[int] = 4096  # that may come within a window, and leave keys behind
     environment: ClassVar[dict[str, str]] = {}
 
     def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
@@ -66,7 +66,7 @@ class ProbeRecorder(Recorder):
         argv.append(f"/proc/{postmaster}/exe")  # the running file, even in a container or after an upgrade replaced it
         if "$3" in self._source:
             argv.append(str(os.getpid()))
-        self._keys = min(self.max_keys, self.keys_per_process * (len(self.target.pids()) + _MAX_NEW_BACKENDS))
+        self._keys = min(self.max_keys, self.keys_per_process * (len(self.target.pids()) + self.new_backends))
         environment = dict.fromkeys(_MAX_KEYS_VARIABLES, str(self._keys)) | self.environment
         self._tracer.start(with_tracefs([*argv, *self.more_parameters()]), environment)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from pgdrill.instruments.bill.summary import bill
-from pgdrill.instruments.evidence import Evidence, quotient
+from pgdrill.instruments.evidence import Evidence
 from pgdrill.instruments.registry import INSTRUMENTS
 from pgdrill.instruments.result import Result, WindowTime
 from pgdrill.runs.names import iso
@@ -14,7 +14,6 @@ def add_figures(
     result: Result, evidence: Evidence, cpu_us: float | None, cpu_shares: Mapping[Role, float] | None
 ) -> None:
     """Fill in the bill and what each instrument derives. A benchmark and a live server differ in finding CPU time."""
-    result.notifications_per_second = quotient((load.notifications, load.seconds) for load in evidence.loads)
     result.bill = bill(evidence, cpu_us, cpu_shares)
     if result.bill.unit == "NOTIFY":
         result.per_notify, result.kill_by_cause = result.bill.total.costs, result.bill.total.kill_by_cause

@@ -57,7 +57,9 @@ def answer(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Answe
     headroom = f"There is no figure, because {result.not_measured.get('headroom')}."
     if result.headroom.used is not None:
         headroom = describe_headroom(result.headroom)
-    return replace(_verdict(result, figures, live), headroom=headroom, not_ruled_out=_not_ruled_out(live))
+    verdict, not_ruled_out = _verdict(result, figures, live), _not_ruled_out(live)
+    doubt = " The queue at the lock may have a cause that pgdrill could not see." if not_ruled_out else ""
+    return replace(verdict, text=verdict.text + doubt, headroom=headroom, not_ruled_out=not_ruled_out)
 
 
 def _verdict(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Answer:

@@ -7,12 +7,11 @@ from pgdrill.instruments.cpu.profiles import stored_profiles
 from pgdrill.instruments.cpu.readings import CpuProfile
 from pgdrill.instruments.cpu.summary import has_low_coverage
 from pgdrill.instruments.evidence import quotient
-from pgdrill.instruments.waits.readings import WaitEvents
-from pgdrill.live.activity.traffic import xid_rate
+from pgdrill.live.activity.traffic import notifications_by_window
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.profiles.function_names import tidy_name
 from pgdrill.profiles.profile import Profile
-from pgdrill.runs.schema import ROLES, Capture, Load, Role
+from pgdrill.runs.schema import ROLES, Role
 
 _SENDING = {"Async_Notify", "PreCommit_Notify", "AtCommit_Notify", "ProcessCompletedNotifies"}
 _SENDING |= {"PreCommitRecord_Notify", "AtCommitRecord_Notify"}  # of notify-through-wal
@@ -33,10 +32,8 @@ def notify_cpu_us(evidence: LiveEvidence) -> dict[Role, float]:
     shares = _shares(profile, _SENDING | _LOCK_HANDOFF if evidence.view.pileups else _SENDING)
     if sum(shares.values()) * profile.samples < _MIN_SAMPLES:
         raise Unavailable("NOTIFY used too little CPU time to measure")
-    timing = [
-        (capture, capture.load) for capture in evidence.captures if capture.pass_name == "timing" and capture.load
-    ]
-    untraced = quotient((load.cpu_seconds, _notifications(capture, load, evidence)) for capture, load in timing)
+    timing = [(load, count) for name, load, count in notifications_by_window(evidence.captures) if name == "timing"]
+    untraced = quotient((load.cpu_seconds, count) for load, count in timing)
     traced = quotient((reading.sampled_seconds, load.notifications) for reading, load in evidence.readings(CpuProfile))
     if not (untraced and traced):
         raise Unavailable("NOTIFY was not counted both in the profile and in an untraced window")
@@ -61,20 +58,3 @@ def _shares(profile: Profile, sending: set[str]) -> dict[Role, float]:
     # The time that a listener takes to wake and go back to sleep is divided like the rest of its time.
     notify["listener"] *= 1 + weights["listener", "waiting"] / (notify["listener"] + weights["listener", "work"] or 1)
     return {role: weight / profile.total for role, weight in notify.items()}
-
-
-def _notifications(capture: Capture, load: Load, evidence: LiveEvidence) -> float | None:
-    """Return a window's count. If counting cost too much to go on, estimate it from the window's transactions."""
-    if load.notifications is not None:
-        return load.notifications
-    per_xid = quotient((other.load.notifications, _xids(other)) for other in evidence.captures if other.load)
-    if not per_xid:
-        return per_xid
-    xids = _xids(capture)
-    return None if xids is None else per_xid * xids
-
-
-def _xids(capture: Capture) -> float | None:
-    samples = [sample for reading in capture.readings_of(WaitEvents) for sample in reading.samples]
-    rate = xid_rate([sample for sample in samples if (capture.start or 0) <= sample.at <= (capture.end or 0)])
-    return rate * capture.load.seconds if rate is not None and capture.load else None

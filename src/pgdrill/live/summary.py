@@ -78,6 +78,7 @@ def _result(live: LiveEvidence) -> LiveResult:
         build=live.cell.build,
         params=live.cell.params,
         tps=Estimate(live.view.rates.commits_per_second),
+        notifications_per_second=traffic.notify_rate(live.captures),
         notifications_per_transaction=live.view.rates.notifies_per_commit,
         windows=window_times(live),
         channels=traffic.channels(live.captures, live.sessions),

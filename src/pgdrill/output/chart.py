@@ -13,10 +13,11 @@ class Chart:
     stem: str  # of its files
     title: str
     svg: str
-    png: bytes
+    png: bytes | None = None
 
     def files(self) -> dict[str, bytes | str]:
-        return {f"charts/{self.stem}.svg": self.svg, f"charts/{self.stem}.png": self.png}
+        contents = {"svg": self.svg, "png": self.png}
+        return {f"charts/{self.stem}.{suffix}": content for suffix, content in contents.items() if content}
 
 
 def build_colour(position: int) -> str:

@@ -11,6 +11,7 @@ from pgdrill.instruments.tables import by_workload
 from pgdrill.output.benchmark.scaling import scaling_charts, scaling_csvs
 from pgdrill.output.benchmark.sweeps import sweep_chart, sweep_csvs
 from pgdrill.output.chart import Chart
+from pgdrill.output.live.timeline import timeline_chart
 from pgdrill.output.profiles.diff_tables import diff_tables
 from pgdrill.output.profiles.flame_svg import diff_svg, flame_svg
 from pgdrill.output.profiles.tables import usual_drill_down
@@ -38,8 +39,6 @@ def write_outputs(run: Run, summary: Summary) -> None:
                 run.write(name, text)
         charts += study_charts(summary)
     elif summary.view.looks > 1:
-        from pgdrill.output.charts.timeline import timeline_chart
-
         charts.append(timeline_chart(summary.view.timeline))
     for _, results in by_workload(result for result in summary.results if result.part(JOURNEY)):
         from pgdrill.output.charts.journey import journey_chart

@@ -38,3 +38,12 @@ tests:
         exp_samples:
           - {labels: '{alertname="PgdrillBlind", instance="stopped"}', value: 1}
           - {labels: '{alertname="PgdrillBlind", instance="unprivileged"}', value: 1}
+  - interval: 1m
+    input_series:
+      - {series: 'pgdrill_headroom_used_ratio{instance="near"}', values: "0.85 0.9 0.85 0.9 NaN 0.85 0.9"}
+      - {series: 'pgdrill_headroom_used_ratio{instance="burst"}', values: "0.3 0.3 0.3 0.3 1 0.3 0.3"}
+      - {series: 'pgdrill_headroom_used_ratio{instance="unknown"}', values: "NaN NaN NaN NaN NaN NaN NaN"}
+    promql_expr_test:
+      - expr: 'count by (alertname, instance) (ALERTS{alertstate="firing"})'
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="NotifyNearCeiling", instance="near"}', value: 1}]

@@ -65,7 +65,6 @@ class Owners:
                 use = applications.setdefault(label, ApplicationUse(who=label[0], role=label[1]))
                 use.cpu += work.cpu + work.children_cpu
                 use.queued += work.queued
-                use.written_bytes += work.written_bytes
         shares.applications = sorted(applications.values(), key=lambda use: -use.cpu)[:_MAX_APPLICATIONS]
 
     def _find_clients(self, others: dict[int, Work], backends: list[int]) -> None:

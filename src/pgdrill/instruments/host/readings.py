@@ -15,7 +15,6 @@ class ApplicationUse(Struct, kw_only=True, omit_defaults=True):
     role: Role  # as far as it was known then
     cpu: float = 0
     queued: float = 0  # for which they were ready to run, and had no CPU or were throttled
-    written_bytes: int = 0
 
 
 class ProgramUse(Struct, kw_only=True, omit_defaults=True):

@@ -29,6 +29,7 @@ _MAX_BUFFERED_SAMPLES = 300
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
+Number = TypeVar("Number", int, float)
 
 
 @dataclass(frozen=True)
@@ -121,13 +122,13 @@ class HostRecorder(Recorder):
 
     def _sample(self, before: _Counters, after: _Counters, owners: Owners) -> HostSample:
         seconds, used = after.clock - before.clock, owners.read(self._labels(), after.cpus)
-        idle, steal, accounted = (now - then for now, then in zip(after.states, before.states, strict=True))
+        idle, steal, accounted = map(_increase, before.states, after.states)
         capacity = seconds * len(after.cpus)
         if capacity > 1 and accounted < capacity / 4:
             raise Unavailable("/proc/stat does not account for the CPUs' time, as in some sandboxes")
         cpu = CpuUse(
             cpus=len(after.cpus),
-            idle=max(0, idle),
+            idle=idle,
             steal=steal,
             server=min(used.server, capacity),
             passing=min(used.passing, capacity),
@@ -137,12 +138,13 @@ class HostRecorder(Recorder):
             quota=min((quota.cpus for quota in after.quotas.values()), default=None),
             throttled=min(seconds, _throttled_seconds(before, after)),
         )
+        memory_limits = _pairs(before.memory_limits, after.memory_limits)
         memory = MemoryUse(
             available_bytes=psutil.virtual_memory().available,
-            swapped_bytes=after.swapped_bytes - before.swapped_bytes,
+            swapped_bytes=_increase(before.swapped_bytes, after.swapped_bytes),
             major_faults=used.major_faults,
             limit_bytes=min((limit.limit_bytes for limit in after.memory_limits.values()), default=None),
-            limit_hits=sum(new.hits - old.hits for _, old, new in _pairs(before.memory_limits, after.memory_limits)),
+            limit_hits=sum(_increase(old.hits, new.hits) for _, old, new in memory_limits),
         )
         return HostSample(
             start=before.at,
@@ -156,6 +158,11 @@ class HostRecorder(Recorder):
         )
 
 
+def _increase(before: Number, after: Number) -> Number:
+    """Return 0 for a counter that was reset."""
+    return max(before, after) - before
+
+
 def _pairs(before: Mapping[Key, Value], after: Mapping[Key, Value]) -> list[tuple[Key, Value, Value]]:
     return [(key, before[key], value) for key, value in after.items() if key in before]
 
@@ -166,13 +173,13 @@ def _throttled_seconds(before: _Counters, after: _Counters) -> float:
         min(new.periods_seconds - old.periods_seconds, new.throttled_seconds - old.throttled_seconds)
         for _, old, new in _pairs(before.quotas, after.quotas)
     )
-    return max(bounds, default=0)
+    return max([0, *bounds])
 
 
 def _pressure(before: _Counters, after: _Counters) -> Pressure | None:
     if not (before.stalls and after.stalls and before.own_cgroup == after.own_cgroup):
         return None
-    cpu, io, memory = (now - then for now, then in zip(after.stalls, before.stalls, strict=True))
+    cpu, io, memory = map(_increase, before.stalls, after.stalls)
     return Pressure(cpu=cpu, io=io, memory=memory, is_own=after.own_cgroup is not None)
 
 
@@ -180,8 +187,8 @@ def _disk_use(disk: WalDisk | None, before: _Counters, after: _Counters) -> Disk
     if not (disk and before.disk and after.disk):
         return None
     old, new = before.disk, after.disk
-    if new.write_seconds < old.write_seconds or new.queue_seconds < old.queue_seconds:
-        return None  # These have 32 bits, and have wrapped around.
+    if any(now < then for now, then in zip(new, old, strict=True)):
+        return None  # The times have 32 bits, and wrap around.
     limits = _pairs(before.disk_limits, after.disk_limits)
     return DiskUse(
         name=disk.folder.name,
@@ -189,5 +196,5 @@ def _disk_use(disk: WalDisk | None, before: _Counters, after: _Counters) -> Disk
         written_bytes=new.written_bytes - old.written_bytes,
         write_seconds=new.write_seconds - old.write_seconds,
         queue_seconds=new.queue_seconds - old.queue_seconds,
-        limits=[DiskLimit(unit, now.per_second, now.used - then.used) for (_, _, unit), then, now in limits],
+        limits=[DiskLimit(unit, now.per_second, _increase(then.used, now.used)) for (_, _, unit), then, now in limits],
     )

@@ -17,7 +17,6 @@ class ApplicationLoad:
     role: Role
     cores: float
     queued: float  # the mean number of its backends that waited for a CPU
-    written_bytes_per_second: float
 
 
 @dataclass(frozen=True)
@@ -173,7 +172,6 @@ def _applications(samples: Sequence[HostSample], seconds: float) -> list[Applica
             role=role,
             cores=sum(use.cpu for use in uses) / seconds,
             queued=sum(use.queued for use in uses) / seconds,
-            written_bytes_per_second=sum(use.written_bytes for use in uses) / seconds,
         )
         for (who, role), uses in groups.items()
     ]

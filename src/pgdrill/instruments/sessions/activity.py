@@ -57,7 +57,7 @@ SELECT extract(epoch FROM statement_timestamp())::float8, (SELECT next_xid FROM 
         regexp_match(left(text, 512), %(statement)s, 'i'),
         CASE WHEN text ILIKE '%%pg\\_notify%%' THEN regexp_match(text, %(call)s, 'i') END,
         CASE WHEN state = 'active' THEN (regexp_match(left({_escaped("query")}, 256), %(command)s, 'i'))[1] END,
-        query_id
+        query_id::text
     )), '[]') FROM judged WHERE NOT quiet)
 """
 
@@ -78,7 +78,7 @@ class Row(NamedTuple):
     statement: list[str | None] | None  # the verb, a quoted channel, and an unquoted channel
     call: list[str | None] | None  # of pg_notify(): its channel, where that is a literal
     command: str | None = None  # the first keyword of an active statement
-    query_id: int | None = None  # None unless compute_query_id is on
+    query_id: str | None = None  # None unless compute_query_id is on
 
     def verb_and_channel(self) -> tuple[str, str]:
         """Return "listen", "unlisten", "notify" or "", and the channel if that can be read."""

@@ -47,7 +47,7 @@ class StatementCount(Struct, kw_only=True, omit_defaults=True):
     """How often one window's samples found a statement active, summed over an application's sessions."""
 
     who: SessionId  # with pid 0
-    query_id: int | None  # None unless compute_query_id is on
+    query_id: str | None  # a signed number of 64 bits; None unless compute_query_id is on
     command: str  # its first keyword, if that is a well-known one
     samples: int = 0
     running: int = 0  # those in which it was on a CPU, or waited for one

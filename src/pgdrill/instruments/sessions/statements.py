@@ -15,7 +15,7 @@ _MAX_STATEMENTS = 20  # in one window
 class StatementCounter:
     def __init__(self, mask: NameMasker) -> None:
         self._mask = mask
-        self._counts: dict[tuple[SessionId, int | None, str], StatementCount] = {}
+        self._counts: dict[tuple[SessionId, str | None, str], StatementCount] = {}
 
     def add(self, rows: Iterable[Row], now: float) -> None:
         """Note one sample. Parallel workers and autovacuum count too, and senders of WAL do not."""

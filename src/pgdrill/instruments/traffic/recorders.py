@@ -15,6 +15,7 @@ from pgdrill.system.process import wait_until
 _OTHER_CHANNELS = "(other channels)"
 _MAX_CHANNELS, _MAX_CHANNELS_PER_LISTENER = 200, 8
 _REPORT_SECONDS = 30
+_USUAL_WINDOW_SECONDS, _USUAL_ROUND_SECONDS = 5, 60
 _END = b'\n{"type": "printf", "data": "End of window.'  # at a line's start, where no channel's name can put it
 _REPEATS = Notice(
     "repeated-notifies",
@@ -27,16 +28,17 @@ class StandingProbe(ProbeRecorder):
     """Its probe prints and clears its maps at the end of each window, so `read` may be called after every one."""
 
     keys_per_process = 4
-    max_events_a_second = 4000  # An event costs about 2 us. With more, the probe is attached for part of each round.
+    max_events_a_second = 1000  # on average over a round, at about 3 us each. With more, it is detached early.
     total_map: str  # the scalar that counts the probe's events
     role_maps: tuple[tuple[str, Role], ...]  # maps whose keys begin with a pid, and the role that each shows
 
     def __init__(self, setup: Setup, to_sql_pid: Callable[[int], int], mask: NameMasker) -> None:
         super().__init__(setup)
         self._to_sql_pid, self._mask = to_sql_pid, mask
-        self._bytes_read = 0
-        self.is_expensive = False
-        self.roles: dict[int, Role] = {}  # Like `is_expensive`, this is of the last window. Its pids are the host's.
+        self._bytes_read = self._events = 0
+        self._seconds = 0.0  # of its windows so far
+        self.is_expensive = False  # whether another window would take it past its share of events
+        self.roles: dict[int, Role] = {}  # of the last window, by the host's pids
 
     def event_count(self, maps: Maps) -> int:
         return maps.scalar(self.total_map)
@@ -48,10 +50,16 @@ class StandingProbe(ProbeRecorder):
         output = self._new_output().partition(_END)[0]
         self._bytes_read += len(output) + len(_END)
         maps = read_maps(restore_bytes(output).decode(errors="surrogateescape"))
-        self.is_expensive = self.event_count(maps) > self.max_events_a_second * window.load.seconds
+        self._note_cost(self.event_count(maps), window.load.seconds)
         self.roles = {int(key.partition(",")[0]): role for name, role in self.role_maps for key in maps.entries(name)}
         yield from check_maps(maps, self._path.name, self._keys, {})
         yield from self.interpret(maps, window)
+
+    def _note_cost(self, events: int, seconds: float) -> None:
+        self._events, self._seconds = self._events + events, self._seconds + seconds
+        next_events = events / seconds * _USUAL_WINDOW_SECONDS if seconds else 0
+        allowed = self.max_events_a_second * max(_USUAL_ROUND_SECONDS, self._seconds + _USUAL_WINDOW_SECONDS)
+        self.is_expensive = self._events + next_events > allowed
 
     def _new_output(self) -> bytes:
         self.check()
@@ -76,7 +84,7 @@ class StandingProbe(ProbeRecorder):
 class NotifyProbe(StandingProbe):
     tags = ("notifications",)
     probe = "notifies.bt"
-    max_events_a_second = 20_000
+    max_events_a_second = 2000
     total_map = "@all_notifies"
     role_maps = (("@notifies", "notifier"), ("@listens", "listener"))
     notifies = 0  # the calls of NOTIFY in the last window

@@ -21,7 +21,8 @@ _MIN_INTERVAL_SECONDS = 0.04
 class CommitLockTimer(ProbeRecorder):
     tags = ("commit-lock",)
     probe = "commit-lock.bt"
-    keys_per_process = 2
+    keys_per_process = 1
+    new_backends = 1024  # A backend has keys only while it holds or awaits the lock.
 
     def saw_a_hold(self) -> bool:
         """Ask this only once the probe has been detached."""

@@ -8,9 +8,9 @@ from typing import Generic
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.sessions.readings import Sessions
 from pgdrill.instruments.traffic.readings import Deliveries, Traffic
-from pgdrill.instruments.waits.readings import WaitSample
+from pgdrill.instruments.waits.readings import WaitEvents, WaitSample
 from pgdrill.live.activity.sessions import Histories, by_application
-from pgdrill.runs.schema import AnyReading, Capture, SessionId
+from pgdrill.runs.schema import AnyReading, Capture, Load, SessionId
 
 _MAX_CHANNELS = 200
 _MAX_SENDERS = 20
@@ -68,8 +68,8 @@ class Rates:
 class ProbeCounts(Generic[AnyReading]):
     """The readings of one probe, and the seconds for which it counted.
 
-    Deliveries may be counted in only a few windows, in which NOTIFY ran faster or slower than it did overall. The
-    seconds are scaled by that ratio, so that a rate of deliveries can be compared with a rate of NOTIFY.
+    A probe may have counted in only a few windows, in which NOTIFY ran faster or slower than it did overall. The
+    seconds are scaled by that ratio, so that all rates are those of the whole run.
     """
 
     def __init__(self, captures: Sequence[Capture], kind: type[AnyReading]) -> None:
@@ -79,12 +79,36 @@ class ProbeCounts(Generic[AnyReading]):
         self.readings = [reading for reading, _ in pairs]
         seconds = sum(load.seconds for _, load in pairs)
         probed = quotient((load.notifications, load.seconds) for _, load in pairs if load.seconds)
-        loads = [capture.load for capture in captures if capture.load]
-        overall = quotient((load.notifications, load.seconds) for load in loads if load.seconds)
+        overall = notify_rate(captures)
         self.seconds = seconds * probed / overall if probed and overall else seconds
 
     def rate(self, count: float) -> float | None:
         return count / self.seconds if self.seconds else None
+
+
+def notify_rate(captures: Sequence[Capture]) -> float | None:
+    return quotient((count, load.seconds) for _, load, count in notifications_by_window(captures))
+
+
+def notifications_by_window(captures: Sequence[Capture]) -> list[tuple[str, Load, float | None]]:
+    """Return each window's pass, load and count. Where counting cost too much, its transactions give an estimate."""
+    windows = [(capture, capture.load) for capture in captures if capture.load]
+    per_xid = quotient((load.notifications, _xids(capture, load)) for capture, load in windows)
+    counts = []
+    for capture, load in windows:
+        count = load.notifications
+        # What a watch saw before it began to trace an incident is another load, so it gets no estimate.
+        if count is None and per_xid is not None and capture.pass_name == "timing":
+            xids = _xids(capture, load)
+            count = None if xids is None else per_xid * xids
+        counts.append((capture.pass_name, load, count))
+    return counts
+
+
+def _xids(capture: Capture, load: Load) -> float | None:
+    samples = [sample for reading in capture.readings_of(WaitEvents) for sample in reading.samples]
+    rate = xid_rate([sample for sample in samples if (capture.start or 0) <= sample.at <= (capture.end or 0)])
+    return None if rate is None else rate * load.seconds
 
 
 def rates(captures: Sequence[Capture], samples: Sequence[WaitSample]) -> Rates:

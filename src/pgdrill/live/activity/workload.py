@@ -19,7 +19,7 @@ class Statement:
     """Its figures are mean numbers of sessions, and so seconds of sampled time for each second."""
 
     who: SessionId  # with pid 0
-    query_id: int | None  # Without one, this stands for all of the application's statements with this command.
+    query_id: str | None  # Without one, this stands for all of the application's statements with this command.
     command: str
     active: float
     running: float  # on a CPU, or waiting for one
@@ -40,7 +40,7 @@ def statements(captures: Sequence[Capture]) -> list[Statement]:
     """Return the statements that were sampled most. Those that want a CPU come first."""
     readings = [reading for capture in captures for reading in capture.readings_of(Sessions)]
     samples = sum(reading.looks for reading in readings) or 1
-    groups: defaultdict[tuple[SessionId, int | None, str], list[StatementCount]] = defaultdict(list)
+    groups: defaultdict[tuple[SessionId, str | None, str], list[StatementCount]] = defaultdict(list)
     for count in (count for reading in readings for count in reading.statements):
         groups[count.who, count.query_id, count.command].append(count)
     found = [

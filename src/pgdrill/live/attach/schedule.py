@@ -27,13 +27,12 @@ _RECORDED_OTHERWISE = (
 
 _ROUND_SECONDS, _MAX_ROUNDS = 60, 8
 _MAX_UNTRACED_WINDOWS = 100
-_MAX_SQL_SAMPLES = 7200  # two a second for an hour
 _MAX_HOST_SAMPLES = 1200
 _MAX_PROFILE_SAMPLES = 6000  # 100 MB of perf.data, were every CPU busy throughout
 _MIN_WINDOW_SECONDS, _MAX_WINDOW_SECONDS = 0.3, 5
 _SURVEY_SECONDS, _COUNTING_SECONDS, _PROFILE_SECONDS = 0.3, 0.5, 2
 _ENOUGH_NOTIFIES = 100
-_LOCK_TRANSACTIONS, _MAX_LOCK_SECONDS = 10_000, 3  # Its probe fires at the end of every transaction.
+_LOCK_TRANSACTIONS, _MAX_LOCK_SECONDS = 20_000, 3  # Its probe fires at the end of every transaction.
 _OVERTIME_SECONDS = 60
 
 
@@ -50,7 +49,7 @@ class Schedule:
     @property
     def intervals(self) -> Intervals:
         """Reading the queue's use takes its lock, and a trend needs only a dozen readings."""
-        sessions = max(min(0.25, self.seconds / 40), self.seconds / _MAX_SQL_SAMPLES)
+        sessions = max(min(0.25, self.seconds / 40), min(0.5, self.seconds / 120))
         host = max(min(1, self.seconds / 4), self.seconds / _MAX_HOST_SAMPLES)
         return Intervals(sessions, queue=min(1, self.seconds / 12), host=host)
 

@@ -18,6 +18,8 @@ _MIN_CHECKPOINTS, _MAX_INTERVAL_SECONDS = 2, 30  # PostgreSQL's own checkpoint_w
 _SYNC_EVENTS = ("IO/DataFileSync", "IO/DataFileFlush")
 _MIN_SYNCING_SHARE = 0.5  # of the samples of a queue
 _MIN_WAL_SHARE = 0.2  # of max_wal_size between two checkpoints. WAL asks for one at a third to a half of it.
+_WRITING_COMMANDS = ("INSERT", "UPDATE", "DELETE", "MERGE", "COPY", "CREATE", "ALTER", "REFRESH", "REINDEX", "VACUUM")
+_MIN_WRITING_SESSIONS = 0.2  # on average
 _UNITS = {"MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
 _SYNC_FIX = (
     "Spread a checkpoint's writes out: checkpoint_completion_target = 0.9 and checkpoint_flush_after = 256kB, which "
@@ -48,11 +50,13 @@ def _too_frequent(work: Workload, live: LiveEvidence) -> Finding:
     if (work.wal_bytes_per_second or 0) * interval >= _MIN_WAL_SHARE * max_bytes > 0:
         problem += f", because the server writes {megabytes(work.wal_bytes_per_second or 0)} of WAL a second and "
         problem += f"max_wal_size is {setting}."
-        sessions = sessions_of(_main_writer(strain), live)
-        problem += f" Most is written by {name_sessions(sessions)}." if sessions else ""
+        sessions = sessions_of(_bulk_writers(strain), live)
+        problem += f" Long statements that write come from {name_sessions(sessions)}." if sessions else ""
         gigabytes = max(1, 4 * max_bytes >> 30)
-        fix = f"Raise max_wal_size, to {gigabytes}GB at first, if the WAL's disk has room. "
-        fix += "Recovery from a crash then takes longer."
+        fix = (
+            f"Raise max_wal_size as far as the WAL's disk has room: to {gigabytes}GB at first, and further while "
+            "checkpoints stay frequent. Recovery from a crash then takes longer."
+        )
         sql = [f"ALTER SYSTEM SET max_wal_size = '{gigabytes}GB';", "SELECT pg_reload_conf();"]
     else:
         askers = (statement.who for statement in live.view.statements if statement.command == "CHECKPOINT")
@@ -70,10 +74,10 @@ def _too_frequent(work: Workload, live: LiveEvidence) -> Finding:
     return attribute_cause(finding, strain, sessions, sql=sql)
 
 
-def _main_writer(strain: Strain) -> list[SessionId]:
-    loads = strain.host.applications if strain.host else []
-    total = sum(load.written_bytes_per_second for load in loads)
-    return [load.who for load in loads if 2 * load.written_bytes_per_second > total]
+def _bulk_writers(strain: Strain) -> list[SessionId]:
+    """No view shows who writes WAL, so return the applications that often ran long statements that write."""
+    writes = (statement for statement in strain.statements if statement.command in _WRITING_COMMANDS)
+    return [statement.who for statement in writes if statement.running_long >= _MIN_WRITING_SESSIONS]
 
 
 def _size(setting: str) -> int:

@@ -41,7 +41,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     no_listeners = live.view.all_listeners_known and not result.listeners
     if no_listeners or (channels and set(channels) <= set(unreceived_channels(live))):
         fix = _DROP_FIX
-    elif cause and live.strain.delay == "flushing":
+    elif cause and cause.id == "slow-disk":
         fix = f"{NOTIFY_APART_ADVICE} {ASYNC_COMMIT_ADVICE}"
     elif (result.notifications_per_transaction or 0) >= _BATCH_NOTIFIES:
         fix = "These transactions are batches already. Run fewer of them at once, and notify once for each."
@@ -71,12 +71,17 @@ def _queue(live: LiveEvidence) -> str:
 def _amplification(strain: Strain) -> str:
     """Say how much worse the lock makes the cause. Without it, the sessions' delays would overlap."""
     sessions = strain.waiters + 1
-    if strain.delay == "flushing":
-        # Commits that share flushes form two groups, of which one is flushed while the other gathers.
-        return (
-            f"The lock makes it {max(1, sessions / 2):.0f} to {sessions:.0f} times worse: each commit has a flush to "
-            "itself, and without NOTIFY that many could share one."
-        )
     if strain.delay == "throttled":
-        return "The lock adds little to it, since the sessions that queue would be throttled anyway."
-    return f"The lock makes it up to {sessions:.0f} times worse: each delay of its holder stops that many sessions."
+        return (
+            f"While its holder is throttled, the lock stops {sessions:.0f} sessions. But the quota would stop them "
+            "too, so all that the lock adds is the CPU time of NOTIFY and of its queue."
+        )
+    if not (strain.has_slow_flush and strain.host):
+        return f"The lock multiplies it: each delay of the holder stops {sessions:.0f} sessions, and not one."
+    cores = sum(load.cores for load in strain.host.applications if load.role == "notifier")
+    most = max(1, min(sessions, strain.host.cpu.cpus / cores)) if cores else sessions  # They may fill the CPUs first.
+    # Some sessions are always between two commits, and miss a flush that the others share.
+    return (
+        f"The lock makes it {max(1, most / 3):.0f} to {most:.0f} times worse: each commit has a flush to itself, "
+        "and without NOTIFY that many could share one."
+    )

@@ -14,10 +14,10 @@ from pgdrill.runs.schema import SessionId
 RANK = 7
 _MIN_RUNNING_BY_SQL = 4  # long statements that want a CPU, on average
 _MIN_NAMED_SHARE = 0.2
-_MAX_STATEMENTS = 3
+_MAX_STATEMENTS, _MAX_PIDS = 3, 6
 _FIX = (
     "Make those statements cheaper, starting from their EXPLAIN (ANALYZE). Or run fewer of them at once through a "
-    "small pool, or move them to a standby."
+    "small pool, or move them to a standby. pgdrill reads no statement's text, but pg_stat_activity shows it."
 )
 _NO_QUERY_IDS = " To tell statements apart by query id, set compute_query_id = on, which PostgreSQL has from 14 on."
 
@@ -34,15 +34,15 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         problem += f": {cores / strain.host.cpu.cpus:.0%} of their time"
     problem += "."
     if statements:
-        problem += f" The sessions that ran or waited for a CPU were in {_describe(statements)}, on average."
+        problem += f" Of the sessions that wanted a CPU, on average {_describe(statements)}."
     has_ids = any(statement.query_id for statement in statements)
     finding = make_finding(
         "heavy-queries", strain.severity, f"{problem} {harm(strain)}", _FIX if has_ids else _FIX + _NO_QUERY_IDS
     )
     sessions = sessions_of(applications, live)
     busy = [session for session in sessions if not (session.lock_waits or session.listening)] or sessions
-    pids = ", ".join(str(session.who.pid) for session in busy[:100])
-    sql = [f"SELECT query, count(*) FROM pg_stat_activity WHERE pid IN ({pids}) GROUP BY 1 ORDER BY 2 DESC;"]
+    pids = ", ".join(str(session.who.pid) for session in busy[:_MAX_PIDS])
+    sql = [f"SELECT query FROM pg_stat_activity WHERE pid IN ({pids});"]
     return attribute_cause(finding, strain, busy, sql=sql if busy else [])
 
 
@@ -75,5 +75,5 @@ def _describe(statements: list[Statement]) -> str:
     phrases = []
     for statement in statements[:_MAX_STATEMENTS]:
         query_id = f" with query id {statement.query_id}" if statement.query_id else ""
-        phrases.append(f"{statement.command or 'a statement'}{query_id} ({statement.running:.1f})")
+        phrases.append(f"{statement.running:.1f} ran {statement.command or 'a statement'}{query_id}")
     return join_names(phrases)

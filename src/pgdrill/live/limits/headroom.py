@@ -8,6 +8,8 @@ import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from pgdrill.errors import Unavailable
 from pgdrill.instruments.host.totals import HostLoad
 from pgdrill.instruments.waits.readings import CommitLock
@@ -21,6 +23,7 @@ _MIN_SAMPLES = 8
 _SATURATED_SHARE = 0.9  # of the samples, with a queue at the lock
 _MIN_HOLDS, _MIN_HANDOFFS = 10, 5
 _USUAL_HANDOFF_SECONDS = 50e-6  # where too few were seen
+_IDLE_WAKEUP_SECONDS = 30e-6  # the most that waking an idle CPU of a VM adds
 _PROBE_COST_FACTOR = 2  # The traps cost about as much as the probes' own code.
 _MAX_BATCH = 4  # the most notifications that a listener is expected to take in one wake-up
 _FULL_CPUS = 0.96
@@ -52,10 +55,15 @@ def find_headroom(result: LiveResult, live: LiveEvidence) -> Headroom:
         raise Unavailable(
             f"the commit lock is less than {high:.0%} used, which is too little for samples alone to measure"
         )
-    ceiling = Ceiling()
-    if rate := live.view.rates.notifying_commits_per_second:
-        ceiling = Ceiling(rate / high / _MARGIN, rate / low * _MARGIN)
-    return Headroom(limit=nearest.limit, used=nearest.likely, used_low=low, used_high=high, ceiling=ceiling)
+    headroom = Headroom(limit=nearest.limit, used=nearest.likely, used_low=low, used_high=high)
+    return replace(headroom, ceiling=ceiling_at(headroom, live.view.rates.notifying_commits_per_second))
+
+
+def ceiling_at(headroom: Headroom, rate: float | None) -> Ceiling:
+    """Return the range that a present rate would have at the ceiling."""
+    if not (rate and headroom.used_low and headroom.used_high):
+        return Ceiling()
+    return Ceiling(rate / headroom.used_high / _MARGIN, rate / headroom.used_low * _MARGIN)
 
 
 def is_lock_saturated(live: LiveEvidence) -> bool:
@@ -99,7 +107,10 @@ def _own_lock_use(live: LiveEvidence) -> _Use:
 
 
 def _timed_lock_use(locks: list[CommitLock], commits_per_second: float) -> _Use:
-    """At the ceiling every hold is followed by a hand-off. That is up to twice as quick then, since no CPU sleeps."""
+    """At the ceiling, every hold is followed by a hand-off.
+
+    Both may be quicker then. Each hand-off and each flush ends by waking a process, and CPUs sleep less deeply.
+    """
     holds = sum(count for lock in locks for _, _, count in lock.hold.buckets)
     handoffs = sum(count for lock in locks if lock.handoff for _, _, count in lock.handoff.buckets)
     hold = sum(lock.hold.total_us or 0 for lock in locks) / 1e6 / holds
@@ -108,7 +119,8 @@ def _timed_lock_use(locks: list[CommitLock], commits_per_second: float) -> _Use:
         handoff = sum(lock.handoff.total_us or 0 for lock in locks if lock.handoff) / 1e6 / handoffs
     probes = _PROBE_COST_FACTOR * sum(lock.delays.probes for lock in locks if lock.delays) / holds
     slowest = max(hold + handoff - probes, (hold + handoff) / 2)
-    quickest = max(slowest - handoff / 2, slowest / 2)
+    wakeups = 1 + sum(lock.delays.flushes for lock in locks if lock.delays) / holds
+    quickest = max(slowest - wakeups * min(handoff / 2, _IDLE_WAKEUP_SECONDS), slowest / 2)
     return _Use.between("commit-lock", commits_per_second * quickest, commits_per_second * slowest)
 
 

@@ -86,6 +86,8 @@ def describe_headroom(headroom: Headroom) -> str:
     low, high = headroom.ceiling.low, headroom.ceiling.high
     if low and high:
         return f"{text} The ceiling is {_rounded(low)} to {_rounded(high)} notifying commits a second."
+    if headroom.used_low == headroom.used_high:
+        return text
     return f"{text} That comes from samples alone, and may be {headroom.used_low:.0%} to {headroom.used_high:.0%}."
 
 

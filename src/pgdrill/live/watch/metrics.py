@@ -5,11 +5,14 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import get_args
 
 import prometheus_client
 from prometheus_client import Counter, Gauge
 
 from pgdrill.errors import PgdrillError, UsageError
+from pgdrill.live.limits.headroom import ceiling_at
+from pgdrill.live.results import Headroom, LimitName
 from pgdrill.live.summary import LiveSummary
 from pgdrill.runs.files import write_file
 
@@ -47,9 +50,24 @@ class Metrics:
         self._updated = Gauge("pgdrill_updated_timestamp_seconds", "When these metrics were made.", registry=registry)
         self._gauges = {name: Gauge(f"pgdrill_{name}", text, registry=registry) for name, (text, _) in _GAUGES.items()}
         self._findings = Gauge("pgdrill_finding", "1 while a finding holds.", ["id", "severity"], registry=registry)
+        self._used = Gauge("pgdrill_headroom_used_ratio", "How much of the nearest limit is used.", registry=registry)
+        self._limit = Gauge("pgdrill_headroom_limit", "1 for the nearest limit.", ["limit"], registry=registry)
+        ceiling_text = "The range of pgdrill_commits_per_second in which the nearest limit would be reached."
+        self._ceiling = Gauge("pgdrill_ceiling_commits_per_second", ceiling_text, ["end"], registry=registry)
+        self.set_headroom(None)
         self.incidents = Counter("pgdrill_incidents", "Run folders written.", registry=registry)
         self.traced_seconds = Counter("pgdrill_traced_seconds", "Time spent tracing incidents.", registry=registry)
         self.failures = Counter("pgdrill_record_failures", "Incidents that could not be written.", registry=registry)
+
+    def set_headroom(self, summary: LiveSummary | None) -> None:
+        """Set these from a longer time than the others, since each sample says little of the commit lock's use."""
+        headroom = summary.result.headroom if summary else Headroom()
+        self._used.set(math.nan if headroom.used is None else headroom.used)
+        for limit in get_args(LimitName):
+            self._limit.labels(limit).set(limit == headroom.limit)
+        ceiling = ceiling_at(headroom, summary.figures.commits_per_second if summary else None)
+        self._ceiling.labels("low").set(ceiling.low or math.nan)
+        self._ceiling.labels("high").set(ceiling.high or math.nan)
 
     def publish(self, summary: LiveSummary | None) -> None:
         """Update the metrics. None means that the server does not answer, so nothing is known of it."""
@@ -59,7 +77,9 @@ class Metrics:
             value = read(summary) if summary else None
             self._gauges[name].set(math.nan if value is None else value)
         self._findings.clear()
-        if summary:
+        if not summary:
+            self.set_headroom(None)
+        else:
             for finding in summary.result.findings:
                 self._findings.labels(finding.id, finding.severity).set(1)
         if self._file:

@@ -7,6 +7,7 @@ import shutil
 import sys
 import time
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -32,6 +33,7 @@ from pgdrill.system import process, progress
 _INTERVALS = Intervals(sessions=1, queue=2, host=3)
 _WINDOW_SECONDS, _HISTORY_SECONDS = 3, 60
 _JUDGED_WINDOWS = 4
+_HEADROOM_SECONDS = 10  # between two estimates of it, each from the whole history
 _TRACE_SECONDS, _TRACE_INTERVAL = 6, 300  # The interval is the fewest seconds between two traces.
 _FORGET_SECONDS = 60  # without a finding, before it counts as new again
 _RECONNECT_SECONDS, _REWRITE_SECONDS = 2, 15
@@ -73,10 +75,14 @@ class FlightRecorder:
 
     def _watch(self, server: LiveServer, deadline: float) -> None:
         history: deque[Capture] = deque(maxlen=math.ceil(_HISTORY_SECONDS / _WINDOW_SECONDS) + _JUDGED_WINDOWS)
+        headroom_due = 0.0
         while (left := deadline - time.monotonic()) > 0:
             history.append(server.record_samples(_HISTORY, min(left, _WINDOW_SECONDS)))
-            judged = enumerate(list(history)[-_JUDGED_WINDOWS:])
-            summary = summarize_live(Run(Path(), server.manifest, {str(n): capture for n, capture in judged}, []))
+            summary = _summarize(server, list(history)[-_JUDGED_WINDOWS:])
+            if time.monotonic() >= headroom_due:
+                self.metrics.set_headroom(_summarize(server, history))
+                if len(history) >= _JUDGED_WINDOWS:
+                    headroom_due = time.monotonic() + _HEADROOM_SECONDS
             self._publish(summary)
             now, harmful = time.monotonic(), summary.result.harmful_findings
             self._last_held = {name: at for name, at in self._last_held.items() if now - at < _FORGET_SECONDS}
@@ -158,6 +164,10 @@ class FlightRecorder:
             self._last_logged[topic] = message
             with contextlib.suppress(OSError):
                 progress.say(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC {message}")
+
+
+def _summarize(server: LiveServer, windows: Iterable[Capture]) -> LiveSummary:
+    return summarize_live(Run(Path(), server.manifest, {str(n): capture for n, capture in enumerate(windows)}, []))
 
 
 def _sampled_part(capture: Capture) -> Capture:

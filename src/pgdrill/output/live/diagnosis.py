@@ -54,9 +54,7 @@ def diagnosis(summary: LiveSummary) -> Diagnosis:
     lists = {"Checked:": answer.checked, "Sessions wait for these instead:": instead} if answer.checked else {}
     lists["Headroom:"] = [answer.headroom]
     if answer.not_ruled_out:
-        lists["The queue may only be a symptom. Without the host's counters, these are not ruled out:"] = (
-            answer.not_ruled_out
-        )
+        lists["These causes could not be ruled out:"] = answer.not_ruled_out
     return Diagnosis(answer.text, answer.severity, lists, [Card(finding) for finding in summary.result.findings])
 
 

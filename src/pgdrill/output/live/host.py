@@ -12,6 +12,7 @@ from pgdrill.tables import Column, Table, Value, table_of
 
 _MEGABYTE = 1 << 20
 _MAX_ROWS = 5
+_ROLES = {"notifier": ", notifying", "listener": ", listening", "other": ""}
 _MIN_CPU_SHARE = 0.01
 _MIN_ACTIVE = 0.05  # sessions
 
@@ -40,7 +41,7 @@ def _host_figures(host: HostLoad) -> Figures:
     if cpu.quota:
         yield "CPU quota of the server", cpu.quota
         yield "throttled, % of the time", round(100 * cpu.throttled)
-    yield "server processes waiting for a CPU", round(cpu.queued, 1)
+    yield "server processes waiting for a CPU", cpu.queued
     whose = "server" if host.has_own_pressure else "host"
     for name, share in {"CPU": host.pressure.cpu, "I/O": host.pressure.io, "memory": host.pressure.memory}.items():
         yield f"{name} pressure of the {whose}, % of the time", None if share is None else round(100 * share)
@@ -51,7 +52,7 @@ def _host_figures(host: HostLoad) -> Figures:
     if disk:
         yield f"writes a second to {disk.name}, the WAL's disk", round(disk.writes_per_second)
         yield "ms for a write", disk.write_ms
-        yield "requests in its queue", round(disk.queue, 1)
+        yield "requests in its queue", disk.queue
     if disk and disk.limit:
         yield f"limit of {disk.limit.per_second:,} {disk.limit.unit} a second, % used", round(100 * disk.limit.used)
 
@@ -65,7 +66,7 @@ def _work_figures(work: Workload) -> Figures:
 
 def _cpu_use(host: HostLoad) -> Table:
     cpu = host.cpu
-    applications = [(f"  {_name(load.who)}, {load.role}s", load.cores) for load in host.applications[:_MAX_ROWS]]
+    applications = [(f"  {_name(load.who)}{_ROLES[load.role]}", load.cores) for load in host.applications[:_MAX_ROWS]]
     programs = [(f"  {program.name}", program.cores) for program in host.programs if not program.is_client]
     clients = [(f"  {program.name}", program.cores) for program in host.programs if program.is_client]
     uses = {
@@ -96,7 +97,7 @@ def _statements(statements: list[Statement]) -> Table:
     columns = [
         Column("application", "application", read=lambda statement: _name(statement.who)),
         Column("command", "command"),
-        Column("query_id", "query id", read=lambda statement: str(statement.query_id or "")),
+        Column("query_id", "query id", read=lambda statement: statement.query_id or ""),
         Column("running", "wanting\na CPU", ".1f"),
         Column("active", "active", ".1f"),
     ]

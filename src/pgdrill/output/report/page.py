@@ -98,7 +98,7 @@ def _displayed(value: object) -> object:
 
 
 def _inline_svg(svg: str) -> Markup:
-    """Adapt Matplotlib's SVG to be part of the page, in the page's light or dark colours."""
+    """Adapt a chart's SVG to be part of the page, in the page's light or dark colours."""
 
     def adapt(tag: re.Match[str]) -> str:
         unnamed = re.sub(r'^<g id="[^"]*"', "<g", tag[0])  # The ids would repeat from chart to chart.
