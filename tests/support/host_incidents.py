@@ -115,7 +115,7 @@ def checkpoints(stage):
 
 
 def little_memory(stage):
-    """The data that is read does not fit into the memory that the server may use. Start it with small shared_buffers."""
+    """What is read does not fit into the memory that the server may use. It needs small shared_buffers."""
     limit = 64 << 20
     confine(stage, "memory", {"memory.limit_in_bytes": limit}, {"memory.max": limit})
     stage.sql("CREATE TABLE stock AS SELECT n, repeat('x', 1000) AS body FROM generate_series(1, 200000) n")

@@ -14,9 +14,9 @@ from pgdrill.instruments.waits.summary import WAITS
 from pgdrill.live.activity.view import LongLockWaits
 from pgdrill.live.causes import has_slow_holder
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.limits.wording import HOST_CAUSES, describe_headroom
+from pgdrill.live.host_causes import HOST_CAUSES
 from pgdrill.live.results import KeyFigures, LiveResult
-from pgdrill.live.wording import join_quoted
+from pgdrill.live.wording import describe_headroom, join_quoted
 from pgdrill.runs.schema import Capture, Measurement
 
 # A gap between two samples is too long at some multiple of the usual interval, which grows with the number of sessions.

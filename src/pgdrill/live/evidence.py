@@ -8,10 +8,10 @@ from typing import Self
 from pgdrill.instruments.evidence import Evidence
 from pgdrill.instruments.waits.readings import CommitLock, WaitSample
 from pgdrill.instruments.waits.summary import wait_samples
+from pgdrill.live.activity.holder import HolderTime, timed_holder
 from pgdrill.live.activity.sessions import Histories, SessionHistory, follow_sessions
+from pgdrill.live.activity.strain import Strain, find_strain
 from pgdrill.live.activity.view import ServerActivity, server_activity
-from pgdrill.live.limits.holder import HolderTime, timed_holder
-from pgdrill.live.limits.strain import Strain, find_strain
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Capture, Cell, HostUsage, Load
 

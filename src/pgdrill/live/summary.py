@@ -19,11 +19,11 @@ from pgdrill.instruments.summary import (
 )
 from pgdrill.live import findings
 from pgdrill.live.activity import traffic
+from pgdrill.live.activity.holder import HolderTime
 from pgdrill.live.activity.view import ServerActivity
 from pgdrill.live.answer import Answer, answer
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.limits.headroom import find_headroom
-from pgdrill.live.limits.holder import HolderTime
+from pgdrill.live.headroom import find_headroom
 from pgdrill.live.notify_cpu import notify_cpu_us
 from pgdrill.live.results import KeyFigures, LiveResult
 from pgdrill.runs.reader import Run

@@ -1,5 +1,6 @@
-"""What the findings share: how they name sessions and channels."""
+"""What the findings share: how they name sessions and channels, and put the headroom into words."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -7,12 +8,19 @@ from msgspec.structs import replace
 
 from pgdrill.instruments.result import Finding
 from pgdrill.live.activity.sessions import SessionHistory, by_application
+from pgdrill.live.results import Headroom, LimitName
 from pgdrill.runs.names import iso
 from pgdrill.runs.schema import SessionId
 
 _MAX_NAMED = 3  # in a sentence
 _MAX_LISTED = 100  # sessions or channels, in the JSON
 _MIN_CHANNEL_SHARE = 0.1
+_LIMIT_NAMES: dict[LimitName, str] = {
+    "commit-lock": "the commit lock",
+    "cpu": "the CPUs",
+    "disk": "the disk",
+    "listeners": "a listener",
+}
 
 Span = tuple[float | None, float | None]  # Unix times
 
@@ -81,3 +89,22 @@ def listened_channels(listeners: Iterable[SessionHistory]) -> list[str]:
 def backlog(session: SessionHistory) -> str:
     kilobytes = (session.behind_bytes or 0) / 1000
     return f", {kilobytes:,.0f} kB behind" if kilobytes >= 1 else ""
+
+
+def describe_headroom(headroom: Headroom) -> str:
+    """Return sentences such as: The nearest limit is the disk, which is 60% used. The ceiling is 140 to 170 ..."""
+    assert headroom.limit and headroom.used
+    used = f"{headroom.used:.0%}" if headroom.used >= 0.01 else "under 1%"
+    text = f"The nearest limit is {_LIMIT_NAMES[headroom.limit]}, at {used} of its capacity."
+    low, high = headroom.ceiling.low, headroom.ceiling.high
+    if low and high:
+        return f"{text} The ceiling is {_rounded(low)} to {_rounded(high)} notifying commits a second."
+    if headroom.used_low == headroom.used_high:
+        return text
+    return f"{text} That comes from samples alone, and may be {headroom.used_low:.0%} to {headroom.used_high:.0%}."
+
+
+def _rounded(value: float) -> str:
+    """Return two significant digits."""
+    decimals = 1 - math.floor(math.log10(value))
+    return f"{round(value, decimals):,.{max(0, decimals)}f}"

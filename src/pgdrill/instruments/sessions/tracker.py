@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder, Setup
 from pgdrill.instruments.sessions.activity import IDLE, Activity, read_activity
+from pgdrill.instruments.sessions.counters import read_counters
 from pgdrill.instruments.sessions.readings import Sessions, StuckSessions
 from pgdrill.instruments.sessions.session import TrackedSession
 from pgdrill.instruments.sessions.statements import StatementCounter
 from pgdrill.instruments.waits.readings import LongWaits, WaitEvents
 from pgdrill.instruments.waits.sampler import ActivitySample, ActivitySampler, SamplerThread
 from pgdrill.postgres.servers.clients import pooler_of
-from pgdrill.postgres.servers.counters import read_counters
 from pgdrill.postgres.servers.guarded_sql import Session
 from pgdrill.postgres.servers.listener_positions import ListenerPositions
 from pgdrill.postgres.servers.names import NameMasker

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from pgdrill.postgres.servers.counters import ServerCounters
 from pgdrill.runs.bounds import HEAD_START_SECONDS, MARGIN, duration_limits
 from pgdrill.runs.schema import Extent, Histogram, Limit, Reading, Role
 
@@ -80,6 +79,16 @@ class LongWaits(Struct, frozen=True):
     seconds: float  # that they took together
     since: float | None  # the Unix time at which the view was reset
     min_seconds: float  # deadlock_timeout
+
+
+class ServerCounters(Struct, frozen=True):
+    """The server's own totals, since its statistics were reset."""
+
+    timed_checkpoints: int
+    requested_checkpoints: int  # for the amount of WAL, or by a command
+    connections: int | None  # The oldest release does not count these, or the next.
+    full_pages: int | None  # that went into WAL, because a checkpoint had come since their last change
+    wal_bytes: int | None  # None on a standby
 
 
 class WaitSample(Struct, kw_only=True):

@@ -11,8 +11,7 @@ from typing import Any
 
 import psycopg
 
-from pgdrill.instruments.waits.readings import LongWaits, WaitCount, WaitSample
-from pgdrill.postgres.servers.counters import ServerCounters
+from pgdrill.instruments.waits.readings import LongWaits, ServerCounters, WaitCount, WaitSample
 from pgdrill.postgres.servers.guarded_sql import TIMEOUT_ERRORS, Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
 from pgdrill.runs.schema import Role

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.sessions.readings import Sessions, StatementCount
-from pgdrill.instruments.waits.readings import WaitSample
-from pgdrill.postgres.servers.counters import ServerCounters
+from pgdrill.instruments.waits.readings import ServerCounters, WaitSample
 from pgdrill.runs.schema import Capture, SessionId
 
 _MAX_STATEMENTS = 20

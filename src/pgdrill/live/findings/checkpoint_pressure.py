@@ -4,11 +4,11 @@ import re
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
+from pgdrill.live.activity.strain import Strain
 from pgdrill.live.activity.workload import Workload
 from pgdrill.live.causes import has_slow_holder
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.limits.strain import Strain
-from pgdrill.live.limits.wording import attribute_cause, harm, megabytes, sessions_of
+from pgdrill.live.host_causes import attribute_cause, harm, megabytes, sessions_of
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import name_sessions
 from pgdrill.runs.schema import SessionId

@@ -11,10 +11,10 @@ from pgdrill.instruments.waits.findings import (
     NOTIFY_APART_ADVICE,
     timed_lock_facts,
 )
+from pgdrill.live.activity.strain import Strain
 from pgdrill.live.causes import has_slow_holder, lock_contenders, unreceived_channels
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.limits.strain import Strain
-from pgdrill.live.limits.wording import host_cause
+from pgdrill.live.host_causes import host_cause
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, main_channels, name_sessions, on_channels
 from pgdrill.runs.names import clock

@@ -3,7 +3,7 @@
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.limits.wording import attribute_cause, harm
+from pgdrill.live.host_causes import attribute_cause, harm
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import join_names
 

@@ -4,7 +4,7 @@ from pgdrill.instruments.result import Finding
 from pgdrill.instruments.waits.findings import fsync_under_lock, sampled_flushes
 from pgdrill.live.causes import has_slow_holder, lock_contenders
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.limits.wording import host_cause
+from pgdrill.live.host_causes import host_cause
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, main_channels
 

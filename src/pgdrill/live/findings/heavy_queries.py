@@ -3,10 +3,10 @@
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.host.totals import HostLoad
 from pgdrill.instruments.result import Finding
+from pgdrill.live.activity.strain import Strain
 from pgdrill.live.activity.workload import Statement
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.limits.strain import Strain
-from pgdrill.live.limits.wording import attribute_cause, harm, host_cause, sessions_of
+from pgdrill.live.host_causes import attribute_cause, harm, host_cause, sessions_of
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import join_names, name_application
 from pgdrill.runs.schema import SessionId

@@ -4,7 +4,7 @@ from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.host.totals import HostLoad
 from pgdrill.instruments.result import Finding
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.limits.wording import attribute_cause, harm, megabytes
+from pgdrill.live.host_causes import attribute_cause, harm, megabytes
 from pgdrill.live.results import LiveResult
 
 RANK = 3

@@ -5,10 +5,10 @@ from pgdrill.instruments.result import Finding
 from pgdrill.instruments.waits.findings import BATCH_ADVICE
 from pgdrill.live.causes import lock_contenders
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.limits.headroom import is_lock_saturated
-from pgdrill.live.limits.wording import describe_headroom, host_cause
+from pgdrill.live.headroom import is_lock_saturated
+from pgdrill.live.host_causes import host_cause
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute, main_channels, name_sessions
+from pgdrill.live.wording import attribute, describe_headroom, main_channels, name_sessions
 
 RANK = 90
 _NEAR, _SURELY_OVER = 0.8, 0.6  # shares of the ceiling: the likely one, and the lowest that the evidence allows

@@ -3,9 +3,9 @@
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.host.totals import HostLoad
 from pgdrill.instruments.result import Finding
+from pgdrill.live.activity.strain import FULL_DISK_LIMIT
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.limits.strain import FULL_DISK_LIMIT
-from pgdrill.live.limits.wording import attribute_cause, harm, megabytes
+from pgdrill.live.host_causes import attribute_cause, harm, megabytes
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import join_quoted
 

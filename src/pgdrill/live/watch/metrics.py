@@ -11,7 +11,7 @@ import prometheus_client
 from prometheus_client import Counter, Gauge
 
 from pgdrill.errors import PgdrillError, UsageError
-from pgdrill.live.limits.headroom import ceiling_at
+from pgdrill.live.headroom import ceiling_at
 from pgdrill.live.results import Headroom, LimitName
 from pgdrill.live.summary import LiveSummary
 from pgdrill.runs.files import write_file

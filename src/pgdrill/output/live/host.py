@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from pgdrill.instruments.host.totals import HostLoad
+from pgdrill.live.activity.holder import HOLDER_PARTS, HolderTime
 from pgdrill.live.activity.workload import Statement, Workload
-from pgdrill.live.limits.holder import HolderTime
-from pgdrill.live.limits.wording import HOLDER_PARTS
 from pgdrill.live.summary import LiveSummary
 from pgdrill.runs.schema import SessionId
 from pgdrill.tables import Column, Table, Value, table_of

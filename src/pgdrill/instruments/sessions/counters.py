@@ -1,19 +1,8 @@
 """The server's own counts of checkpoints, connections and WAL, which SQL alone can read."""
 
-from msgspec import Struct
-
+from pgdrill.instruments.waits.readings import ServerCounters
 from pgdrill.postgres.servers.guarded_sql import Session
 from pgdrill.postgres.versions import CHECKPOINTER_VIEW_FROM, SESSION_STATISTICS_FROM
-
-
-class ServerCounters(Struct, frozen=True):
-    """Totals since the statistics were reset."""
-
-    timed_checkpoints: int
-    requested_checkpoints: int  # for the amount of WAL, or by a command
-    connections: int | None  # The oldest release does not count these, or the next.
-    full_pages: int | None  # that went into WAL, because a checkpoint had come since their last change
-    wal_bytes: int | None  # None on a standby
 
 
 def read_counters(session: Session, major: int) -> ServerCounters:

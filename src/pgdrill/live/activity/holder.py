@@ -8,6 +8,14 @@ from pgdrill.instruments.host.totals import HostLoad
 from pgdrill.instruments.waits.readings import CommitLock, WaitSample
 from pgdrill.postgres.versions import is_wal_flush
 
+HOLDER_PARTS = {
+    "running": "running",
+    "waiting_for_cpu": "waiting for a CPU",
+    "throttled": "throttled",
+    "flushing": "flushing WAL",
+    "waiting_for_standby": "waiting for a standby",
+    "other_waits": "in other waits",
+}
 _STANDBY_EVENT = "IPC/SyncRep"
 _MIN_HOLDS = 3
 _CPU_WAITS_UNDER_LOCK = 0.5  # A commit needs a CPU for its statement, for the lock and after a flush.

@@ -8,10 +8,10 @@ from typing import Literal
 from pgdrill.instruments.host.totals import HostLoad, host_load, host_samples
 from pgdrill.instruments.result import Severity
 from pgdrill.instruments.waits.readings import CommitLock, WaitSample
+from pgdrill.live.activity.holder import HolderTime, estimated_holder, timed_holder
 from pgdrill.live.activity.traffic import xid_rate
 from pgdrill.live.activity.view import Pileup, ServerActivity
 from pgdrill.live.activity.workload import Statement, Workload, statements, workload
-from pgdrill.live.limits.holder import HolderTime, estimated_holder, timed_holder
 from pgdrill.runs.schema import Capture
 
 _CRITICAL_WAITERS, _CRITICAL_SECONDS = 10, 5

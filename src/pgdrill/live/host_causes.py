@@ -1,15 +1,15 @@
-"""What the findings about the host share, and how headroom is put into words."""
+"""What the findings about the host share."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from pgdrill.instruments.result import Finding
+from pgdrill.live.activity.holder import HOLDER_PARTS
 from pgdrill.live.activity.sessions import SessionHistory
+from pgdrill.live.activity.strain import Strain
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.limits.strain import Strain
-from pgdrill.live.results import Headroom, LimitName, LiveResult
+from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute
 from pgdrill.runs.schema import SessionId
 
@@ -23,20 +23,6 @@ HOST_CAUSES = (
     "heavy-queries",
     "slow-disk",
 )
-HOLDER_PARTS = {
-    "running": "running",
-    "waiting_for_cpu": "waiting for a CPU",
-    "throttled": "throttled",
-    "flushing": "flushing WAL",
-    "waiting_for_standby": "waiting for a standby",
-    "other_waits": "in other waits",
-}
-LIMIT_NAMES: dict[LimitName, str] = {
-    "commit-lock": "the commit lock",
-    "cpu": "the CPUs",
-    "disk": "the disk",
-    "listeners": "a listener",
-}
 
 
 def host_cause(result: LiveResult) -> Finding | None:
@@ -76,22 +62,3 @@ def megabytes(count: float) -> str:
     """Return a size in PostgreSQL's units, in which a megabyte is 1,024 kB."""
     size = count / (1 << 20)
     return f"{size:,.0f} MB" if size >= 10 else f"{size:.1f} MB"
-
-
-def describe_headroom(headroom: Headroom) -> str:
-    """Return sentences such as: The nearest limit is the disk, which is 60% used. The ceiling is 140 to 170 ..."""
-    assert headroom.limit and headroom.used
-    used = f"{headroom.used:.0%}" if headroom.used >= 0.01 else "under 1%"
-    text = f"The nearest limit is {LIMIT_NAMES[headroom.limit]}, at {used} of its capacity."
-    low, high = headroom.ceiling.low, headroom.ceiling.high
-    if low and high:
-        return f"{text} The ceiling is {_rounded(low)} to {_rounded(high)} notifying commits a second."
-    if headroom.used_low == headroom.used_high:
-        return text
-    return f"{text} That comes from samples alone, and may be {headroom.used_low:.0%} to {headroom.used_high:.0%}."
-
-
-def _rounded(value: float) -> str:
-    """Return two significant digits."""
-    decimals = 1 - math.floor(math.log10(value))
-    return f"{round(value, decimals):,.{max(0, decimals)}f}"
