@@ -29,6 +29,9 @@ from pgdrill.system.process import spawn
 
 pytestmark = pytest.mark.tracing
 
+# One commit sleeps with WALWriteLock held, so that the others are sure to wait for it.
+SLOW_FLUSH = "SET commit_delay = 5000; SET commit_siblings = 0; SELECT pg_logical_emit_message(true, 'x', 'x');"
+
 
 @pytest.fixture(scope="module")
 def server():
@@ -195,7 +198,7 @@ def test_every_probe_runs_by_itself_as_its_header_says(server):
         argv = ["env", *command.replace("bpftrace", "bpftrace -f json -B line").split()]
         with spawn(with_tracefs(argv), cwd=PROBES, stdout=subprocess.PIPE) as probe:
             assert any(b"Ctrl-C" in line for line in probe.stdout), name
-            server.load(*((20, 200) if name == "lwlock-waits.bt" else (2, 20)))  # Few clients seldom sleep on a lock.
+            server.load(*((8, 20, SLOW_FLUSH) if name == "lwlock-waits.bt" else (2, 20)))
             output = last_output(probe)
             maps = {key for line in output.splitlines() if line.strip() for key in json.loads(line)["data"]}
         assert map_name in maps, name

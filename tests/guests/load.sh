@@ -7,6 +7,9 @@ export PGHOST=/tmp PGUSER=postgres
 as_postgres=(setpriv --reuid=postgres --regid=postgres --clear-groups)
 
 mkdir /sys/fs/cgroup/postgresql
+echo '+cpu +memory' >/sys/fs/cgroup/cgroup.subtree_control
+echo '400000 100000' >/sys/fs/cgroup/postgresql/cpu.max # These limits are read, and never reached.
+echo 8G >/sys/fs/cgroup/postgresql/memory.max
 cd /tmp
 "${as_postgres[@]}" "${bin[0]}/initdb" --no-sync --auth=trust data
 (

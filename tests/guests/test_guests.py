@@ -57,7 +57,10 @@ def test_an_attach_with_every_pass(guest, loaded):
         guest, "attach --dsn 'host=/tmp user=postgres' --passes all --probe AtCommit_Notify --time 50", "attach"
     )
     # Counts hold under emulation. Times do not: a sample can cost more there than the NOTIFY that it falls in.
-    assert result["not_measured"].keys() <= {"CPU time per NOTIFY"}
+    assert result["not_measured"].keys() <= {"CPU time per NOTIFY", "the disk of the WAL"}  # A guest has no disk.
+    live = json.loads(guest.run("cat /tmp/attach/summary.json"))["live"]
+    assert (live["host"]["cpu"]["quota"], live["host"]["memory"]["limit_bytes"]) == (4, 8 << 30)
+    assert live["host"]["has_own_pressure"] and live["holder_time"]["running"] > 0
     assert_known_counts(result)
     assert len(result["listeners"]) == 5
     assert result["functions"][0]["roles"]["notifier"]["calls_per_notify"] == pytest.approx(1, rel=0.05)

@@ -26,8 +26,9 @@ _USUAL_HANDOFF_SECONDS = 50e-6  # where too few were seen
 _IDLE_WAKEUP_SECONDS = 30e-6  # the most that waking an idle CPU of a VM adds
 _PROBE_COST_FACTOR = 2  # The traps cost about as much as the probes' own code.
 _MAX_BATCH = 4  # the most notifications that a listener is expected to take in one wake-up
-_FULL_CPUS = 0.96
-_WARM_USE, _COLD_SPEEDUP = 0.25, 3  # Below this use, caches are cold, and a commit costs up to so many times more.
+_FULL_CPUS, _USABLE_CPUS = 0.96, 0.9  # Few sessions cannot fill the CPUs, and may reach only the second share.
+_WARM_USE = {"commit-lock": 0.25, "cpu": 0.4}  # Below this, caches are cold.
+_COLD_SPEEDUP = 3  # A commit on an idle server costs up to so many times more.
 
 
 class _Use(NamedTuple):
@@ -41,7 +42,7 @@ class _Use(NamedTuple):
     @classmethod
     def between(cls, limit: LimitName, low: float, high: float) -> "_Use":
         low, high = min(low, 1), min(high, 1)
-        low /= 1 + (_COLD_SPEEDUP - 1) * max(0, 1 - high / _WARM_USE)
+        low /= 1 + (_COLD_SPEEDUP - 1) * max(0, 1 - high / _WARM_USE[limit])
         return cls(limit, low, math.sqrt(low * high), high)
 
 
@@ -149,7 +150,7 @@ def _host_uses(live: LiveEvidence) -> Iterator[_Use]:
         yield _Use("cpu", 1, 1, 1)
     # As the load grows, the scheduler takes time from other work. That keeps between none and half of the CPUs.
     kept = min(unrelated + cpu.other_programs, cpus / 2)
-    yield _Use.between("cpu", (batched + cpu.clients) / cpus, (server + cpu.clients) / (cpus - kept))
+    yield _Use.between("cpu", (batched + cpu.clients) / cpus, (server + cpu.clients) / (cpus - kept) / _USABLE_CPUS)
 
 
 def _unrelated_cores(host: HostLoad, live: LiveEvidence) -> float:

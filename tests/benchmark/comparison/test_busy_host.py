@@ -85,7 +85,7 @@ def test_a_disturbed_block_is_taken_again_or_else_left_out(collect):
     assert stderr.count("This block is taken again") == 3
     assert comparison["ratio"] > 0 and comparison["blocks"] == len(result["block_tps"]) == 3
     assert "blocks-left-out" in ids(result["warnings"]) and "busy-host" not in ids(result["warnings"])
-    assert result["host"] == {"cpu_busy": pytest.approx(0.95), "other_programs": pytest.approx(0.01), "steal": 0}
+    assert [result["host"][key] for key in ("cpu_busy", "other_programs", "steal")] == pytest.approx([0.95, 0.01, 0])
 
 
 @pytest.mark.server

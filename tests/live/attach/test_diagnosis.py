@@ -11,6 +11,7 @@ from support.programs import eventually, pgdrill, system_prefix
 
 from pgdrill.instruments.cpu.readings import CpuProfile
 from pgdrill.instruments.cpu.sample_rate import LIVE_FREQUENCY
+from pgdrill.instruments.host.readings import HostSamples
 from pgdrill.instruments.registry import open_run
 from pgdrill.instruments.sessions.readings import Sessions, StuckSessions
 from pgdrill.instruments.waits.readings import CommitLock, WaitEvents
@@ -143,5 +144,5 @@ def test_heavy_passes_are_taken_when_asked_for(target, tmp_path, capfd):
     assert result["waits"]["lock_hold"]["count"] > 0
     captures = open_run(tmp_path).measurements.values()
     [timed] = [capture for capture in captures if CommitLock in map(type, capture.readings)]
-    probed = set(map(type, timed.readings)) - {Sessions, StuckSessions, WaitEvents}
+    probed = set(map(type, timed.readings)) - {HostSamples, Sessions, StuckSessions, WaitEvents}
     assert probed == {CommitLock}, "any other probe's cost would be part of the hold"

@@ -1,8 +1,9 @@
 """What a run folder stores of a live server's host. Times are in seconds, and counts are totals over a sample."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from pgdrill.runs.bounds import MARGIN
 from pgdrill.runs.schema import Extent, Limit, Reading, Role, SessionId
@@ -29,7 +30,7 @@ class ProgramUse(Struct, kw_only=True, omit_defaults=True):
 class CpuUse(Struct, kw_only=True):
     """The time of the CPUs on which the server may run."""
 
-    cpus: int
+    cpus: Annotated[int, Meta(gt=0)]
     idle: float
     steal: float
     server: float
@@ -62,7 +63,7 @@ class DiskLimit(Struct, frozen=True):
     """A limit that the server's cgroup has on the disk."""
 
     unit: str  # "writes", "bytes written", "reads" or "bytes read"
-    per_second: int
+    per_second: Annotated[int, Meta(gt=0)]
     count: int  # that the cgroup used
 
 
@@ -79,7 +80,7 @@ class DiskUse(Struct, kw_only=True):
 
 class HostSample(Struct, kw_only=True):
     start: float  # Unix time
-    seconds: float
+    seconds: Annotated[float, Meta(gt=0)]
     cpu: CpuUse
     memory: MemoryUse
     pressure: Pressure | None = None  # The kernel may not keep these figures.

@@ -17,6 +17,7 @@ from pgdrill.runs.schema import Capture
 _CRITICAL_WAITERS, _CRITICAL_SECONDS = 10, 5
 _FULL_CPUS = 0.85  # of their time, busy or stolen
 _MIN_STARVED, _MIN_STARVED_PER_CPU = 8, 2  # the server's processes that wait for a CPU, on average
+_MIN_TAKEN = 0.3  # of the CPUs' time, by whoever is blamed
 _MIN_STEAL = 0.3  # of the time that the machine wanted to run
 _MIN_CLIENTS_RATIO = 2  # of the local clients' CPU time to the server's, before they count as a neighbour
 _SLOW_FLUSH_MS = 2
@@ -69,6 +70,8 @@ class Strain:
         if not is_harmed or cpu.busy + cpu.steal < _FULL_CPUS * cpu.cpus:
             return None
         is_outdone = cpu.other_programs > cpu.server or cpu.clients > _MIN_CLIENTS_RATIO * cpu.server
+        if (cpu.other_programs + cpu.clients if is_outdone else cpu.server) < _MIN_TAKEN * cpu.cpus:
+            return None  # On a small host, pgdrill's own start can fill the CPUs.
         return "programs" if is_outdone else "server"
 
     @property

@@ -58,8 +58,6 @@ def _other_lock_waiters(sample: WaitSample) -> int:
 def _host_figures(sample: HostSample) -> Iterator[tuple[str, float]]:
     """Yield shares of the CPUs' time, shares of the clock time, mean numbers, and rates."""
     cpu, seconds = sample.cpu, sample.seconds
-    if seconds <= 0:
-        return
     uses = {"server": cpu.server, "clients": cpu.clients, "other_programs": sample.other_programs, "steal": cpu.steal}
     yield from ((name, used / sample.capacity) for name, used in uses.items())
     yield "throttled", cpu.throttled / seconds

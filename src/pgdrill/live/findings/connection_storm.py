@@ -27,7 +27,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     problem = "Clients keep opening connections" if rate is None else f"Clients opened {rate:,.0f} connections a second"
     if host := strain.host:
         wants_cpu = strain.cpu_taker == "server" or strain.delay == "throttled"
-        if not (is_frequent and wants_cpu and host.cpu.passing >= _MIN_CPU_SHARE * host.cpu.server):
+        if not (is_frequent and wants_cpu and host.cpu.server and host.cpu.passing > _MIN_CPU_SHARE * host.cpu.server):
             return None
         problem += (
             f", and their short-lived backends took {host.cpu.passing / host.cpu.server:.0%} of the server's CPU time."
