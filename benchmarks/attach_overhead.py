@@ -1,4 +1,4 @@
-"""What a default attach costs a saturated server: throughput over its whole life, against as long a time without it.
+"""What a default attach costs a saturated server: throughput over its whole life, against the time before and after.
 
 usage: python benchmarks/attach_overhead.py [--pairs N] [--time SECONDS] [--notifiers N] [--listeners N]
 """
@@ -21,6 +21,7 @@ from support.attach import listeners, load, server
 from support.programs import pgdrill_process
 
 TARGET = 0.02
+ALONE_SECONDS = 15  # before each attach, and again after it, so that a steady drift of the machine cancels
 
 
 def throughput(target, meanwhile):
@@ -31,13 +32,17 @@ def throughput(target, meanwhile):
     return (target.one(query) - before) / (time.monotonic() - started)
 
 
+def wait():
+    time.sleep(ALONE_SECONDS)
+
+
 def children_cpu():
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"pairs": 6, "time": 60, "notifiers": 1, "listeners": 50}.items():
+    for name, default in {"pairs": 12, "time": 60, "notifiers": 1, "listeners": 50}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
 
@@ -47,12 +52,11 @@ def main():
 
     pairs = []
     with server() as target, listeners(target, options.listeners), load(target, "NOTIFY channel", options.notifiers):
-        sides = {"alone": lambda: time.sleep(options.time), "attached": attach}
         spent = children_cpu()
-        for pair in range(options.pairs):
-            tps = {side: throughput(target, sides[side]) for side in sorted(sides, reverse=bool(pair % 2))}
-            pairs.append((tps["alone"], tps["attached"]))
-            print(f"{tps['alone']:,.0f} tps alone, {tps['attached']:,.0f} attached", flush=True)
+        for _ in range(options.pairs):
+            before, attached, after = (throughput(target, meanwhile) for meanwhile in (wait, attach, wait))
+            pairs.append(((before + after) / 2, attached))
+            print(f"{before:,.0f} tps before, {attached:,.0f} attached, {after:,.0f} after", flush=True)
         spent = (children_cpu() - spent) / options.pairs
     print(f"pgdrill and its tools used {spent:.1f} CPU-s, {spent / options.time / os.cpu_count():.1%} of the host")
     ratio = paired_ratio(pairs)

@@ -74,6 +74,22 @@ def test_durability_is_given_up_only_where_flushing_is_the_cause_and_then_last(r
         assert "transaction of its own" in before and "A crash then loses commits" in after
 
 
+def test_a_backlog_that_drains_after_the_cause_has_gone_does_not_hide_it(tmp_path):
+    """The lock's window is given a quick disk's times, and the rate of commits that goes with them."""
+
+    def drain(reading):
+        reading["delays"].update(queued=0, next_queued=0, flushing=0.8 * reading["time"]["window"])
+
+    edit_readings(run := unpack("neighbour", tmp_path), "commit-lock", drain)
+    [path] = run.glob("measurements/*.commit-lock.json")
+    capture = json.loads(path.read_text())
+    [samples] = [reading["samples"] for reading in capture["readings"] if reading["reading"] == "wait-events"]
+    for sample in samples:
+        sample["next_xid"] += round(7000 * max(0, sample["at"] - capture["start"]))
+    path.write_text(json.dumps(capture))
+    assert chain(run) == [("cpu-contention", None), ("commit-lock", "cpu-contention")]
+
+
 def test_a_quota_is_named(recorded):
     [result] = results_of(recorded("cpu-quota"))
     assert "a quota of 0.05 CPUs" in result["findings"][0]["text"]

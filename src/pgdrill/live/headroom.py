@@ -40,9 +40,10 @@ class _Use(NamedTuple):
     high: float
 
     @classmethod
-    def between(cls, limit: LimitName, low: float, high: float) -> "_Use":
+    def between(cls, limit: LimitName, low: float, high: float, measured_at: float = 1) -> "_Use":
+        """`measured_at` is the use at the time when a commit's cost was measured, if that was lower than `high`."""
         low, high = min(low, 1), min(high, 1)
-        low /= 1 + (_COLD_SPEEDUP - 1) * max(0, 1 - high / _WARM_USE[limit])
+        low /= 1 + (_COLD_SPEEDUP - 1) * max(0, 1 - min(high, measured_at) / _WARM_USE[limit])
         return cls(limit, low, math.sqrt(low * high), high)
 
 
@@ -104,7 +105,9 @@ def _own_lock_use(live: LiveEvidence) -> _Use:
     rate = live.view.rates.notifying_commits_per_second
     if rate and sum(count for lock in locks for _, _, count in lock.hold.buckets) >= _MIN_HOLDS:
         return _timed_lock_use(locks, rate)
-    return _sampled_lock_use(_queue_share(live), len(live.samples))
+    use = _sampled_lock_use(_queue_share(live), len(live.samples))
+    # In a burst, the lock is busy for no longer than sessions wait.
+    return use._replace(low=min(use.low, _queue_share(live))) if live.view.pileups else use
 
 
 def _timed_lock_use(locks: list[CommitLock], commits_per_second: float) -> _Use:
@@ -122,7 +125,8 @@ def _timed_lock_use(locks: list[CommitLock], commits_per_second: float) -> _Use:
     slowest = max(hold + handoff - probes, (hold + handoff) / 2)
     wakeups = 1 + sum(lock.delays.flushes for lock in locks if lock.delays) / holds
     quickest = max(slowest - wakeups * min(handoff / 2, _IDLE_WAKEUP_SECONDS), slowest / 2)
-    return _Use.between("commit-lock", commits_per_second * quickest, commits_per_second * slowest)
+    while_timed = holds * slowest / (sum(lock.time.window for lock in locks if lock.time) or math.inf)
+    return _Use.between("commit-lock", commits_per_second * quickest, commits_per_second * slowest, while_timed)
 
 
 def _sampled_lock_use(queue_share: float, samples: int) -> _Use:
@@ -142,15 +146,15 @@ def _host_uses(live: LiveEvidence) -> Iterator[_Use]:
         yield _Use("disk", used, used, used)
     cpu, unrelated = host.cpu, _unrelated_cores(host, live)
     server = max(0, cpu.server - unrelated)
-    batched = server - _saved_by_batches(host, live)
+    least = max(0, server - cpu.background - _saved_by_batches(host, live))
     if cpu.quota:
-        yield _Use.between("cpu", batched / cpu.quota, cpu.server / cpu.quota)
+        yield _Use.between("cpu", least / cpu.quota, cpu.server / cpu.quota)
     cpus = max(cpu.cpus - cpu.steal, cpu.cpus / 10)
     if cpu.busy >= _FULL_CPUS * cpus and server + cpu.clients >= cpu.busy - cpu.pgdrill - (1 - _FULL_CPUS) * cpus:
         yield _Use("cpu", 1, 1, 1)
     # As the load grows, the scheduler takes time from other work. That keeps between none and half of the CPUs.
     kept = min(unrelated + cpu.other_programs, cpus / 2)
-    yield _Use.between("cpu", (batched + cpu.clients) / cpus, (server + cpu.clients) / (cpus - kept) / _USABLE_CPUS)
+    yield _Use.between("cpu", (least + cpu.clients) / cpus, (server + cpu.clients) / (cpus - kept) / _USABLE_CPUS)
 
 
 def _unrelated_cores(host: HostLoad, live: LiveEvidence) -> float:

@@ -92,13 +92,14 @@ def backlog(session: SessionHistory) -> str:
 
 
 def describe_headroom(headroom: Headroom) -> str:
-    """Return sentences such as: The nearest limit is the disk, which is 60% used. The ceiling is 140 to 170 ..."""
+    """Return sentences such as: The nearest limit is the disk, at 60% of its capacity. For a load of ..."""
     assert headroom.limit and headroom.used
     used = f"{headroom.used:.0%}" if headroom.used >= 0.01 else "under 1%"
     text = f"The nearest limit is {_LIMIT_NAMES[headroom.limit]}, at {used} of its capacity."
     low, high = headroom.ceiling.low, headroom.ceiling.high
     if low and high:
-        return f"{text} The ceiling is {_rounded(low)} to {_rounded(high)} notifying commits a second."
+        rates = f"{_rounded(low)} to {_rounded(high)} notifying commits a second"
+        return f"{text} For a load of this shape, the ceiling is {rates}."
     if headroom.used_low == headroom.used_high:
         return text
     return f"{text} That comes from samples alone, and may be {headroom.used_low:.0%} to {headroom.used_high:.0%}."

@@ -25,6 +25,7 @@ _SEARCH_SECONDS = 10  # between two searches for the server's clients, unless a 
 class Shares:
     server: float = 0
     passing: float = 0
+    background: float = 0
     queued: float = 0
     major_faults: int = 0
     clients: float = 0
@@ -65,6 +66,8 @@ class Owners:
                 use = applications.setdefault(label, ApplicationUse(who=label[0], role=label[1]))
                 use.cpu += work.cpu + work.children_cpu
                 use.queued += work.queued
+            else:
+                shares.background += work.cpu + work.children_cpu
         shares.applications = sorted(applications.values(), key=lambda use: -use.cpu)[:_MAX_APPLICATIONS]
 
     def _find_clients(self, others: dict[int, Work], backends: list[int]) -> None:

@@ -35,6 +35,7 @@ class CpuUse(Struct, kw_only=True):
     steal: float
     server: float
     passing: float  # the part of `server` that the postmaster used, and backends that began or ended in the sample
+    background: float = 0  # the part for its other processes that serve no application, such as the checkpointer
     queued: float  # for which the server's processes were ready to run, and had no CPU or were throttled
     clients: float  # of programs on this host that have a session on the server
     pgdrill: float

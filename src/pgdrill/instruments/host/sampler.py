@@ -132,6 +132,7 @@ class HostRecorder(Recorder):
             steal=steal,
             server=min(used.server, capacity),
             passing=min(used.passing, capacity),
+            background=min(used.background, capacity),
             queued=used.queued,
             clients=used.clients,
             pgdrill=used.pgdrill,

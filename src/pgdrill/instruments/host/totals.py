@@ -34,6 +34,7 @@ class CpuLoad:
     steal: float
     server: float
     passing: float  # the part of `server` for backends that came and went, and for starting them
+    background: float  # the part for its processes that serve no application
     clients: float  # programs on this host that have a session on the server
     other_programs: float
     pgdrill: float
@@ -110,6 +111,7 @@ def host_load(samples: Sequence[HostSample]) -> HostLoad | None:
         steal=rate(lambda sample: sample.cpu.steal),
         server=rate(lambda sample: sample.cpu.server),
         passing=rate(lambda sample: sample.cpu.passing),
+        background=rate(lambda sample: sample.cpu.background),
         clients=rate(lambda sample: sample.cpu.clients),
         other_programs=rate(lambda sample: sample.other_programs),
         pgdrill=rate(lambda sample: sample.cpu.pgdrill),

@@ -18,7 +18,7 @@ HOLDER_PARTS = {
 }
 _STANDBY_EVENT = "IPC/SyncRep"
 _MIN_HOLDS = 3
-_CPU_WAITS_UNDER_LOCK = 0.5  # A commit needs a CPU for its statement, for the lock and after a flush.
+_CPU_WAITS_UNDER_LOCK = 0.75  # A commit needs a CPU for its statement, then for the lock, and twice within a flush.
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ _MIN_TAKEN = 0.3  # of the CPUs' time, by whoever is blamed
 _MIN_STEAL = 0.3  # of the time that the machine wanted to run
 _MIN_CLIENTS_RATIO = 2  # of the local clients' CPU time to the server's, before they count as a neighbour
 _SLOW_FLUSH_MS = 2
+_RATE_SAMPLES, _MAX_RATE_RATIO = 4, 3
 FULL_DISK_LIMIT = 0.85  # of a cgroup's limit
 
 CpuTaker = Literal["hypervisor", "programs", "server"]
@@ -79,8 +80,12 @@ class Strain:
         """Whether the holder mostly flushes, and either the disk is slow or a limit holds the server's writes back."""
         if not (self.holder and self.host and self.delay == "flushing"):
             return False
-        limit = self.host.disk.limit if self.host.disk else None
-        return (self.holder.flush_ms or 0) >= _SLOW_FLUSH_MS or bool(limit and limit.used >= FULL_DISK_LIMIT)
+        disk = self.host.disk
+        if disk and disk.limit and disk.limit.used >= FULL_DISK_LIMIT:
+            return True
+        # A flush that was not timed may have been long for want of a CPU, so then the disk's own figure must agree.
+        is_confirmed = self.holder.is_timed or (disk is not None and (disk.write_ms or 0) >= _SLOW_FLUSH_MS / 2)
+        return is_confirmed and (self.holder.flush_ms or 0) >= _SLOW_FLUSH_MS
 
 
 def find_strain(captures: Sequence[Capture], samples: Sequence[WaitSample], view: ServerActivity) -> Strain:
@@ -92,18 +97,32 @@ def find_strain(captures: Sequence[Capture], samples: Sequence[WaitSample], view
 
     queued = [sample for sample in samples if overlaps(sample.at, sample.at)]
     windows = [capture for capture in captures if overlaps(capture.start, capture.end)]
-    host = host_load(
-        [sample for sample in host_samples(captures) if overlaps(sample.start, sample.start + sample.seconds)]
-    )
+    # Where a pile-up has only just begun, a sample that is mostly from before it would hide the cause.
+    touching = [sample for sample in host_samples(captures) if overlaps(sample.start, sample.start + sample.seconds)]
+    within = [sample for sample in touching if overlaps(sample.start, sample.start)]
+    host = host_load(within or touching)
     holder = None
     if host:
-        locks = [lock for window in windows for lock in window.readings_of(CommitLock) if _was_busy(lock)]
-        worst = max(view.pileups, key=lambda pileup: pileup.waited_seconds)
-        commits_per_second = xid_rate([sample for sample in samples if worst.start <= sample.at <= worst.end])
+        commits_per_second = _usual_commit_rate(queued)
+        typical = [window for window in windows if _ran_at(commits_per_second, window, queued)]
+        locks = [lock for window in typical for lock in window.readings_of(CommitLock) if _was_busy(lock)]
         holder = timed_holder(locks, host.cpu.throttled, samples) or estimated_holder(host, queued, commits_per_second)
     # The counters are read less often than the sessions, and a backend reports to them up to a second late.
     during = [sample for sample in samples if overlaps(sample.at - 2, sample.at + 1)]
     return Strain(view.pileups, queued, host, workload(during) or view.workload, statements(windows), holder)
+
+
+def _usual_commit_rate(samples: Sequence[WaitSample]) -> float | None:
+    """Return the median of the rates over a few samples, which a short change of pace does not move."""
+    rates = (xid_rate(samples[index : index + _RATE_SAMPLES]) for index in range(len(samples)))
+    return statistics.median(known) if (known := [rate for rate in rates if rate is not None]) else None
+
+
+def _ran_at(commits_per_second: float | None, window: Capture, samples: Sequence[WaitSample]) -> bool:
+    """When a cause has gone, the backlog keeps up the queue at a far higher rate. That time tells nothing of it."""
+    start, end = window.start or 0, window.end or 0
+    rate = xid_rate([sample for sample in samples if start - 0.5 <= sample.at <= end + 0.5])
+    return not (rate and commits_per_second) or 1 / _MAX_RATE_RATIO <= rate / commits_per_second <= _MAX_RATE_RATIO
 
 
 def _was_busy(lock: CommitLock) -> bool:

@@ -30,7 +30,7 @@ from pgdrill.runs.schema import Capture, Load, Notice
 from pgdrill.runs.writer import RunWriter, write_run
 from pgdrill.system import process, progress
 
-_INTERVALS = Intervals(sessions=1, queue=2, host=3)
+_INTERVALS = Intervals(sessions=1, queue=2, host=1)
 _WINDOW_SECONDS, _HISTORY_SECONDS = 3, 60
 _JUDGED_WINDOWS = 4
 _HEADROOM_SECONDS = 10  # between two estimates of it, each from the whole history

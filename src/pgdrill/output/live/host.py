@@ -68,8 +68,9 @@ def _cpu_use(host: HostLoad) -> Table:
     applications = [(f"  {_name(load.who)}{_ROLES[load.role]}", load.cores) for load in host.applications[:_MAX_ROWS]]
     programs = [(f"  {program.name}", program.cores) for program in host.programs if not program.is_client]
     clients = [(f"  {program.name}", program.cores) for program in host.programs if program.is_client]
+    others = [("  backends that came and went", cpu.passing), ("  background processes", cpu.background)]
     uses = {
-        ("the server", cpu.server): [*applications, ("  backends that came and went", cpu.passing)],
+        ("the server", cpu.server): [*applications, *others],
         ("its clients on this host", cpu.clients): clients[:_MAX_ROWS],
         ("other programs, and the kernel", cpu.other_programs): programs[:_MAX_ROWS],
         ("pgdrill", cpu.pgdrill): [],
