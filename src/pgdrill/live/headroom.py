@@ -23,7 +23,8 @@ _MIN_SAMPLES = 8
 _SATURATED_SHARE = 0.9  # of the samples, with a queue at the lock
 _MIN_HOLDS, _MIN_HANDOFFS = 10, 5
 _USUAL_HANDOFF_SECONDS = 50e-6  # where too few were seen
-_IDLE_WAKEUP_SECONDS = 30e-6  # the most that waking an idle CPU of a VM adds
+_QUICK_HANDOFF_SECONDS = 25e-6  # under full load, on a VM
+_IDLE_WAKEUP_SECONDS = 30e-6  # the most that waking an idle CPU adds to that
 _PROBE_COST_FACTOR = 2  # The traps cost about as much as the probes' own code.
 _MAX_BATCH = 4  # the most notifications that a listener is expected to take in one wake-up
 _FULL_CPUS, _USABLE_CPUS = 0.96, 0.9  # Few sessions cannot fill the CPUs, and may reach only the second share.
@@ -124,7 +125,8 @@ def _timed_lock_use(locks: list[CommitLock], commits_per_second: float) -> _Use:
     probes = _PROBE_COST_FACTOR * sum(lock.delays.probes for lock in locks if lock.delays) / holds
     slowest = max(hold + handoff - probes, (hold + handoff) / 2)
     wakeups = 1 + sum(lock.delays.flushes for lock in locks if lock.delays) / holds
-    quickest = max(slowest - wakeups * min(handoff / 2, _IDLE_WAKEUP_SECONDS), slowest / 2)
+    from_idle = min(max(0, handoff - _QUICK_HANDOFF_SECONDS), _IDLE_WAKEUP_SECONDS)
+    quickest = max(slowest - wakeups * from_idle, slowest / 2)
     while_timed = holds * slowest / (sum(lock.time.window for lock in locks if lock.time) or math.inf)
     return _Use.between("commit-lock", commits_per_second * quickest, commits_per_second * slowest, while_timed)
 
