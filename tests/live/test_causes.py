@@ -179,6 +179,12 @@ def test_sql_alone_says_what_it_could_not_rule_out(recorded):
     assert summary_of(recorded("pileup"))["answer"]["not_ruled_out"] == []
 
 
+@pytest.mark.parametrize("name", ["heavy-queries", "connection-storm"])
+def test_sql_alone_does_not_claim_that_the_cpus_are_full(recorded, name):
+    assert "SQL cannot show" in harmful(recorded(f"{name}-by-sql"))[0]["text"]
+    assert "SQL cannot show" not in harmful(recorded(name))[0]["text"]
+
+
 def test_the_report_draws_the_host_beside_the_queue(tmp_path):
     pgdrill("report", run := unpack("slow-disk", tmp_path))
     chart = (run / "charts" / "timeline.svg").read_text()

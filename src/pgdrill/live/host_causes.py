@@ -23,6 +23,7 @@ HOST_CAUSES = (
     "heavy-queries",
     "slow-disk",
 )
+UNSEEN_CPUS = " SQL cannot show whether that fills the CPUs, so check their use before you act."
 
 
 def host_cause(result: LiveResult) -> Finding | None:

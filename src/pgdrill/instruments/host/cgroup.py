@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 _NO_MEMORY_LIMIT = 1 << 60  # cgroup v1 shows a number near 2**63
-# A limit's unit, its keys in v2's io.max and io.stat, and v1's file of limits, file of counts and row of that file.
+# A limit's unit, its keys in v2's io.max and io.stat, and v1's files of limits and of counts.
+# Limits on reading are left out, because they hold back no flush of WAL.
 _DISK_LIMITS = [
-    ("writes", "wiops", "wios", "write_iops_device", "io_serviced", "Write"),
-    ("bytes written", "wbps", "wbytes", "write_bps_device", "io_service_bytes", "Write"),
-    ("reads", "riops", "rios", "read_iops_device", "io_serviced", "Read"),
-    ("bytes read", "rbps", "rbytes", "read_bps_device", "io_service_bytes", "Read"),
+    ("writes", "wiops", "wios", "write_iops_device", "io_serviced"),
+    ("bytes written", "wbps", "wbytes", "write_bps_device", "io_service_bytes"),
 ]
 
 
@@ -58,7 +57,7 @@ def memory_limits(cgroups: Sequence[Path]) -> dict[Path, MemoryLimit]:
 
 
 def disk_limits(cgroups: Sequence[Path], devices: Sequence[str]) -> dict[tuple[Path, str, str], IoLimit]:
-    """Return the limits on devices such as "254:0", by cgroup, device and unit."""
+    """Return the limits on writing to devices such as "254:0", by cgroup, device and unit."""
     return {
         (cgroup, device, unit): limit
         for cgroup in cgroups
@@ -69,13 +68,13 @@ def disk_limits(cgroups: Sequence[Path], devices: Sequence[str]) -> dict[tuple[P
 
 def _disk_limits(cgroup: Path, device: str, *, is_innermost: bool) -> Iterator[tuple[str, IoLimit]]:
     maxima = _settings(cgroup / "io.max", device)
-    for unit, max_key, stat_key, limit_file, count_file, row in _DISK_LIMITS:
+    for unit, max_key, stat_key, limit_file, count_file in _DISK_LIMITS:
         if maxima.get(max_key, "max").isdecimal():
             yield unit, IoLimit(int(maxima[max_key]), int(_settings(cgroup / "io.stat", device).get(stat_key, 0)))
         elif is_innermost:  # In v1, this kind of limit does not reach the cgroups below.
             for [limit] in _rows(cgroup / f"blkio.throttle.{limit_file}", device):
                 counts = dict(_rows(cgroup / f"blkio.throttle.{count_file}", device))
-                yield unit, IoLimit(int(limit), int(counts.get(row, 0)))
+                yield unit, IoLimit(int(limit), int(counts.get("Write", 0)))
 
 
 def stall_seconds(cgroup: Path | None) -> tuple[float, ...] | None:

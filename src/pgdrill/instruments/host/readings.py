@@ -63,7 +63,7 @@ class MemoryUse(Struct, kw_only=True):
 class DiskLimit(Struct, frozen=True):
     """A limit that the server's cgroup has on the disk."""
 
-    unit: str  # "writes", "bytes written", "reads" or "bytes read"
+    unit: str  # "writes" or "bytes written"
     per_second: Annotated[int, Meta(gt=0)]
     count: int  # that the cgroup used
 

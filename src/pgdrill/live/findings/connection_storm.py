@@ -4,7 +4,7 @@ from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
 from pgdrill.live.activity.sessions import SessionHistory, by_application
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.host_causes import attribute_cause, harm
+from pgdrill.live.host_causes import UNSEEN_CPUS, attribute_cause, harm
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import join_names, name_application
 
@@ -33,7 +33,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
             f", and their short-lived backends took {host.cpu.passing / host.cpu.server:.0%} of the server's CPU time."
         )
     elif strain.pileups and (rate or 0) >= _MIN_RATE_BY_SQL:
-        problem += ". Each starts a process, which takes milliseconds of CPU time."
+        problem += ". Each starts a process, which takes milliseconds of CPU time." + UNSEEN_CPUS
     else:
         return None
     groups = _main_applications(passing)

@@ -6,13 +6,13 @@ from pgdrill.instruments.result import Finding
 from pgdrill.live.activity.strain import Strain
 from pgdrill.live.activity.workload import Statement
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.host_causes import attribute_cause, harm, host_cause, sessions_of
+from pgdrill.live.host_causes import UNSEEN_CPUS, attribute_cause, harm, host_cause, sessions_of
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import join_names, name_application
 from pgdrill.runs.schema import SessionId
 
 RANK = 7
-_MIN_RUNNING_BY_SQL = 4  # long statements that want a CPU, on average
+_MIN_RUNNING_BY_SQL = 8  # long statements that want a CPU, on average
 _MIN_NAMED_SHARE = 0.2
 _MAX_STATEMENTS, _MAX_PIDS = 3, 6
 _FIX = (
@@ -28,13 +28,15 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         return None
     names = join_names([name_application(who) or "the server's own workers" for who in applications])
     statements = [statement for statement in strain.statements if statement.who in applications and statement.running]
-    problem = f"The queries of {names} take the server's CPUs"
+    problem = f"The queries of {names} {'take' if strain.host else 'may take'} the server's CPUs"
     cores = sum(load.cores for load in strain.host.applications if load.who in applications) if strain.host else 0
     if strain.host and 2 * cores > strain.host.cpu.server:
         problem += f": {cores / strain.host.cpu.cpus:.0%} of their time"
     problem += "."
     if statements:
         problem += f" Of the sessions that wanted a CPU, on average {_describe(statements)}."
+    if not strain.host:
+        problem += UNSEEN_CPUS
     has_ids = any(statement.query_id for statement in statements)
     finding = make_finding(
         "heavy-queries", strain.severity, f"{problem} {harm(strain)}", _FIX if has_ids else _FIX + _NO_QUERY_IDS
