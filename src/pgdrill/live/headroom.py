@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from pgdrill.errors import Unavailable
 from pgdrill.instruments.host.totals import HostLoad
+from pgdrill.instruments.spread import Spread, spread
 from pgdrill.instruments.waits.readings import CommitLock
 from pgdrill.instruments.waits.summary import commit_lock_readings
 from pgdrill.live.causes import has_slow_holder, listeners_in
@@ -104,30 +105,29 @@ def _own_lock_use(live: LiveEvidence) -> _Use:
         return _Use("commit-lock", 1, 1, 1)
     locks = [lock for lock, _ in commit_lock_readings(live)[1] if lock.delays]
     rate = live.view.rates.notifying_commits_per_second
-    if rate and sum(count for lock in locks for _, _, count in lock.hold.buckets) >= _MIN_HOLDS:
-        return _timed_lock_use(locks, rate)
+    holds = spread([lock.hold for lock in locks])
+    if rate and holds and holds.count >= _MIN_HOLDS:
+        return _timed_lock_use(locks, holds, rate)
     use = _sampled_lock_use(_queue_share(live), len(live.samples))
     # In a burst, the lock is busy for no longer than sessions wait.
     return use._replace(low=min(use.low, _queue_share(live))) if live.view.pileups else use
 
 
-def _timed_lock_use(locks: list[CommitLock], commits_per_second: float) -> _Use:
+def _timed_lock_use(locks: list[CommitLock], holds: Spread, commits_per_second: float) -> _Use:
     """At the ceiling, every hold is followed by a hand-off.
 
     Both may be quicker then. Each hand-off and each flush ends by waking a process, and CPUs sleep less deeply.
     """
-    holds = sum(count for lock in locks for _, _, count in lock.hold.buckets)
-    handoffs = sum(count for lock in locks if lock.handoff for _, _, count in lock.handoff.buckets)
-    hold = sum(lock.hold.total_us or 0 for lock in locks) / 1e6 / holds
-    handoff = _USUAL_HANDOFF_SECONDS
-    if handoffs >= _MIN_HANDOFFS:
-        handoff = sum(lock.handoff.total_us or 0 for lock in locks if lock.handoff) / 1e6 / handoffs
-    probes = _PROBE_COST_FACTOR * sum(lock.delays.probes for lock in locks if lock.delays) / holds
+    hold, handoff = (holds.mean_us or 0) / 1e6, _USUAL_HANDOFF_SECONDS
+    handoffs = spread([lock.handoff for lock in locks if lock.handoff])
+    if handoffs and handoffs.count >= _MIN_HANDOFFS:
+        handoff = (handoffs.mean_us or 0) / 1e6
+    probes = _PROBE_COST_FACTOR * sum(lock.delays.probes for lock in locks if lock.delays) / holds.count
     slowest = max(hold + handoff - probes, (hold + handoff) / 2)
-    wakeups = 1 + sum(lock.delays.flushes for lock in locks if lock.delays) / holds
+    wakeups = 1 + sum(lock.delays.flushes for lock in locks if lock.delays) / holds.count
     from_idle = min(max(0, handoff - _QUICK_HANDOFF_SECONDS), _IDLE_WAKEUP_SECONDS)
     quickest = max(slowest - wakeups * from_idle, slowest / 2)
-    while_timed = holds * slowest / (sum(lock.time.window for lock in locks if lock.time) or math.inf)
+    while_timed = holds.count * slowest / (sum(lock.time.window for lock in locks if lock.time) or math.inf)
     return _Use.between("commit-lock", commits_per_second * quickest, commits_per_second * slowest, while_timed)
 
 

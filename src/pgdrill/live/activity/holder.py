@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.host.totals import HostLoad
+from pgdrill.instruments.spread import spread
 from pgdrill.instruments.waits.readings import CommitLock, WaitSample
 from pgdrill.postgres.versions import is_wal_flush
 
@@ -47,14 +48,13 @@ class HolderTime:
 def timed_holder(locks: Sequence[CommitLock], throttled: float, samples: Sequence[WaitSample]) -> HolderTime | None:
     """Return what the probe timed. It sees a throttled holder wait for a CPU, so `throttled` is the cgroup's share."""
     timed = [(lock.time, lock.delays) for lock in locks if lock.time and lock.delays]
-    if sum(count for lock in locks for _, _, count in lock.hold.buckets) < _MIN_HOLDS or not timed:
+    holds = spread([lock.hold for lock in locks])
+    if not (timed and holds and holds.count >= _MIN_HOLDS):
         return None
     queued = sum(delays.queued + delays.next_queued for _, delays in timed)
     flushing = sum(delays.flushing for _, delays in timed)
-    before, after = (
-        sum(delays.slept_before_flush for _, delays in timed),
-        sum(delays.slept_after_flush for _, delays in timed),
-    )
+    before = sum(delays.slept_before_flush for _, delays in timed)
+    after = sum(delays.slept_after_flush for _, delays in timed)
     # A hold that began before the window counts in whole among the delays.
     busy = max(sum(time.held + time.handing_on for time, _ in timed), queued + flushing + before + after)
     if busy <= 0:

@@ -19,11 +19,8 @@ PROFILE_MEMORY = 64 << 20  # the most bytes that perf's buffers pin, for all CPU
 UNTRACED = Window("timing", pass_name="timing")
 _SURVEY = Window("survey", pass_name="survey")  # The standing probes find the load, and whether they are affordable.
 LOCK_WINDOW = replace(COMMIT_LOCK_WINDOW, pass_name="commit-lock")  # It ends each round, whichever pass is traced.
-_RECORDED_OTHERWISE = (
-    WakeupCounter,
-    CommitLockTimer,
-    WaitSampler,
-)  # in windows of their own, and the last all the time
+# The first two have windows of their own, and the last runs all the time.
+_RECORDED_OTHERWISE = (WakeupCounter, CommitLockTimer, WaitSampler)
 
 _ROUND_SECONDS, _MAX_ROUNDS = 60, 8
 _MAX_UNTRACED_WINDOWS = 100
@@ -63,7 +60,7 @@ class Schedule:
         return max(min(max(usual, needed), self.seconds / 6, _MAX_WINDOW_SECONDS), _MIN_WINDOW_SECONDS)
 
     def lock_seconds(self, transactions_per_second: float) -> float:
-        """Return the length of the commit lock's window. A disk's speed varies, so it is as long as is cheap."""
+        """Return the length of the commit lock's window. A disk varies in speed, so a longer one is better."""
         affordable = _LOCK_TRANSACTIONS / transactions_per_second if transactions_per_second else math.inf
         return max(min(affordable, self.seconds / 6, _MAX_LOCK_SECONDS), _MIN_WINDOW_SECONDS)
 

@@ -109,9 +109,7 @@ class LiveServer:
         self.manifest = manifest  # all that is known of the server without running a tool
         self.probes = StandingProbes(target, tracker)
         self.notifies_per_second = 0.0  # when they were last counted
-        self.transactions_per_second = (
-            0.0  # a rough figure for the same time, in which each wake-up of a listener is one
-        )
+        self.transactions_per_second = 0.0  # roughly; each wake-up of a listener is a transaction too
         self.interruption: Interrupted | None = None  # The caller raises this after it stores the cut-short window.
         self._tracker, self._sampler, self._host = tracker, sampler, host
         self._sessions = SessionRecorder(Setup(target), tracker, sampler)
