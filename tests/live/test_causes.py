@@ -88,6 +88,13 @@ def test_a_backlog_that_drains_after_the_cause_has_gone_does_not_hide_it(tmp_pat
         sample["next_xid"] += round(7000 * max(0, sample["at"] - capture["start"]))
     path.write_text(json.dumps(capture))
     assert chain(run) == [("cpu-contention", None), ("commit-lock", "cpu-contention")]
+    assert summary_of(run)["live"]["holder_time"] is None
+
+
+@pytest.mark.parametrize("name", ["cpu-quota", "neighbour", "heavy-queries", "connection-storm"])
+def test_a_want_of_cpu_is_no_reason_to_change_how_one_notifies(recorded, name):
+    _, lock = harmful(recorded(name))
+    assert "attach again" in lock["fix"] and "one transaction" not in lock["fix"]
 
 
 def test_a_quota_is_named(recorded):
@@ -135,13 +142,32 @@ def test_a_slow_disk_with_no_limit_names_the_program_that_writes(tmp_path):
     assert "6.0 ms a write" in cause["text"] and "limit of" not in cause["text"]
 
 
-def test_a_flush_that_commit_delay_lengthens_is_no_slow_disk(tmp_path):
-    run = unpack("slow-disk", tmp_path)
-    edit_host(run, lambda sample: sample["disk"].update(limits=[]))
+def set_commit_delay(run, microseconds):
     manifest = json.loads((run / "manifest.json").read_text())
-    manifest["settings"]["commit_delay"] = "6000"
+    manifest["settings"]["commit_delay"] = str(microseconds)
     (run / "manifest.json").write_text(json.dumps(manifest))
-    assert [finding["id"] for finding in harmful(run)] == ["commit-lock", "fsync-under-lock"]
+
+
+def test_a_flush_that_commit_delay_lengthens_is_no_slow_disk(tmp_path):
+    edit_host(run := unpack("slow-disk", tmp_path), lambda sample: sample["disk"].update(limits=[]))
+    set_commit_delay(run, 6000)
+    lock, flush = harmful(run)
+    assert (lock["id"], flush["id"]) == ("commit-lock", "fsync-under-lock")
+    assert flush["fix"].startswith("Set commit_delay = 0") and "synchronous_commit" not in flush["fix"]
+    assert results_of(run)[0]["headroom"]["limit"] == "commit-lock"
+
+
+@pytest.mark.parametrize("sign", ["limit", "slow writes", "flush shorter than the delay"])
+def test_a_commit_delay_that_does_not_apply_hides_no_slow_disk(tmp_path, sign):
+    def change(sample):
+        if sign != "limit":
+            sample["disk"]["limits"] = []
+        if sign == "slow writes":
+            sample["disk"]["write_seconds"] = 0.004 * sample["disk"]["writes"]
+
+    edit_host(run := unpack("slow-disk", tmp_path), change)
+    set_commit_delay(run, 100_000 if sign == "flush shorter than the delay" else 6000)
+    assert harmful(run)[0]["id"] == "slow-disk"
 
 
 def test_another_cgroups_want_of_memory_is_not_the_servers(tmp_path):

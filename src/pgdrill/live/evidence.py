@@ -42,13 +42,13 @@ class LiveEvidence(Evidence):
 
     @cached_property
     def strain(self) -> Strain:
-        return find_strain(self.captures, self.samples, self.view)
+        return find_strain(self.captures, self.samples, self.view, self.run.manifest.settings)
 
     @cached_property
     def holder(self) -> HolderTime | None:
-        """Where the commit lock's time went while it was traced, whether or not sessions queued."""
-        if self.strain.holder and self.strain.holder.is_timed:
-            return self.strain.holder
+        """Where the commit lock's time went while it was traced. If sessions queued, only that time counts."""
+        if queued := self.strain.holder:
+            return queued if queued.is_timed else None
         locks = [lock for lock, _ in self.readings(CommitLock)]
         return timed_holder(locks, self.view.host.cpu.throttled, self.samples) if self.view.host else None
 

@@ -1,7 +1,7 @@
 """A server while it was in trouble: during the pile-ups at the commit lock, or else over the whole run."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,8 +21,9 @@ _MIN_TAKEN = 0.3  # of the CPUs' time, by whoever is blamed
 _MIN_STEAL = 0.3  # of the time that the machine wanted to run
 _MIN_CLIENTS_RATIO = 2  # of the local clients' CPU time to the server's, before they count as a neighbour
 _SLOW_FLUSH_MS = 2
+_WRITES_PER_FLUSH = 4  # at most, with the file system's journal
 _RATE_SAMPLES, _MAX_RATE_RATIO = 4, 3
-FULL_DISK_LIMIT = 0.85  # of a cgroup's limit
+_FULL_DISK_LIMIT = 0.85  # of a cgroup's limit
 
 CpuTaker = Literal["hypervisor", "programs", "server"]
 
@@ -35,6 +36,7 @@ class Strain:
     workload: Workload | None
     statements: list[Statement]
     holder: HolderTime | None  # during the pile-ups; None without any, or with SQL alone
+    commit_delay_ms: float
 
     @property
     def span(self) -> tuple[float | None, float | None]:
@@ -76,21 +78,42 @@ class Strain:
         return "programs" if is_outdone else "server"
 
     @property
+    def is_at_disk_limit(self) -> bool:
+        disk = self.host.disk if self.host else None
+        return bool(disk and disk.limit and disk.limit.used >= _FULL_DISK_LIMIT)
+
+    @property
+    def is_flush_delayed(self) -> bool:
+        """Whether a flush takes about as long as commit_delay, and the disk does not explain that.
+
+        The setting alone proves nothing: it applies only while commit_siblings other transactions are running.
+        """
+        if not (self.holder and self.host) or self.is_at_disk_limit:
+            return False
+        flush_ms, write_ms = self.holder.flush_ms or 0, self.host.disk.write_ms if self.host.disk else None
+        is_disk_quick = _WRITES_PER_FLUSH * (write_ms or 0) < flush_ms
+        return is_disk_quick and self.commit_delay_ms / 2 < flush_ms < 2 * self.commit_delay_ms
+
+    @property
     def has_slow_flush(self) -> bool:
         """Whether the holder mostly flushes, and either the disk is slow or a limit holds the server's writes back."""
-        if not (self.holder and self.host and self.delay == "flushing"):
+        if not (self.holder and self.host and self.delay == "flushing") or self.is_flush_delayed:
             return False
-        disk = self.host.disk
-        if disk and disk.limit and disk.limit.used >= FULL_DISK_LIMIT:
+        if self.is_at_disk_limit:
             return True
+        disk = self.host.disk
         # A flush that was not timed may have been long for want of a CPU, so then the disk's own figure must agree.
         is_confirmed = self.holder.is_timed or (disk is not None and (disk.write_ms or 0) >= _SLOW_FLUSH_MS / 2)
         return is_confirmed and (self.holder.flush_ms or 0) >= _SLOW_FLUSH_MS
 
 
-def find_strain(captures: Sequence[Capture], samples: Sequence[WaitSample], view: ServerActivity) -> Strain:
+def find_strain(
+    captures: Sequence[Capture], samples: Sequence[WaitSample], view: ServerActivity, settings: Mapping[str, str]
+) -> Strain:
+    commit_delay = settings.get("commit_delay", "")
+    delay_ms = int(commit_delay) / 1000 if commit_delay.isdecimal() else 0
     if not view.pileups:
-        return Strain([], list(samples), view.host, view.workload, view.statements, None)
+        return Strain([], list(samples), view.host, view.workload, view.statements, None, delay_ms)
 
     def overlaps(start: float | None, end: float | None) -> bool:
         return any((start or 0) <= pileup.end and pileup.start <= (end or 0) for pileup in view.pileups)
@@ -109,7 +132,7 @@ def find_strain(captures: Sequence[Capture], samples: Sequence[WaitSample], view
         holder = timed_holder(locks, host.cpu.throttled, samples) or estimated_holder(host, queued, commits_per_second)
     # The counters are read less often than the sessions, and a backend reports to them up to a second late.
     during = [sample for sample in samples if overlaps(sample.at - 2, sample.at + 1)]
-    return Strain(view.pileups, queued, host, workload(during) or view.workload, statements(windows), holder)
+    return Strain(view.pileups, queued, host, workload(during) or view.workload, statements(windows), holder, delay_ms)
 
 
 def _usual_commit_rate(samples: Sequence[WaitSample]) -> float | None:

@@ -22,6 +22,7 @@ from pgdrill.runs.names import clock
 RANK = 30
 _BATCH_NOTIFIES = 10  # in a transaction
 _DROP_FIX = "Nobody receives these notifications: drop the trigger or the NOTIFY, and the queue goes with it."
+_AFTER_CAUSE_FIX = "Then attach again: the queue may go with its cause, with no change to how you notify."
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
@@ -43,6 +44,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         fix = _DROP_FIX
     elif cause and cause.id == "slow-disk":
         fix = f"{NOTIFY_APART_ADVICE} {ASYNC_COMMIT_ADVICE}"
+    elif cause:
+        fix = _AFTER_CAUSE_FIX
     elif (result.notifications_per_transaction or 0) >= _BATCH_NOTIFIES:
         fix = "These transactions are batches already. Run fewer of them at once, and notify once for each."
     else:

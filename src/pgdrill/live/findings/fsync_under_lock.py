@@ -1,7 +1,8 @@
 """The commit lock is held while the commit record goes to a disk that is not slow."""
 
+from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
-from pgdrill.instruments.waits.findings import fsync_under_lock, sampled_flushes
+from pgdrill.instruments.waits.findings import NOTIFY_APART_ADVICE, fsync_under_lock, sampled_flushes
 from pgdrill.live.causes import has_slow_holder, lock_contenders
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.host_causes import host_cause
@@ -9,6 +10,7 @@ from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, main_channels
 
 RANK = 40
+_DELAY_FIX = "Set commit_delay = 0 for the role that notifies."
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
@@ -24,4 +26,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if not evidence:
         return None
     finding, sessions = fsync_under_lock(evidence, is_cause=strain.delay == "flushing"), lock_contenders(live)
+    if strain.is_flush_delayed:
+        problem = f"{evidence} That is about as long as commit_delay, {strain.commit_delay_ms:g} ms, for which a flush "
+        problem += "waits so that other commits can join it. The lock is held meanwhile, so none that notifies can."
+        finding = make_finding("fsync-under-lock", "warning", problem, f"{_DELAY_FIX} {NOTIFY_APART_ADVICE}")
     return attribute(finding, strain.span, sessions, main_channels(sessions))

@@ -3,7 +3,6 @@
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.host.totals import HostLoad
 from pgdrill.instruments.result import Finding
-from pgdrill.live.activity.strain import FULL_DISK_LIMIT
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.host_causes import attribute_cause, harm, megabytes
 from pgdrill.live.results import LiveResult
@@ -19,12 +18,12 @@ _DISK_FIX = (
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     strain = live.strain
-    if not (strain.has_slow_flush and strain.host and strain.holder) or _is_delayed_on_purpose(live):
+    if not (strain.has_slow_flush and strain.host and strain.holder):
         return None
     disk, flush_ms = strain.host.disk, strain.holder.flush_ms or 0
     problem = f"A flush of WAL took {flush_ms:.1f} ms." if strain.holder.is_timed else "Flushes of WAL are slow."
     writers, fix = _other_writers(strain.host), _DISK_FIX
-    if disk and (limit := disk.limit) and limit.used >= FULL_DISK_LIMIT:
+    if disk and (limit := disk.limit) and strain.is_at_disk_limit:
         problem += f" The server's cgroup has a limit of {limit.per_second:,} {limit.unit} a second on {disk.name}, "
         problem += "and is held at it."
         writers, fix = [], _LIMIT_FIX
@@ -37,12 +36,6 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         fix = f"If {join_quoted(writers)} writes to that disk, slow it down or move it. {fix}"
     finding = make_finding("slow-disk", strain.severity, f"{problem} {harm(strain)}", fix)
     return attribute_cause(finding, strain, programs=writers)
-
-
-def _is_delayed_on_purpose(live: LiveEvidence) -> bool:
-    """commit_delay makes a flush sleep first, for others to join it. Under the commit lock none of them can."""
-    delay, holder = live.run.manifest.settings.get("commit_delay", "0"), live.strain.holder
-    return bool(holder and delay.isdecimal() and 2 * int(delay) / 1000 > (holder.flush_ms or 0) > 0)
 
 
 def _other_writers(host: HostLoad) -> list[str]:
