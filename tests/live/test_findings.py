@@ -53,7 +53,7 @@ OTHER_HARMFUL = {
 }
 OTHER_HARMFUL |= {name: {"commit-lock"} for name in CAUSES}
 HEALTHY = ["healthy", "job-queue", "pool-in-session-mode", "hot-row", "pileup-without-trigger", "no-load"]
-HEALTHY += ["busy-host", "slow-disk-without-trigger"]
+HEALTHY += ["bursty-listener", "busy-host", "slow-disk-without-trigger"]
 
 
 @pytest.fixture
@@ -108,6 +108,23 @@ def test_what_does_no_harm_is_no_more_than_info(recorded, result_of, name):
     assert not harmful(result)
     assert "PostgreSQL 19" not in json.dumps(result["findings"])
     assert pgdrill("summary", recorded(name)).stdout.startswith("NOTIFY is not this server's problem")
+
+
+def test_a_listener_that_reads_in_bursts_and_keeps_up_is_not_the_limit(recorded, result_of):
+    summary = json.loads(pgdrill("summary", recorded("bursty-listener"), "--format", "json").stdout)
+    [indexer] = [row for row in summary["live"]["applications"] if row["application"] == "indexer"]
+    assert indexer["waiting"]["Client/ClientWrite"] > 0.2
+    assert result_of("bursty-listener")["headroom"]["used"] < 0.5
+
+
+def test_cpu_time_per_notify_needs_no_count_during_the_profile(result_of, tmp_path):
+    [path] = (run := unpack("fan-out", tmp_path)).glob("measurements/*.profile.json")
+    capture = json.loads(path.read_text())
+    capture["load"]["notifications"] = None
+    capture["readings"] = [reading for reading in capture["readings"] if reading["reading"] != "traffic"]
+    path.write_text(json.dumps(capture))
+    counted = result_of("fan-out")["per_notify"]["cpu_us"]
+    assert results_of(run)[0]["per_notify"]["cpu_us"] == pytest.approx(counted, rel=0.02)
 
 
 def test_wasted_wakeups_that_cost_little_are_noted(result_of):

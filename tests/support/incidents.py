@@ -184,6 +184,13 @@ def slow_listener(stage):
     stage.load("shop", "SELECT pg_notify('sold', repeat('x', 2000))", 2, "--rate=400")
 
 
+def bursty_listener(stage):
+    """Its socket fills between two reads, but each read empties it."""
+    bursty = stage.session("indexer", "LISTEN sold")
+    stage.repeat(lambda: [time.sleep(0.2), *bursty.notifies(timeout=0.05)])
+    stage.load("shop", "SELECT pg_notify('sold', repeat('x', 4000))", 2, "--rate=600")
+
+
 def busy_listener(stage):
     worker = stage.session("worker", "LISTEN jobs")
     stage.repeat(lambda: worker.execute("SELECT pg_sleep(2)"))

@@ -102,6 +102,7 @@ RECORDINGS = {
     "churn-by-sql": Attach(incidents.churn, seconds=4, sql_only=True),
     # A live server that NOTIFY does not hurt.
     "healthy": Attach(incidents.healthy),
+    "bursty-listener": Attach(incidents.bursty_listener),
     "busy-host": Attach(host_incidents.busy_host),
     "slow-disk-without-trigger": Attach(host_incidents.slow_disk_without_trigger, seconds=5),
     "job-queue": Attach(incidents.job_queue, seconds=5),

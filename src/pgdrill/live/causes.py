@@ -28,16 +28,23 @@ def listener_state(session: SessionHistory, live: LiveEvidence) -> ListenerState
     if session.is_blocked:
         shows_progress = session.deliveries is not None or session.late_seconds is not None
         limit = min(_NO_PROGRESS_SECONDS, live.seconds / 3) if shows_progress else _STALLED_SECONDS
-        return "slow" if session.advanced_at and (live.view.end or 0) - session.advanced_at < limit else "stalled"
+        if not (session.advanced_at and (live.view.end or 0) - session.advanced_at < limit):
+            return "stalled"
+        return "on time" if _catches_up(session, live) else "slow"
     if session.stuck and not session.lock_waits:
         left_open = session.stuck.state.startswith("idle") and not session.transactions_ended
         if left_open or session.stuck.seconds >= _STALLED_SECONDS:
             return "stalled"
     if session.events[BLOCKED] >= max(_MIN_BLOCKED_SAMPLES, _MIN_BLOCKED_SHARE * live.view.looks):
-        return "slow"
+        return "on time" if _catches_up(session, live) else "slow"
     if 2 * session.lock_waits > session.events.total():
         return "on time"  # The commit lock makes its transactions long, and has a finding of its own.
     return "busy" if max(session.longest_transaction, session.stuck_seconds) >= _BUSY_SECONDS else "on time"
+
+
+def _catches_up(session: SessionHistory, live: LiveEvidence) -> bool:
+    """A client that reads in bursts blocks its backend often at a high rate, and yet is never far behind."""
+    return session.late_seconds is not None and session.late_seconds < min(_BUSY_SECONDS / 2, live.seconds / 10)
 
 
 def listeners_in(state: ListenerState, live: LiveEvidence) -> list[SessionHistory]:
