@@ -1,11 +1,14 @@
 """What a default attach costs a saturated server: throughput over its whole life, against the time before and after.
 
 usage: python benchmarks/attach_overhead.py [--pairs N] [--time SECONDS] [--notifiers N] [--listeners N]
+
+The machine's speed drifts, so a shorter --time gives a narrower interval for the seconds of throughput that are lost.
 """
 
 import argparse
 import os
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -21,7 +24,7 @@ from support.attach import listeners, load, server
 from support.programs import pgdrill_process
 
 TARGET = 0.02
-ALONE_SECONDS = 15  # before each attach, and again after it, so that a steady drift of the machine cancels
+ALONE_SHARE = 0.2  # of --time, before each attach and again after it, so that a steady drift of the machine cancels
 
 
 def throughput(target, meanwhile):
@@ -30,10 +33,6 @@ def throughput(target, meanwhile):
     before, started = target.one(query), time.monotonic()
     meanwhile()
     return (target.one(query) - before) / (time.monotonic() - started)
-
-
-def wait():
-    time.sleep(ALONE_SECONDS)
 
 
 def children_cpu():
@@ -46,11 +45,16 @@ def main():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
 
+    def wait():
+        time.sleep(ALONE_SHARE * options.time)
+
     def attach():
+        started = time.monotonic()
         with tempfile.TemporaryDirectory() as out:
             pgdrill_process("attach", "--dsn", target.dsn, "--time", options.time, "--out", out)
+        lives.append(time.monotonic() - started)
 
-    pairs = []
+    pairs, lives = [], []
     with server() as target, listeners(target, options.listeners), load(target, "NOTIFY channel", options.notifiers):
         spent = children_cpu()
         for _ in range(options.pairs):
@@ -58,8 +62,12 @@ def main():
             pairs.append(((before + after) / 2, attached))
             print(f"{before:,.0f} tps before, {attached:,.0f} attached, {after:,.0f} after", flush=True)
         spent = (children_cpu() - spent) / options.pairs
-    print(f"pgdrill and its tools used {spent:.1f} CPU-s, {spent / options.time / os.cpu_count():.1%} of the host")
-    ratio = paired_ratio(pairs)
+    life, ratio = statistics.fmean(lives), paired_ratio(pairs)
+    print(
+        f"pgdrill and its tools used {spent:.1f} CPU-s in {life:.0f} s, {spent / life / os.cpu_count():.1%} of the host"
+    )
+    if ratio.low is not None:
+        print(f"the server lost the work of {life * (1 - ratio.high):.1f} to {life * (1 - ratio.low):.1f} s")
     shown = ratio.low is not None and ratio.low >= 1 - TARGET
     verdict("tps attached over alone", with_interval(ratio), f"the whole interval above {1 - TARGET}", shown)
 

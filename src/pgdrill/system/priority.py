@@ -49,6 +49,11 @@ def claim_cpu_share() -> None:
         renice_session(os.getpid())
 
 
+def forgo_numpy_threads() -> None:
+    """Call this before numpy is imported. It would start a thread for each other CPU, and each spins for 0.1 s."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
 def renice_session(pid: int) -> None:
     """Pass the claimed priority on to a process's new session: with autogroups, sessions share the CPU first."""
     if _autogroup_nice:

@@ -65,3 +65,9 @@ def test_the_share_reaches_tracers_and_the_ending_reaches_the_caller(ending):
             os.write(front.stdin.fileno(), b"3\n")
         assert front.wait(30) == ending
         eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_numpy_starts_no_threads_that_would_spin_beside_the_server():
+    script = "import os, pgdrill.cli.verbs.attach as verb; verb.forgo_numpy_threads(); import numpy; "
+    script += "print(len(os.listdir('/proc/self/task')))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "1\n"

@@ -1,3 +1,4 @@
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +7,7 @@ from typer import Option
 
 from pgdrill.cli.options import DsnOption, FormatOption, OsUserOption, PidOption, ProbeOption, RedactOption
 from pgdrill.errors import Interrupted, PgdrillError, UsageError
-from pgdrill.system.priority import claim_cpu_share
+from pgdrill.system.priority import claim_cpu_share, forgo_numpy_threads
 from pgdrill.tables import Format
 
 _MAX_SECONDS = 3600
@@ -40,6 +41,7 @@ def attach(
 ) -> None:
     """Watch a live server under its own load, and change nothing in it."""
     claim_cpu_share()  # before these imports, which take long on a swamped host
+    forgo_numpy_threads()
 
     from pgdrill.cli.finish import finish_run
     from pgdrill.live.attach.run import ServerSilent, run_attach
@@ -48,6 +50,7 @@ def attach(
     from pgdrill.postgres.servers.login import Login
     from pgdrill.runs.writer import default_folder
 
+    gc.freeze()  # Scanning those modules for garbage, above all at the exit, would take CPU time from the server.
     if not 1 <= time <= _MAX_SECONDS:
         raise UsageError(f"--time must be from 1 to {_MAX_SECONDS} seconds")
     out = out or default_folder("attach")

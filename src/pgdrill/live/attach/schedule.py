@@ -27,7 +27,8 @@ _MAX_UNTRACED_WINDOWS = 100
 _MAX_HOST_SAMPLES = 1200
 _MAX_PROFILE_SAMPLES = 6000  # 100 MB of perf.data, were every CPU busy throughout
 _MIN_WINDOW_SECONDS, _MAX_WINDOW_SECONDS = 0.3, 5
-_SURVEY_SECONDS, _COUNTING_SECONDS, _PROFILE_SECONDS = 0.3, 0.5, 2
+_SURVEY_SECONDS, _HEAVY_PASS_SECONDS = 0.3, 0.5
+_USUAL_SECONDS = {"signals": 0.3, "profile": 2}
 _ENOUGH_NOTIFIES = 100
 _LOCK_TRANSACTIONS, _MAX_LOCK_SECONDS = 20_000, 3  # Its probe fires at the end of every transaction.
 _OVERTIME_SECONDS = 60
@@ -73,13 +74,19 @@ class Schedule:
     def traced_windows(
         self, passes: Sequence[str], functions: Sequence[Window], server: LiveServer
     ) -> Iterator[tuple[Window, float]]:
-        """Yield the windows of a round with their lengths. Each length follows from the latest rate of NOTIFY."""
+        """Yield the windows of a round with their lengths. Each length follows from the latest rate of NOTIFY.
+
+        The profile comes last, because it alone needs no exact count of NOTIFY.
+        """
         yield _SURVEY, _SURVEY_SECONDS
         if "signals" in passes or "syscalls" in passes:
-            seconds = self.traced_seconds(_SURVEY_SECONDS, server.notifies_per_second)
+            seconds = self.traced_seconds(_USUAL_SECONDS["signals"], server.notifies_per_second)
             yield replace(WAKEUPS_WINDOW, pass_name="wakeups"), seconds
-        for window in [*sorted(_live_windows(passes), key=lambda window: window.pass_name != "signals"), *functions]:
-            usual = _PROFILE_SECONDS if window.pass_name == "profile" else _COUNTING_SECONDS
+        windows = [*_live_windows(passes), *functions]
+        for window in sorted(
+            windows, key=lambda window: (window.pass_name == "profile", window.pass_name != "signals")
+        ):
+            usual = _USUAL_SECONDS.get(window.pass_name, _HEAVY_PASS_SECONDS)
             seconds = self.traced_seconds(usual, server.notifies_per_second)
             profiler = partial(CpuProfiler, max_memory=PROFILE_MEMORY)
             recorders = tuple(profiler if make is CpuProfiler else make for make in window.recorders)
