@@ -117,16 +117,6 @@ def test_a_listener_that_reads_in_bursts_and_keeps_up_is_not_the_limit(recorded,
     assert result_of("bursty-listener")["headroom"]["used"] < 0.5
 
 
-def test_cpu_time_per_notify_needs_no_count_during_the_profile(result_of, tmp_path):
-    [path] = (run := unpack("fan-out", tmp_path)).glob("measurements/*.profile.json")
-    capture = json.loads(path.read_text())
-    capture["load"]["notifications"] = None
-    capture["readings"] = [reading for reading in capture["readings"] if reading["reading"] != "traffic"]
-    path.write_text(json.dumps(capture))
-    counted = result_of("fan-out")["per_notify"]["cpu_us"]
-    assert results_of(run)[0]["per_notify"]["cpu_us"] == pytest.approx(counted, rel=0.02)
-
-
 def test_wasted_wakeups_that_cost_little_are_noted(result_of):
     [finding] = result_of("job-queue")["findings"]
     assert (finding["id"], finding["severity"]) == ("wasted-wakeups", "info")

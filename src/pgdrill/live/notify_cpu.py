@@ -32,11 +32,9 @@ def notify_cpu_us(evidence: LiveEvidence) -> dict[Role, float]:
     shares = _shares(profile, _SENDING | _LOCK_HANDOFF if evidence.view.pileups else _SENDING)
     if sum(shares.values()) * profile.samples < _MIN_SAMPLES:
         raise Unavailable("NOTIFY used too little CPU time to measure")
-    windows = notifications_by_window(evidence.captures)
-    untraced = quotient((load.cpu_seconds, count) for capture, load, count in windows if capture.pass_name == "timing")
-    traced = quotient(
-        (reading.sampled_seconds, count) for capture, _, count in windows for reading in capture.readings_of(CpuProfile)
-    )
+    timing = [(load, count) for name, load, count in notifications_by_window(evidence.captures) if name == "timing"]
+    untraced = quotient((load.cpu_seconds, count) for load, count in timing)
+    traced = quotient((reading.sampled_seconds, load.notifications) for reading, load in evidence.readings(CpuProfile))
     if not (untraced and traced):
         raise Unavailable("NOTIFY was not counted both in the profile and in an untraced window")
     if not 1 / _MAX_RATIO <= traced / untraced <= _MAX_RATIO:

@@ -13,9 +13,6 @@ from support.collect import ids
 from support.incidents import Stage
 from support.programs import eventually, pgdrill
 
-from pgdrill.instruments.registry import open_run
-from pgdrill.instruments.traffic.recorders import NotifyProbe
-
 pytestmark = pytest.mark.tracing
 
 
@@ -41,15 +38,6 @@ def test_transactions_that_abort_are_no_commits_and_send_no_signal(stage, tmp_pa
     assert result["tps"]["mean"] < 0.05 * result["notifications_per_second"]
     assert result["per_notify"]["sigusr1_sent"] == 0
     assert not {"lost-events", "impossible-reading"} & set(ids(result["warnings"]))
-
-
-def test_an_expensive_count_of_notify_is_kept_for_signals_and_not_for_the_profile(stage, tmp_path, monkeypatch):
-    monkeypatch.setattr(NotifyProbe, "max_events_a_second", 1)
-    stage.listeners("till", 2, "sold")
-    stage.load("shop", "NOTIFY sold", 1, "--rate=200")
-    watch(stage.target.dsn, tmp_path, "profile,signals", seconds=3)
-    loads = {capture.pass_name: capture.load for capture in open_run(tmp_path).measurements.values()}
-    assert loads["signals"].notifications > 0 and loads["profile"].notifications is None
 
 
 def test_a_listener_that_reconnects_counts_once(stage, tmp_path):

@@ -1,6 +1,7 @@
 """The schedule, and the reading of SQL samples, on made-up runs."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -11,7 +12,7 @@ from pgdrill.instruments.sessions.readings import StuckSession, StuckSessions
 from pgdrill.instruments.waits.readings import WaitCount, WaitEvents, WaitSample
 from pgdrill.instruments.waits.sampler import ActivitySampler
 from pgdrill.instruments.waits.summary import WAITS
-from pgdrill.live.attach.schedule import Schedule
+from pgdrill.live.attach.schedule import Schedule, choose_passes
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.output.live.sections import live_tables
 from pgdrill.runs.reader import Run
@@ -116,6 +117,13 @@ def test_a_schedule_is_bounded_and_fills_its_time(seconds, rate):
     assert seconds / schedule.intervals.sessions <= 7201
     assert schedule.intervals.sessions <= 0.5, "a burst of 2 s gets several samples"
     assert 0 < schedule.traced_seconds(3, rate) <= max(0.3, seconds / schedule.rounds / 6)
+
+
+@given(st.floats(1, 3600), st.sampled_from([None, "timing", "signals"]))
+def test_notify_is_counted_over_enough_samples_to_estimate_it_from_commits(seconds, passes):
+    schedule, server = Schedule(seconds), SimpleNamespace(notifies_per_second=50_000)
+    lengths = [length for _, length in schedule.traced_windows(choose_passes(passes), [], server)]
+    assert max(lengths) >= 3 * schedule.intervals.sessions
 
 
 def test_a_queue_that_clears_between_two_queries_is_still_the_commit_locks():

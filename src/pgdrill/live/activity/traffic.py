@@ -90,18 +90,18 @@ def notify_rate(captures: Sequence[Capture]) -> float | None:
     return quotient((count, load.seconds) for _, load, count in notifications_by_window(captures))
 
 
-def notifications_by_window(captures: Sequence[Capture]) -> list[tuple[Capture, Load, float | None]]:
-    """Return each window with its load and count. Where counting cost too much, its transactions give an estimate."""
+def notifications_by_window(captures: Sequence[Capture]) -> list[tuple[str, Load, float | None]]:
+    """Return each window's pass, load and count. Where counting cost too much, its transactions give an estimate."""
     windows = [(capture, capture.load) for capture in captures if capture.load]
     per_xid = quotient((load.notifications, _xids(capture, load)) for capture, load in windows)
     counts = []
     for capture, load in windows:
         count = load.notifications
         # What a watch saw before it began to trace an incident is another load, so it gets no estimate.
-        if count is None and per_xid is not None and capture.pass_name in ("timing", "profile"):
+        if count is None and per_xid is not None and capture.pass_name == "timing":
             xids = _xids(capture, load)
             count = None if xids is None else per_xid * xids
-        counts.append((capture, load, count))
+        counts.append((capture.pass_name, load, count))
     return counts
 
 

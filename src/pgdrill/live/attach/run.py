@@ -104,14 +104,13 @@ class Rounds:
         for number in range(1, schedule.rounds + 1):
             server.probes.attach_missing()
             for window, seconds in schedule.traced_windows(self.passes, list(self.functions), server):
-                # An expensive count of NOTIFY would slow the server for the whole of a profile, and show in it.
-                server.probes.detach_expensive_probes(keep_notify_count=window.pass_name != "profile")
                 if not window.recorders or self._may_trace():
                     with server.probes.detached() if window.alone else contextlib.nullcontext():
                         self._record(window, seconds)
                 elif window.pass_name in TRACED_PASSES:
                     reason = "the host was too busy to get to it in time; give a longer --time"
                     self._leave_out(window.pass_name, reason)
+                server.probes.detach_expensive_probes(keep_notify_count=True)
             self._finish_round(started + schedule.seconds * number / schedule.rounds)
             if time.monotonic() - started >= schedule.seconds:
                 break  # on a saturated host, one round can take the time of several

@@ -29,6 +29,7 @@ _MAX_PROFILE_SAMPLES = 6000  # 100 MB of perf.data, were every CPU busy througho
 _MIN_WINDOW_SECONDS, _MAX_WINDOW_SECONDS = 0.3, 5
 _SURVEY_SECONDS, _HEAVY_PASS_SECONDS = 0.3, 0.5
 _USUAL_SECONDS = {"signals": 0.3, "profile": 2}
+_RATE_SAMPLES = 4
 _ENOUGH_NOTIFIES = 100
 _LOCK_TRANSACTIONS, _MAX_LOCK_SECONDS = 20_000, 3  # Its probe fires at the end of every transaction.
 _OVERTIME_SECONDS = 60
@@ -74,18 +75,14 @@ class Schedule:
     def traced_windows(
         self, passes: Sequence[str], functions: Sequence[Window], server: LiveServer
     ) -> Iterator[tuple[Window, float]]:
-        """Yield the windows of a round with their lengths. Each length follows from the latest rate of NOTIFY.
-
-        The profile comes last, because it alone needs no exact count of NOTIFY.
-        """
-        yield _SURVEY, _SURVEY_SECONDS
+        """Yield the windows of a round with their lengths. Each length follows from the latest rate of NOTIFY."""
+        # If counting NOTIFY is expensive, one window must hold enough samples to relate it to the rate of commits.
+        sampled_seconds = 0 if "profile" in passes else _RATE_SAMPLES * self.intervals.sessions
+        yield _SURVEY, max(_SURVEY_SECONDS, sampled_seconds)
         if "signals" in passes or "syscalls" in passes:
             seconds = self.traced_seconds(_USUAL_SECONDS["signals"], server.notifies_per_second)
             yield replace(WAKEUPS_WINDOW, pass_name="wakeups"), seconds
-        windows = [*_live_windows(passes), *functions]
-        for window in sorted(
-            windows, key=lambda window: (window.pass_name == "profile", window.pass_name != "signals")
-        ):
+        for window in [*sorted(_live_windows(passes), key=lambda window: window.pass_name != "signals"), *functions]:
             usual = _USUAL_SECONDS.get(window.pass_name, _HEAVY_PASS_SECONDS)
             seconds = self.traced_seconds(usual, server.notifies_per_second)
             profiler = partial(CpuProfiler, max_memory=PROFILE_MEMORY)
