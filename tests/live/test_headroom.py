@@ -2,9 +2,13 @@
 
 import random
 
+import msgspec
 import pytest
+from support.attach import readings
 from support.programs import pgdrill
 from support.recordings import drop_readings, edit_readings, results_of, unpack
+
+from pgdrill.instruments.waits.readings import CommitLock, WaitEvents
 
 
 def headroom_of(run):
@@ -21,6 +25,22 @@ def test_a_saturated_server_is_at_its_ceiling(recorded, name, limit):
     assert (headroom["limit"], headroom["used"]) == (limit, 1)
     assert headroom["ceiling"]["low"] < result["notifications_per_second"] < headroom["ceiling"]["high"]
     assert headroom["ceiling"]["high"] < 1.25 * headroom["ceiling"]["low"]
+
+
+def test_a_queue_that_ended_before_the_lock_was_timed_still_counts(recorded, tmp_path):
+    """For the last fifth of its samples, the starved server is given the calm and the lock's times of a healthy one."""
+    [healthy] = readings(recorded("bursty-listener"), CommitLock)
+    run = unpack("neighbour", tmp_path)
+    times = [sample.at for reading in readings(run, WaitEvents) for sample in reading.samples]
+    calm = set(times[-len(times) // 5 :])
+
+    def end_queue(reading):
+        for sample in reading["samples"]:
+            sample["lock_waiters"] = 0 if sample["at"] in calm else 10
+
+    edit_readings(run, "wait-events", end_queue)
+    edit_readings(run, "commit-lock", lambda reading: reading.update(msgspec.to_builtins(healthy)))
+    assert headroom_of(run)["used"] == pytest.approx(0.8, abs=0.03)
 
 
 def test_a_disks_limit_is_seen_before_any_session_waits(recorded):

@@ -107,7 +107,10 @@ def _own_lock_use(live: LiveEvidence) -> _Use:
     rate = live.view.rates.notifying_commits_per_second
     holds = spread([lock.hold for lock in locks])
     if rate and holds and holds.count >= _MIN_HOLDS:
-        return _timed_lock_use(locks, holds, rate)
+        timed = _timed_lock_use(locks, holds, rate)
+        # The probe may have missed a pile-up. The lock was busy for at least as long as sessions waited for it.
+        least = _queue_share(live) if live.view.pileups else 0
+        return _Use(timed.limit, max(timed.low, least), max(timed.likely, least), max(timed.high, least))
     use = _sampled_lock_use(_queue_share(live), len(live.samples))
     # In a burst, the lock is busy for no longer than sessions wait.
     return use._replace(low=min(use.low, _queue_share(live))) if live.view.pileups else use
