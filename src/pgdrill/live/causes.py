@@ -43,7 +43,7 @@ def listener_state(session: SessionHistory, live: LiveEvidence) -> ListenerState
 
 
 def _catches_up(session: SessionHistory, live: LiveEvidence) -> bool:
-    """A client that reads in bursts blocks its backend often at a high rate, and yet is never far behind."""
+    """Tell whether a listener was never far behind. A client that reads in bursts may still block its backend often."""
     return session.late_seconds is not None and session.late_seconds < min(_BUSY_SECONDS / 2, live.seconds / 10)
 
 

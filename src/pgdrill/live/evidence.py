@@ -47,8 +47,8 @@ class LiveEvidence(Evidence):
     @cached_property
     def holder(self) -> HolderTime | None:
         """Where the commit lock's time went while it was traced. If sessions queued, only that time counts."""
-        if queued := self.strain.holder:
-            return queued if queued.is_timed else None
+        if during_pileups := self.strain.holder:
+            return during_pileups if during_pileups.is_timed else None
         locks = [lock for lock, _ in self.readings(CommitLock)]
         return timed_holder(locks, self.view.host.cpu.throttled, self.samples) if self.view.host else None
 

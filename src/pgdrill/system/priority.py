@@ -49,7 +49,7 @@ def claim_cpu_share() -> None:
         renice_session(os.getpid())
 
 
-def forgo_numpy_threads() -> None:
+def limit_numpy_threads() -> None:
     """Call this before numpy is imported. It would start a thread for each other CPU, and each spins for 0.1 s."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
 

@@ -68,6 +68,6 @@ def test_the_share_reaches_tracers_and_the_ending_reaches_the_caller(ending):
 
 
 def test_numpy_starts_no_threads_that_would_spin_beside_the_server():
-    script = "import os, pgdrill.cli.verbs.attach as verb; verb.forgo_numpy_threads(); import numpy; "
+    script = "import os, pgdrill.cli.verbs.attach as verb; verb.limit_numpy_threads(); import numpy; "
     script += "print(len(os.listdir('/proc/self/task')))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "1\n"

@@ -7,7 +7,7 @@ from typer import Option
 
 from pgdrill.cli.options import DsnOption, FormatOption, OsUserOption, PidOption, ProbeOption, RedactOption
 from pgdrill.errors import Interrupted, PgdrillError, UsageError
-from pgdrill.system.priority import claim_cpu_share, forgo_numpy_threads
+from pgdrill.system.priority import claim_cpu_share, limit_numpy_threads
 from pgdrill.tables import Format
 
 _MAX_SECONDS = 3600
@@ -41,7 +41,7 @@ def attach(
 ) -> None:
     """Watch a live server under its own load, and change nothing in it."""
     claim_cpu_share()  # before these imports, which take long on a swamped host
-    forgo_numpy_threads()
+    limit_numpy_threads()
 
     from pgdrill.cli.finish import finish_run
     from pgdrill.live.attach.run import ServerSilent, run_attach

@@ -7,7 +7,7 @@ from typer import Option
 
 from pgdrill.cli.options import DsnOption, OsUserOption, PidOption, RedactOption, require_positive
 from pgdrill.errors import Interrupted, UsageError
-from pgdrill.system.priority import forgo_numpy_threads
+from pgdrill.system.priority import limit_numpy_threads
 
 
 def watch(
@@ -26,7 +26,7 @@ def watch(
     redact: RedactOption = False,
 ) -> None:
     """Watch a live server cheaply and for good, and record each incident with the minute before it."""
-    forgo_numpy_threads()
+    limit_numpy_threads()
 
     from pgdrill.live.watch.incidents import IncidentStore, parse_size
     from pgdrill.live.watch.metrics import Metrics, parse_address

@@ -27,7 +27,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         return None
     finding, sessions = fsync_under_lock(evidence, is_cause=strain.delay == "flushing"), lock_contenders(live)
     if strain.is_flush_delayed:
-        problem = f"{evidence} That is about as long as commit_delay, {strain.commit_delay_ms:g} ms, for which a flush "
-        problem += "waits so that other commits can join it. The lock is held meanwhile, so none that notifies can."
+        problem = f"{evidence} A flush takes about as long as commit_delay, which is {strain.commit_delay_ms:g} ms. "
+        problem += "That delay lets other commits join a flush, but those that notify are waiting for the lock."
         finding = make_finding("fsync-under-lock", "warning", problem, f"{_DELAY_FIX} {NOTIFY_APART_ADVICE}")
     return attribute(finding, strain.span, sessions, main_channels(sessions))
