@@ -161,7 +161,7 @@ def test_own_channels_waste_most_wakeups(tmp_path):
     assert 0 < wakeups.total - wakeups.wasted <= 3 * 200
 
 
-@pytest.mark.parametrize(("server", "load"), [("fan_out", (1, 300)), ("single", (100, 150))])
+@pytest.mark.parametrize(("server", "load"), [("fan_out", (1, 300)), ("single", (100, 300))])
 def test_profile_covers_the_server_and_nothing_else(server, load, request, tmp_path):
     started = request.getfixturevalue(server)
     result = record(
@@ -171,7 +171,9 @@ def test_profile_covers_the_server_and_nothing_else(server, load, request, tmp_p
     assert profile.lost_samples == 0
     assert profile.sampled_seconds / profile.cpu_seconds == pytest.approx(1, abs=sampling_noise(profile.samples))
     stacks = folded(tmp_path, profile)
-    assert weight(stacks, "PostgresMain") > 0.7 * weight(stacks)
+    # How much time goes to starting and ending backends depends on the machine, and an ending one has no user stack.
+    with_user_stack = weight(stacks) - weight(stacks, "do_exit_[k]")
+    assert weight(stacks, "main") > 0.85 * with_user_stack
     assert weight(stacks, "notifier", "AtCommit_Notify") > 0
     assert weight(stacks, "listener", "ProcessNotifyInterrupt") > 0
     kept = tmp_path / "raw" / "test.perf.data"
