@@ -55,6 +55,17 @@ def test_each_reading_is_divided_by_the_notifications_of_its_own_window(tmp_path
     assert costs.context_switches is None
 
 
+@pytest.mark.parametrize(
+    ("commit_lock", "other_locks", "expected"),
+    [(90, 0, ["commit-lock"]), (90, 30, ["commit-lock"]), (40, 0, []), (51, 1427, []), (100, 100, [])],
+)
+def test_handoffs_blame_the_commit_lock_only_if_most_are_its_own(tmp_path, commit_lock, other_locks, expected):
+    kills = [SignalCount(role="notifier", signal="SIGURG", cause="lock_handoff", count=commit_lock + other_locks)]
+    signals = Signals(kills=kills, delivered=[], coalesced=[], commit_lock_handoffs=commit_lock)
+    result = result_of(tmp_path, Capture(cell=CELL, pass_name="signals", load=load(100), readings=[signals]))
+    assert [finding.id for finding in result.findings] == expected
+
+
 def test_connecting_is_taken_off_the_cpu_time(tmp_path):
     connecting = load(100, cpu_seconds=0.25 + 100 * 80e-6)
     result = result_of(tmp_path, block(load(9000, cpu_seconds=0.25 + 9000 * 80e-6), connect_only=connecting))

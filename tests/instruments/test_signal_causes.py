@@ -33,7 +33,9 @@ def test_a_row_locks_hand_offs_are_not_the_commit_locks(bench):
     script = f"psql -qc 'CREATE TABLE tally AS SELECT 0 AS hits'\nlisteners 1\n{LOAD}"
     sql = "BEGIN;\nUPDATE tally SET hits = hits + 1;\nNOTIFY channel_1;\nCOMMIT;"
     [result] = bench.results(bench.scenario(script, load=sql), passes="timing,signals")
-    assert result["kill_by_cause"]["lock_handoff"] > 0.5 > result["waits"]["lock_handoff_kills"]
+    commit_lock = result["waits"]["lock_handoff_kills"]
+    other_locks = result["kill_by_cause"]["lock_handoff"] - commit_lock
+    assert other_locks > 1 >= commit_lock  # a transaction takes the commit lock once
     assert "commit-lock" not in ids(result["findings"])
 
 

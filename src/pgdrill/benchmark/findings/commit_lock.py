@@ -14,7 +14,7 @@ _MIN_HANDOFFS = 0.5  # for each NOTIFY; this decides only where sessions were no
 
 def find(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Finding | None:
     waiters, handoffs = result.part(WAITS).lock_waiters, result.part(WAITS).lock_handoff_kills
-    is_contended = (handoffs or 0) >= _MIN_HANDOFFS if waiters is None else waiters >= _MIN_WAITERS
+    is_contended = _handoffs_show_a_queue(result) if waiters is None else waiters >= _MIN_WAITERS
     if not is_contended:
         return None
     facts = [] if waiters is None else [f"{waiters:.0f} sessions were waiting for it on average"]
@@ -25,3 +25,14 @@ def find(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Finding | None
     if handoffs:
         facts.append(f"handing it on took {handoffs:.2f} kill() per NOTIFY")
     return make_finding("commit-lock", "warning", f"{COMMIT_LOCK_PROBLEM}: {'; '.join(facts)}.", BATCH_ADVICE)
+
+
+def _handoffs_show_a_queue(result: BenchmarkResult) -> bool:
+    """Tell whether the commit lock is handed on often, and more often than all other locks together.
+
+    A session that waited for a row often reaches the commit lock before the row's last holder has let go of it. The
+    commit lock is then handed on too, but the queue is at the row.
+    """
+    commit_lock = result.part(WAITS).lock_handoff_kills or 0
+    all_locks = result.kill_by_cause.lock_handoff or 0
+    return commit_lock >= _MIN_HANDOFFS and commit_lock > all_locks / 2
