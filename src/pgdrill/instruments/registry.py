@@ -13,7 +13,9 @@ from pgdrill.runs.reader import Run, read_run
 from pgdrill.runs.schema import Reading
 
 # Passes are taken in this order. Tables come in the opposite order, so that the most specialised one leads.
-_FOLDERS = ("host", "sessions", "traffic", "cpu", "signals", "syscalls", "waits", "locks", "functions", "journey")
+_FOLDERS = (
+    "host", "sessions", "sources", "traffic", "cpu", "signals", "syscalls", "waits", "locks", "functions", "journey",
+)  # fmt: skip
 INSTRUMENTS: list[Instrument] = [import_module(f"{__package__}.{folder}.instrument").INSTRUMENT for folder in _FOLDERS]
 _INSTRUMENT_READINGS = [kind for instrument in INSTRUMENTS for kind in instrument.readings]
 READING_TYPES: tuple[type[Reading], ...] = (Counts, *_INSTRUMENT_READINGS)

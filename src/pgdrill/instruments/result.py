@@ -15,8 +15,19 @@ from pgdrill.runs.schema import Cell, Notice, Role, SessionId
 
 T = TypeVar("T")
 Severity = Literal["info", "warning", "critical"]
+SourceKind = Literal["trigger", "rule", "function", "statement"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 MINOR_WARNINGS = ("tracing-slowdown", "young-backends", "blocks-left-out")  # These cast no doubt on the main numbers.
+
+
+class Source(Struct, kw_only=True, frozen=True):
+    """What sends the notifications. Tables and functions outside the schema `public` have their schema's name too."""
+
+    kind: SourceKind
+    name: str  # of a statement, its shape without literals
+    table: str = ""  # of a trigger or a rule
+    function: str = ""  # of a trigger
+    database: str = ""
 
 
 class Finding(Struct, kw_only=True):
@@ -30,7 +41,8 @@ class Finding(Struct, kw_only=True):
     fix: str = ""
     amplifies: str | None = None  # the id of the finding that causes this one
     programs: list[str] = []  # the names of the other programs on the host that cause the problem
-    sql: list[str] = []  # statements for the user to run; pgdrill never does
+    sources: list[Source] = []
+    sql: list[str] = []  # for the user to run, one at a time. Each begins with a comment that says what it is for.
 
     @property
     def problem(self) -> str:

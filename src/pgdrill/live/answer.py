@@ -76,7 +76,7 @@ def _verdict(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Ans
 
 def _headline(result: LiveResult) -> str:
     causes = [name for name in result.harmful_findings if name in HOST_CAUSES]
-    amplifiers = [finding.id for finding in result.findings if finding.amplifies]
+    amplifiers = [finding.id for finding in result.findings if finding.amplifies in causes]
     others = [name for name in result.harmful_findings if name not in (*causes, *amplifiers)]
     if others == ["near-ceiling"]:
         return "This server is near its ceiling for NOTIFY: near-ceiling."
@@ -160,7 +160,7 @@ def _other_waits(live: LiveEvidence) -> Iterator[str]:
     waiting: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for application in live.view.applications:
         for event, sessions in application.waiting.items():
-            waiting[event][application.application or "no name"] += sessions
+            waiting[event][application.application or application.program or "no name"] += sessions
     for event in sorted(waiting, key=lambda event: -sum(waiting[event].values()))[:_MAX_EVENTS]:
         if (total := sum(waiting[event].values())) >= _MIN_MEAN_WAITERS:
             names = join_quoted(name for name, sessions in waiting[event].items() if sessions >= total / 5)

@@ -11,6 +11,7 @@ from pgdrill.instruments.waits.findings import standby_wait, total_waiters
 from pgdrill.instruments.waits.readings import BLOCKED, WaitSample
 from pgdrill.live.activity.sessions import STORM_NOTIFIES, SessionHistory, by_application
 from pgdrill.live.evidence import LiveEvidence
+from pgdrill.runs.names import without_case
 
 ListenerState = Literal["stalled", "slow", "busy", "on time"]
 
@@ -18,6 +19,7 @@ _STALLED_SECONDS = 60  # in one statement, or blocked with only SQL to show prog
 _NO_PROGRESS_SECONDS = 8  # blocked, where deliveries or its place in the queue would show progress at once
 _MIN_BLOCKED_SHARE, _MIN_BLOCKED_SAMPLES = 0.1, 3
 _BUSY_SECONDS = 1
+_FULL_QUEUE = 0.98  # The smallest queue has 64 pages, and its last is never counted.
 _MIN_CONTENDER_SHARE = 0.2
 _LONG_HOLD_SECONDS = 0.2
 _QUEUE_WRITE_EVENTS = re.compile(r"CPU|IO/SLRU|LWLock/Notify", re.IGNORECASE)
@@ -80,7 +82,22 @@ def unreceived_channels(live: LiveEvidence) -> list[str]:
                     sent[calls.channel] += calls.count
                     commits[calls.channel] += min(calls.count, traffic.commits.get(calls.pid, 0))
     min_commits = 0 if no_listeners else _MIN_UNDELIVERED_COMMITS
-    return [name for name, _ in sent.most_common() if name not in received and commits[name] >= min_commits]
+    awaited = set(map(without_case, received))  # One that is awaited in another spelling is a channel-mismatch.
+    return [
+        name for name, _ in sent.most_common() if without_case(name) not in awaited and commits[name] >= min_commits
+    ]
+
+
+def queue_holders(live: LiveEvidence) -> list[SessionHistory]:
+    return [session for session in live.listeners if listener_state(session, live) in ("stalled", "slow")]
+
+
+def is_queue_full(live: LiveEvidence) -> bool:
+    """Tell whether commits fail for want of room in the queue. Without a probe, the sign is that they abort."""
+    if any(calls.cause == "queue" for traffic, _ in live.readings(Traffic) for calls in traffic.failed):
+        return True
+    full = [sample for sample in live.samples if (sample.queue_usage or 0) >= _FULL_QUEUE]
+    return len(full) > 1 and (full[-1].aborted_xids or 0) > (full[0].aborted_xids or 0)
 
 
 def lock_contenders(live: LiveEvidence) -> list[SessionHistory]:

@@ -9,6 +9,7 @@ from pgdrill.instruments.evidence import Evidence
 from pgdrill.instruments.waits.readings import CommitLock, WaitSample
 from pgdrill.instruments.waits.summary import wait_samples
 from pgdrill.live.activity.holder import HolderTime, timed_holder
+from pgdrill.live.activity.senders import SenderUsers, infer_notifiers, sender_users
 from pgdrill.live.activity.sessions import Histories, SessionHistory, follow_sessions
 from pgdrill.live.activity.strain import Strain, find_strain
 from pgdrill.live.activity.view import ServerActivity, server_activity
@@ -30,7 +31,13 @@ class LiveEvidence(Evidence):
 
     @cached_property
     def sessions(self) -> Histories:
-        return follow_sessions(self.captures, self.samples)
+        sessions = follow_sessions(self.captures, self.samples)
+        infer_notifiers(self.captures, sessions, self.senders)
+        return sessions
+
+    @cached_property
+    def senders(self) -> SenderUsers:
+        return sender_users(self.captures)
 
     @cached_property
     def listeners(self) -> list[SessionHistory]:
@@ -59,6 +66,16 @@ class LiveEvidence(Evidence):
     @property
     def seconds(self) -> float:
         return (self.view.end or 0) - (self.view.start or 0)
+
+    @property
+    def sample_seconds(self) -> float:
+        """The mean time between two samples."""
+        return self.seconds / max(1, len(self.samples) - 1)
+
+    @property
+    def is_redacted(self) -> bool:
+        """Whether the names are hashed, so that they are of no use in SQL."""
+        return "--redact" in self.run.manifest.command
 
     @property
     def loads(self) -> list[Load]:

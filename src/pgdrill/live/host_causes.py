@@ -38,7 +38,8 @@ def attribute_cause(
     programs: Sequence[str] = (),
     sql: Sequence[str] = (),
 ) -> Finding:
-    return replace(attribute(finding, strain.span, list(sessions), []), programs=list(programs), sql=list(sql))
+    finding = attribute(finding, strain.span, list(sessions), [], sql=sql)
+    return replace(finding, programs=[*programs, *finding.programs])
 
 
 def harm(strain: Strain) -> str:
@@ -55,7 +56,7 @@ def harm(strain: Strain) -> str:
 
 def sessions_of(applications: Iterable[SessionId], live: LiveEvidence) -> list[SessionHistory]:
     """Return the sessions of these applications, in their order. An application is a SessionId with pid 0."""
-    sessions = [(replace(session.who, pid=0), session) for session in live.sessions.values()]
+    sessions = [(session.who.as_application(), session) for session in live.sessions.values()]
     return [session for application in dict.fromkeys(applications) for who, session in sessions if who == application]
 
 

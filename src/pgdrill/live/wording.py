@@ -25,11 +25,15 @@ _LIMIT_NAMES: dict[LimitName, str] = {
 Span = tuple[float | None, float | None]  # Unix times
 
 
-def attribute(finding: Finding, span: Span, sessions: list[SessionHistory], channels: list[str]) -> Finding:
-    """Add to a finding when it happened, and the sessions and channels behind it."""
+def attribute(
+    finding: Finding, span: Span, sessions: list[SessionHistory], channels: list[str], sql: Sequence[str] = ()
+) -> Finding:
+    """Add to a finding when it happened, and the sessions, programs and channels behind it."""
     start, end = (iso(time) if time else None for time in span)
     ids = [session.who for session in sessions[:_MAX_LISTED]]
-    return replace(finding, start=start, end=end, sessions=ids, channels=channels[:_MAX_LISTED])
+    programs = list(dict.fromkeys(who.program for who in ids if who.program))
+    finding = replace(finding, start=start, end=end, sessions=ids, channels=channels[:_MAX_LISTED])
+    return replace(finding, programs=programs, sql=list(sql))
 
 
 def attribute_to_most(finding: Finding, span: Span, listeners: list[SessionHistory], channels: list[str]) -> Finding:
@@ -44,15 +48,20 @@ def name_sessions(sessions: Sequence[SessionHistory]) -> str:
     phrases = []
     for group in by_application(sessions):
         count = f"pid {group[0].who.pid}" if len(group) == 1 else f"{len(group):,} sessions"
-        application = name_application(group[0].who)
+        application = name_application(group[0].who, [session.who.port for session in group])
         phrases.append(f"{count} of {application}" if application else count)
     return join_names(phrases)
 
 
-def name_application(who: SessionId) -> str:
-    """Return a phrase such as `"shop" (user app, database shop, from 10.0.0.7)`, or "" if nothing is known."""
+def name_application(who: SessionId, ports: Sequence[int | None] = ()) -> str:
+    """Return a phrase such as `"shop" (user app, database shop, from 10.0.0.7)`, or "" if nothing is known.
+
+    The ports are given only for an application with no name, whose owner has to be found by them.
+    """
     facts = {"user": who.user, "database": who.database, "from": "" if who.client == "local" else who.client}
-    name = f'"{who.application}"' if who.application else ""
+    numbers = [] if who.application else [str(port) for port in ports if port]
+    facts["ports" if len(numbers) > 1 else "port"] = join_names(numbers)
+    name = f'"{who.application}"' if who.application else f'the program "{who.program}"' if who.program else ""
     if details := ", ".join(f"{word} {value}" for word, value in facts.items() if value):
         return f"{name or 'an application with no name'} ({details})"
     return name

@@ -34,6 +34,11 @@ def cell_stem(cell: Cell) -> str:
     return workload_stem(cell.scenario, cell.params, cell.build)
 
 
+def without_case(name: str) -> str:
+    """Return what names that differ only in case have in common, even if `--redact` has hashed them."""
+    return re.sub(r"^(x[0-9a-f]{8})\^[0-9a-f]{4}$", r"\1", name).lower()
+
+
 def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 

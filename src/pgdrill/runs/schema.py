@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, ClassVar, Literal, TypeVar
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 FORMAT = 1
 
@@ -253,6 +254,17 @@ class SessionId(Struct, kw_only=True, frozen=True):
     user: str = ""
     database: str = ""
     client: str = ""  # an address, or "local"
+    port: int | None = None  # the client's, over TCP
+    program: str = ""  # the client's name, if it runs on the server's host and sets no application name
+
+    def as_application(self) -> "SessionId":
+        """Return what the sessions of one application have in common."""
+        return replace(self, pid=0, port=None)
+
+    @property
+    def label(self) -> str:
+        """A short name for the application, or "" for the server's own workers."""
+        return self.application or self.program or (f"user {self.user}" if self.user else "")
 
 
 # Readings

@@ -74,7 +74,7 @@ def queued_seconds(pid: int, thread: int | None = None) -> float:
 
 
 def written_bytes(pid: int) -> int:
-    """Return what a process has written to files on disks. 0 if this user may not know."""
+    """Return what a process has written to files on disks. 0 if this user may not know, as while pgdrill logs in."""
     with contextlib.suppress(OSError, IndexError):
         return int(_read(f"/proc/{pid}/io").partition(b"\nwrite_bytes:")[2].split()[0])
     return 0

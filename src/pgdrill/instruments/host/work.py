@@ -69,7 +69,7 @@ class WorkMeter:
     def _work(self, pid: int, process: Process, earlier: Process | None, counted: _Counted) -> Work:
         was = earlier or replace(process, seconds=0, children_seconds=0, major_faults=0)
         queued_before, written_before = self._queued.get(pid, 0), self._written.get(pid, 0)
-        self._queued[pid], self._written[pid] = queued_seconds(pid), written_bytes(pid)
+        self._queued[pid], self._written[pid] = queued_seconds(pid), written_bytes(pid) or written_before
         return Work(
             cpu=max(0, process.seconds - was.seconds),
             children_cpu=max(0, process.children_seconds - was.children_seconds - counted.cpu),

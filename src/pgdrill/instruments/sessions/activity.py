@@ -1,14 +1,21 @@
-"""The one query of a live server's sessions. Of a statement's text, only a keyword and a channel leave the server."""
+"""The one query of a live server's sessions.
+
+Of most statements, only a keyword and a channel leave the server. A few come whole, and lose their literals here.
+"""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pgdrill.postgres.servers.guarded_sql import Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
+from pgdrill.postgres.sql_code import Channel, Code
+from pgdrill.postgres.sql_text import MAX_NAME_BYTES, fold_case, shape
 from pgdrill.postgres.versions import QUERY_ID_FROM
 
 IDLE = "Client/ClientRead"
 _SAMPLED_XIDS = 64
+_SAMPLED_STATEMENTS, _MAX_STATEMENT_BYTES = 6, 2000
 
 # A byte that is not ASCII stands as a backslash and three digits here, and a backslash as two.
 _NAME = r"""(?:\s*"((?:[^"]|"")+)"|\s+([[:alpha:]_\\][[:alnum:]_$\\]*))"""
@@ -57,8 +64,14 @@ SELECT extract(epoch FROM statement_timestamp())::float8, (SELECT next_xid FROM 
         regexp_match(left(text, 512), %(statement)s, 'i'),
         CASE WHEN text ILIKE '%%pg\\_notify%%' THEN regexp_match(text, %(call)s, 'i') END,
         CASE WHEN state = 'active' THEN (regexp_match(left({_escaped("query")}, 256), %(command)s, 'i'))[1] END,
-        query_id::text
-    )), '[]') FROM judged WHERE NOT quiet)
+        query_id::text, nullif(client_port, -1), coalesce(text ILIKE '%%skip locked%%', false)
+    )), '[]') FROM judged WHERE NOT quiet),
+    (SELECT coalesce(json_agg(json_build_array(pid, left({_escaped("query")}, {_MAX_STATEMENT_BYTES}))), '[]') FROM (
+        SELECT pid, query FROM judged
+        WHERE backend_type = 'client backend' AND (state = 'active' OR (changed AND %(since)s > 0))
+        ORDER BY random() * CASE WHEN event = 'Lock/object' OR pid = ANY (%(notifiers)s::int[]) THEN 0.1 ELSE 1 END
+        LIMIT {_SAMPLED_STATEMENTS}
+    ) AS some_sessions)
 """
 
 
@@ -79,14 +92,24 @@ class Row(NamedTuple):
     call: list[str | None] | None  # of pg_notify(): its channel, where that is a literal
     command: str | None = None  # the first keyword of an active statement
     query_id: str | None = None  # None unless compute_query_id is on
+    port: int | None = None
+    skips_locked: bool = False  # whether its statement has SKIP LOCKED, with which workers claim jobs
 
     def verb_and_channel(self) -> tuple[str, str]:
         """Return "listen", "unlisten", "notify" or "", and the channel if that can be read."""
         if self.statement:
             verb, quoted, plain = (part or "" for part in self.statement)
-            folded = "".join(letter.lower() if letter.isascii() else letter for letter in plain)
-            return verb.lower(), (quoted.replace('""', '"') or folded)[:63]
-        return ("notify", (self.call[0] or "").replace("''", "'")[:63]) if self.call else ("", "")
+            return verb.lower(), (quoted.replace('""', '"') or fold_case(plain))[:MAX_NAME_BYTES]
+        return ("notify", (self.call[0] or "").replace("''", "'")[:MAX_NAME_BYTES]) if self.call else ("", "")
+
+
+class Shape(NamedTuple):
+    text: str  # a statement without its literals
+    channels: tuple[Channel, ...]  # that the statement itself notifies
+
+    @classmethod
+    def of(cls, statement: str) -> "Shape":
+        return cls(shape(statement), tuple(Code(statement).channels()) if "notify" in statement.lower() else ())
 
 
 class Activity(NamedTuple):
@@ -95,15 +118,19 @@ class Activity(NamedTuple):
     aborted_share: float | None  # of the transactions that have ended since the last sample, if any has
     quiet: list[int]  # the pids of the sessions that have stayed idle
     rows: list[Row]
+    shapes: dict[int, Shape]  # of a few statements, by pid; those of notifiers are preferred
 
 
-def read_activity(session: Session, major: int, since: float, last_xid: int | None = None) -> Activity:
+def read_activity(
+    session: Session, major: int, since: float, last_xid: int | None = None, notifiers: Sequence[int] = ()
+) -> Activity:
     """Query the sessions. `since` and `last_xid` are the time and the `next_xid` of the last sample."""
-    parameters = {"since": since, "last_xid": last_xid, **_PATTERNS}
+    parameters = {"since": since, "last_xid": last_xid, "notifiers": list(notifiers), **_PATTERNS}
     missing_columns = "" if major >= QUERY_ID_FROM else ", (VALUES (NULL::int8)) AS missing (query_id)"
     query = _QUERY.format(missing_columns=missing_columns)
-    [(now, next_xid, aborted_share, quiet, rows)] = session.execute(query, parameters).fetchall()
-    return Activity(now, next_xid, aborted_share, quiet, [_unescaped_row(Row(*row)) for row in rows])
+    [(now, next_xid, aborted_share, quiet, rows, texts)] = session.execute(query, parameters).fetchall()
+    shapes = {pid: Shape.of(_unescaped(text) or "") for pid, text in texts}
+    return Activity(now, next_xid, aborted_share, quiet, [_unescaped_row(Row(*row)) for row in rows], shapes)
 
 
 def _unescaped_row(row: Row) -> Row:

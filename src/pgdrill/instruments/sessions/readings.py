@@ -25,12 +25,17 @@ class SessionRecord(Struct, kw_only=True, omit_defaults=True):
     who: SessionId
     started: float  # Unix time
     listening: bool | None = None  # None when that could not be observed
-    listens_to: list[str] = []  # channels that a statement was seen to name
-    notifies: list[str] | None = None  # the same; empty for a NOTIFY whose channel could not be read
+    listens_to: list[str] = []  # some channels, from its backend's memory or from its statements
+    channel_count: int | None = None  # how many it has, if its backend's memory could be read
+    began: list[float] = []  # the Unix times at which it began to listen, as near as samples tell
+    ended: list[float] = []  # those at which it ceased to, or left
+    notifies: list[str] | None = None  # the channels that its statements named; empty if none could be read
     events: dict[str, int] = {}  # other than waiting for its next statement
     lock_waits: int = 0
     lock_holds: int = 0  # while others waited
     statements: int = 0
+    statement_ages: float = 0  # the seconds since each of those began, summed; only while it listened
+    claims: int = 0  # those that had SKIP LOCKED
     listens: int = 0
     unlistens: int = 0
     stopped: int = 0  # times that it had left the server's list of listeners
@@ -41,6 +46,11 @@ class SessionRecord(Struct, kw_only=True, omit_defaults=True):
     advances: int = 0  # signs of progress after it was blocked on its client
     late_seconds: float | None = None  # the greatest age of its place in the queue
     behind_bytes: int | None = None  # at the last sample
+
+    @property
+    def listened_until(self) -> float | None:
+        """When it ceased to listen, unless it began again."""
+        return self.ended[-1] if self.ended and self.ended[-1] > max(self.began, default=0) else None
 
 
 class StatementCount(Struct, kw_only=True, omit_defaults=True):
@@ -63,3 +73,4 @@ class Sessions(Reading, kw_only=True, tag="sessions"):
     most_listeners: list[int] | None = None  # their pids, at the last sample that saw the most at once
     queued_bytes: int | None = None  # how far the queue's head moved
     statements: list[StatementCount] = field(default_factory=list)
+    departed: list[SessionRecord] = field(default_factory=list)  # listeners that left earlier, and were not replaced

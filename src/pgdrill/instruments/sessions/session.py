@@ -4,10 +4,12 @@ import contextlib
 from dataclasses import dataclass, field
 
 import psutil
+from msgspec.structs import replace
 
 from pgdrill.instruments.sessions.activity import IDLE, Row
 from pgdrill.instruments.sessions.readings import SessionRecord, StuckSession
 from pgdrill.instruments.waits.readings import BLOCKED
+from pgdrill.postgres.servers.listened_channels import Channels
 from pgdrill.postgres.servers.listener_positions import ListenerPosition
 from pgdrill.postgres.servers.names import NameMasker
 from pgdrill.runs.schema import Role, SessionId
@@ -23,18 +25,23 @@ class TrackedSession:
     mask: NameMasker
     listening: bool | None = None
     listens_to: list[str] = field(default_factory=list)
+    channel_count: int | None = None  # None unless `listens_to` was read from its backend's memory
+    channels_read_at: float = 0
+    may_have_new_channels: bool = True  # whether it has run a statement since then
     notifies: list[str] | None = None
+    program_lookups: int = 0
     pooler: str | None = None  # None until it has been looked up
     blocked_since: float | None = None
     active: bool = False  # whether `record` holds anything that happened
     has_used_lock: bool = False  # whether it was ever seen to hold or await the commit lock
     _in_listener_list: bool = False
+    _was_listening: bool = False
     _transaction_age: float = 0
     _queue_position: int | None = None  # while it is blocked
     _bytes_read: int | None = None  # while it is blocked
 
     def __post_init__(self) -> None:
-        self.record = SessionRecord(who=session_id(self.row, self.mask, self.row.pid), started=self.row.started)
+        self.record = SessionRecord(who=session_id(self.row, self.mask), started=self.row.started)
 
     @property
     def role(self) -> Role:
@@ -46,11 +53,11 @@ class TrackedSession:
         """Note a new row. In the first sample, its statement may be older than the attach, and is not counted."""
         record, previous, self.row, self.active = self.record, self.row, row, True
         if row.application != previous.application:
-            record.who = session_id(row, self.mask, row.pid)
+            record.who = replace(session_id(row, self.mask), program="" if row.application else record.who.program)
             if self.listening:
                 record.renames += 1
         is_new = not is_first_sample and (row is previous or row.statement_started != previous.statement_started)
-        self._note_statement(is_new)
+        self._note_statement(is_new, now)
         if (row.state, row.event) == ("idle", BLOCKED):  # An idle session has only notifications to send.
             self.listening = True
         if (row.state, row.event) != ("idle", IDLE):
@@ -77,7 +84,7 @@ class TrackedSession:
             self.active = True
         self.listening = self._in_listener_list = entry is not None
         if entry is None:
-            self.listens_to, self._queue_position = [], None
+            self._queue_position = None
             return
         # An idle listener of another database is left behind on purpose, and misses nothing.
         held_up = self.row.state != "idle" or self.blocked_since is not None
@@ -86,6 +93,25 @@ class TrackedSession:
         if self.blocked_since is not None and self._queue_position not in (None, entry.position):
             self.record.advances += 1
         self._queue_position = entry.position if self.blocked_since is not None else None
+
+    def update_channels(self, channels: Channels | None, now: float) -> None:
+        """Note what its backend's memory holds. A LISTEN takes effect when it commits, so that is read again."""
+        self.channels_read_at = now
+        self.may_have_new_channels = channels is None or self.row.state != "idle"
+        if channels:
+            self.channel_count, self.listens_to = channels.total, list(map(self.mask, channels.names))
+
+    def update_listening(self, previous_sample: float, now: float) -> None:
+        """Note when it began or ceased to listen, after all else of a sample. The first sample has 0 before it."""
+        between = (previous_sample + now) / 2
+        if self.listening and not self._was_listening and previous_sample:
+            # A client that connects in order to listen does so at once.
+            self.record.began.append(self.row.started if self.row.started > previous_sample else between)
+        elif self._was_listening and not self.listening:
+            self.record.ended.append(between)
+            self.record.listens_to = self.listens_to or self.record.listens_to
+            self.listens_to, self.channel_count, self.active = [], None, True
+        self._was_listening = bool(self.listening)
 
     def update_bytes_read(self, host_pid: int) -> None:
         """Note progress: a listener far behind reads queue pages from files, unless it is stuck. Signals read less."""
@@ -109,19 +135,26 @@ class TrackedSession:
     def drain(self) -> SessionRecord:
         """Return what was seen since the last call."""
         record, self.record = self.record, SessionRecord(who=self.record.who, started=self.record.started)
-        record.listening, record.listens_to, record.notifies = self.listening, self.listens_to, self.notifies
+        record.listening, record.listens_to = self.listening, self.listens_to or record.listens_to
+        record.channel_count, record.notifies = self.channel_count, self.notifies
         record.pooler, self.active = self.pooler or "", False
         return record
 
-    def _note_statement(self, is_new: bool) -> None:
+    def _note_statement(self, is_new: bool, now: float) -> None:
         verb, channel = self.row.verb_and_channel()
         named = [self.mask(channel)] if channel else []
         if is_new:
+            self.may_have_new_channels = True
             self.record.statements += 1
+            self.record.claims += int(self.row.skips_locked)
+            if self.listening:
+                self.record.statement_ages += max(0, now - (self.row.statement_started or now))
             self.record.listens += int(verb == "listen")
             self.record.unlistens += int(verb == "unlisten")
         if verb == "notify":
             self.notifies = _last_distinct((self.notifies or []) + named)
+        elif self.channel_count is not None:
+            return  # Its backend's memory tells more than its statements do.
         elif verb == "listen" and self.row.state == "idle":  # Until it commits, it has no effect.
             self.listening, self.listens_to = True, _last_distinct(self.listens_to + named)
         elif verb == "unlisten" and self.row.state == "idle":
@@ -129,10 +162,10 @@ class TrackedSession:
             self.listening = bool(self.listens_to) or None
 
 
-def session_id(row: Row, mask: NameMasker, pid: int) -> SessionId:
+def session_id(row: Row, mask: NameMasker) -> SessionId:
     application, user, database = (mask(name or "") for name in (row.application, row.user, row.database))
     client = row.client if row.client == "local" else mask(row.client)
-    return SessionId(pid=pid, application=application, user=user, database=database, client=client)
+    return SessionId(pid=row.pid, application=application, user=user, database=database, client=client, port=row.port)
 
 
 def _last_distinct(channels: list[str]) -> list[str]:

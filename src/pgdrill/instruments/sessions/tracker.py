@@ -2,15 +2,16 @@
 
 import threading
 import time
-
-from msgspec.structs import replace
+from collections import Counter
 
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder, Setup
 from pgdrill.instruments.sessions.activity import IDLE, Activity, read_activity
+from pgdrill.instruments.sessions.backends import BackendReader
 from pgdrill.instruments.sessions.counters import read_counters
+from pgdrill.instruments.sessions.departures import Departures
 from pgdrill.instruments.sessions.readings import Sessions, StuckSessions
-from pgdrill.instruments.sessions.session import TrackedSession
-from pgdrill.instruments.sessions.statements import StatementCounter
+from pgdrill.instruments.sessions.session import TrackedSession, session_id
+from pgdrill.instruments.sessions.statements import SampledShape, StatementCounter
 from pgdrill.instruments.waits.readings import LongWaits, WaitEvents
 from pgdrill.instruments.waits.sampler import ActivitySample, ActivitySampler, SamplerThread
 from pgdrill.postgres.servers.clients import pooler_of
@@ -24,6 +25,7 @@ from pgdrill.runs.schema import Role, SessionId
 
 _STUCK_SECONDS = 1
 _MAX_STUCK = 100
+_WORKING_SECONDS = 2
 _MAX_DEPARTED = 500  # in one window
 _MAX_POOLER_LOOKUPS = 3  # in one window, since each reads the host's tables of sockets
 _OVERLAP_SECONDS = 0.5  # A session's own time of change is taken a moment before it is published.
@@ -50,7 +52,8 @@ class SessionTracker(ActivitySampler):
         self._counts_long_waits = session.execute(_HAS_PG_STAT_LOCK).fetchall() == [(True,)]
         self._lock = threading.Lock()
         self._tracked: dict[int, TrackedSession] = {}
-        self._statements = StatementCounter(mask)
+        self._statements, self._departures = StatementCounter(), Departures()
+        self._backends = BackendReader(target, self.pids)
         self._now = self._aborted_xids = self._counters_due = 0.0
         self._next_xid: int | None = None
         self._queued_bytes = 0  # at the last `drain`
@@ -82,7 +85,7 @@ class SessionTracker(ActivitySampler):
         """Return each session's application and role, by the host's pid."""
         with self._lock:
             return {
-                self.pids.to_host_pid(pid): (replace(session.record.who, pid=0), session.role)
+                self.pids.to_host_pid(pid): (session.record.who.as_application(), session.role)
                 for pid, session in self._tracked.items()
             }
 
@@ -97,7 +100,8 @@ class SessionTracker(ActivitySampler):
             window, self._window = self._window, self._new_window()
             tracked = self._tracked.values()
             window.sessions += [session.drain() for session in tracked if session.active or session.listening]
-            window.statements = self._statements.drain()
+            window.departed = self._departures.missing(window.sessions, self._now)
+            window.statements = self._statements.drain_active()
             if self._positions:
                 window.queued_bytes = self._positions.queued_bytes - self._queued_bytes
                 self._queued_bytes += window.queued_bytes
@@ -106,12 +110,30 @@ class SessionTracker(ActivitySampler):
         stuck.sort(key=lambda session: (not session.listening, -session.seconds))
         return window, StuckSessions(sessions=stuck[:_MAX_STUCK])
 
+    def count_working_listeners(self) -> int:
+        """Return how many listeners belong to an application that has run statements lately."""
+        with self._lock:
+            sessions = self._tracked.values()
+            working = {
+                session.record.who.as_application()
+                for session in sessions
+                if self._now - (session.row.statement_started or 0) < _WORKING_SECONDS
+                and session.row.verb_and_channel()[0] != "listen"
+            }
+            return sum(session.record.who.as_application() in working for session in sessions if session.listening)
+
+    def drain_shapes(self) -> Counter[SampledShape]:
+        with self._lock:
+            return self._statements.drain_shapes()
+
     def _new_window(self) -> Sessions:
         """Return an empty reading. Until `drain` completes it, it lists only the sessions that have departed."""
         return Sessions(sessions=[], looks=0, all_listeners_known=self.knows_all_listeners, most_listeners=[])
 
     def _read_activity(self) -> ActivitySample:
-        activity = read_activity(self._session, self._target.major, self._now - _OVERLAP_SECONDS, self._next_xid)
+        notifiers = [pid for pid, session in self._tracked.items() if session.role == "notifier"]
+        since = self._now - _OVERLAP_SECONDS
+        activity = read_activity(self._session, self._target.major, since, self._next_xid, notifiers)
         if not self._tracked.keys() >= set(activity.quiet):  # The server's clock was set back.
             activity = read_activity(self._session, self._target.major, 0, self._next_xid)
         with self._lock:
@@ -137,6 +159,8 @@ class SessionTracker(ActivitySampler):
         gone = self._tracked.keys() - rows.keys() - set(activity.quiet)
         reused = {pid for pid in rows.keys() & self._tracked if self._tracked[pid].row.started != rows[pid].started}
         for session in map(self._tracked.pop, gone | reused):
+            if session.listening:
+                session.record.ended.append((self._now + activity.now) / 2)
             if (session.active or session.listening) and len(self._window.sessions) < _MAX_DEPARTED:
                 self._window.sessions.append(session.drain())
         if new := rows.keys() - self._tracked.keys():
@@ -152,10 +176,25 @@ class SessionTracker(ActivitySampler):
         if positions is not None:
             for pid, session in self._tracked.items():
                 session.update_position(positions.get(pid))
+        self._backends.update_channels(self._tracked.values(), activity.now)
+        self._backends.update_programs(self._tracked.values())
+        for session in self._tracked.values():
+            session.update_listening(self._now, activity.now)
         self._count_listeners()
-        self._statements.add(activity.rows, activity.now)
+        self._count_statements(activity)
         self._now = activity.now
         self._window.looks += 1
+
+    def _count_statements(self, activity: Activity) -> None:
+        for row in activity.rows:
+            if row.state != "active" and row.pid not in activity.shapes:
+                continue
+            session = self._tracked.get(row.pid)
+            who = (session.record.who if session else session_id(row, self.mask)).as_application()
+            if row.state == "active":
+                self._statements.add_active(row, who, activity.now)
+            if row.database and row.pid in activity.shapes:
+                self._statements.add_shape(SampledShape(who, row.database, activity.shapes[row.pid]))
 
     def _count_listeners(self) -> None:
         listening = [pid for pid, session in self._tracked.items() if session.listening]

@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from typing import get_args
 
 from pgdrill.capture.bpftrace import ProbeRecorder
 from pgdrill.capture.probe_output import Maps, check_maps, read_maps, restore_bytes
 from pgdrill.capture.recorder import ClosedWindow, Recorded, Setup
 from pgdrill.capture.tracer import Died
-from pgdrill.instruments.traffic.readings import ChannelCount, Deliveries, Traffic
+from pgdrill.instruments.traffic.readings import ChannelCount, Deliveries, FailedCalls, FailureCause, Traffic
 from pgdrill.postgres.servers.names import NameMasker
 from pgdrill.runs.schema import Notice, Role
 from pgdrill.system.process import wait_until
@@ -92,7 +93,7 @@ class NotifyProbe(StandingProbe):
 
     def event_count(self, maps: Maps) -> int:
         calls = sum(sum(maps.entries(name).values()) for name in ("@listens", "@relistens", "@cleared"))
-        return maps.scalar(self.total_map) + maps.scalar("@all_writes") + calls
+        return maps.scalar(self.total_map) + maps.scalar("@all_writes") + maps.scalar("@all_messages") + calls
 
     def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
         def by_pid(map_name: str, merge: Callable[[list[int]], int] = sum) -> dict[int, int]:
@@ -108,6 +109,13 @@ class NotifyProbe(StandingProbe):
             for (number,), count in maps.counts("@sized_on").items()
             if number in channels
         }
+        names = {number: self._mask(channel) for number, channel in channels.items()}
+        failed = [
+            FailedCalls(
+                self._to_sql_pid(pid), names.get(number, _OTHER_CHANNELS), get_args(FailureCause)[cause - 1], count
+            )
+            for (pid, cause, number), count in Counter(maps.counts("@failed_on")).most_common(_MAX_CHANNELS)
+        ]
         self.notifies, self.has_repeats = maps.scalar(self.total_map), max(largest.values(), default=0) > 1
         yield Traffic(
             sent=[ChannelCount(pid, channel, count) for (pid, channel), count in sent.items()],
@@ -117,6 +125,8 @@ class NotifyProbe(StandingProbe):
             listens=by_pid("@listens"),
             relistens=by_pid("@relistens"),
             cleared=list(by_pid("@cleared")),
+            failed=failed,
+            rolled_back=by_pid("@rolled_back"),
         )
         if self.has_repeats:
             yield _REPEATS

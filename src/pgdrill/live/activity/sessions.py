@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from pgdrill.instruments.sessions.readings import SessionRecord, Sessions, StuckSession, StuckSessions
 from pgdrill.instruments.traffic.readings import Deliveries, Traffic
 from pgdrill.instruments.waits.readings import BLOCKED, WaitSample
@@ -28,12 +26,18 @@ class SessionHistory:
     listening_at_peak: bool = False  # when the most sessions did, so that a client that reconnects counts once
     applications: list[str] = field(default_factory=list)  # the names that it had while it listened
     listens_to: list[str] = field(default_factory=list)
+    received_on: set[str] = field(default_factory=set)  # the channels on which a probe saw it get anything
+    channel_counts: list[int] = field(default_factory=list)  # in each window, where its backend's memory was read
+    began: list[float] = field(default_factory=list)  # the Unix times at which it began to listen
+    ended: list[float] = field(default_factory=list)
     is_notifier: bool = False
     notifies: Counter[str] = field(default_factory=Counter)  # by channel; 0 for a channel that only SQL showed
     events: Counter[str] = field(default_factory=Counter)
     lock_waits: int = 0
     lock_holds: int = 0
     statements: int = 0
+    statement_ages: float = 0
+    claims: int = 0
     listens: int = 0  # that samples caught, like `unlistens`
     unlistens: int = 0
     transactions_ended: int = 0  # long ones
@@ -60,10 +64,30 @@ class SessionHistory:
     def is_blocked(self) -> bool:
         return self.stuck is not None and self.stuck.event == BLOCKED
 
+    @property
+    def are_channels_known(self) -> bool:
+        """Whether `listens_to` is likely to have them all. Statements show only what it did while it was watched."""
+        return bool(self.listens_to) and max(self.channel_counts, default=0) <= len(self.listens_to)
+
+    @property
+    def listening_spans(self) -> list[tuple[float, float | None]]:
+        """From and until when it listened. If it did so before the run, that is taken to be since it connected."""
+        was_listening = not self.began or (bool(self.ended) and self.ended[0] < self.began[0])
+        starts = [self.started, *self.began] if was_listening else self.began
+        return list(zip(starts, [*self.ended, None], strict=False))
+
+    @property
+    def listened_until(self) -> float | None:
+        return self.listening_spans[-1][1]
+
     def add(self, record: SessionRecord, start: float, end: float) -> None:
         self.who, self.last_seen, self.behind_bytes = record.who, end, record.behind_bytes
         self.pooler = record.pooler or self.pooler
-        self.listening = self.listening or record.listening
+        self.listening = True if record.ended else self.listening or record.listening
+        self.began += record.began
+        self.ended += record.ended
+        if record.channel_count is not None:
+            self.channel_counts.append(record.channel_count)
         if record.listening and record.who.application not in self.applications:
             self.applications.append(record.who.application)
         self.listens_to += [channel for channel in record.listens_to if channel not in self.listens_to]
@@ -78,6 +102,8 @@ class SessionHistory:
         self.lock_waits += record.lock_waits
         self.lock_holds += record.lock_holds
         self.statements += record.statements
+        self.statement_ages += record.statement_ages
+        self.claims += record.claims
         self.listens += record.listens
         self.unlistens += record.unlistens
         self.transactions_ended += record.transactions_ended
@@ -106,6 +132,10 @@ def follow_sessions(captures: Sequence[Capture], samples: Sequence[WaitSample]) 
             if record.who.pid not in sessions:
                 sessions[record.who.pid] = SessionHistory(record.who, record.started, first_seen=start)
             sessions[record.who.pid].add(record, start, end)
+        for record in (record for reading in capture.readings_of(Sessions) for record in reading.departed):
+            if record.who.pid not in sessions:
+                sessions[record.who.pid] = SessionHistory(record.who, record.started, first_seen=start)
+                sessions[record.who.pid].add(record, start, start)
         for traffic in capture.readings_of(Traffic):
             _add_traffic(sessions, traffic, start, end)
         for deliveries in capture.readings_of(Deliveries):
@@ -141,6 +171,7 @@ def _add_deliveries(sessions: Histories, deliveries: Deliveries, blocked_pids: s
         count = deliveries.by_listener.get(pid, 0)
         if count or session.listening:
             session.deliveries = (session.deliveries or 0) + count
+            session.received_on.update(deliveries.channels.get(pid, []))
             session.listens_to += [name for name in deliveries.channels.get(pid, []) if name not in session.listens_to]
         if count and pid in blocked_pids:
             session.advanced_at = end
@@ -170,8 +201,8 @@ def stuck_at_end(captures: Sequence[Capture], samples: Sequence[WaitSample]) -> 
 
 
 def by_application(sessions: Iterable[SessionHistory]) -> list[list[SessionHistory]]:
-    """Group the sessions that have the same application name, user, database and client address."""
+    """Group the sessions that have the same application name, user, database, client address and program."""
     groups: dict[SessionId, list[SessionHistory]] = {}
     for session in sessions:
-        groups.setdefault(replace(session.who, pid=0), []).append(session)
+        groups.setdefault(session.who.as_application(), []).append(session)
     return list(groups.values())

@@ -9,7 +9,7 @@ from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.sessions.readings import Sessions
 from pgdrill.instruments.traffic.readings import Deliveries, Traffic
 from pgdrill.instruments.waits.readings import WaitEvents, WaitSample
-from pgdrill.live.activity.sessions import Histories, by_application
+from pgdrill.live.activity.sessions import Histories, SessionHistory, by_application
 from pgdrill.runs.schema import AnyReading, Capture, Load, SessionId
 
 _MAX_CHANNELS = 200
@@ -33,6 +33,8 @@ class Listener:
     user: str
     database: str
     client: str
+    port: int | None
+    program: str
     channels: list[str]
     deliveries_per_second: float | None
     late_seconds: float | None  # the greatest age of the oldest entry that the queue kept for it
@@ -45,6 +47,8 @@ class Application:
     user: str
     database: str
     client: str
+    program: str  # of a local client that sets no application name
+    ports: list[int]  # some of its sessions', over TCP
     sessions: int  # that listened or did anything
     listening: int
     notifies_per_second: float | None
@@ -188,18 +192,20 @@ def listeners(captures: Sequence[Capture], sessions: Histories) -> list[Listener
     )
     for session in listening:
         rate = None if session.deliveries is None else deliveries.rate(session.deliveries)
-        delay = session.late_seconds, session.behind_bytes
-        result.append(Listener(session.who.pid, *_names(session.who), session.listens_to, rate, *delay))
+        who, delay = session.who, (session.late_seconds, session.behind_bytes)
+        result.append(Listener(who.pid, *_names(who), who.port, who.program, session.listens_to, rate, *delay))
     return result
 
 
 def applications(captures: Sequence[Capture], sessions: Histories, sample_count: int) -> list[Application]:
     """Return the applications. Those that notify most come first."""
     traffic, result = ProbeCounts(captures, Traffic), []
-    for group in by_application(sessions.values()):
+    for group in (part for whole in by_application(sessions.values()) for part in _split_nameless(whole)):
         events = sum((session.events for session in group), Counter[str]())
         application = Application(
             *_names(group[0].who),
+            program=group[0].who.program,
+            ports=[session.who.port for session in group if session.who.port][:_MAX_SENDERS],
             sessions=len(group),
             listening=sum(session.listening_at_peak for session in group),
             notifies_per_second=traffic.rate(sum(session.notifies.total() for session in group)),
@@ -209,6 +215,14 @@ def applications(captures: Sequence[Capture], sessions: Histories, sample_count:
         )
         result.append(application)
     return sorted(result, key=lambda app: (-(app.notifies_per_second or 0), -sum(app.waiting.values()), -app.sessions))
+
+
+def _split_nameless(sessions: list[SessionHistory]) -> list[list[SessionHistory]]:
+    """Where nothing else tells a client's programs apart, those that listen get a row of their own."""
+    if sessions[0].who.application or sessions[0].who.program:
+        return [sessions]
+    parts = ([session for session in sessions if bool(session.listening) == listens] for listens in (False, True))
+    return [part for part in parts if part]
 
 
 def _names(who: SessionId) -> tuple[str, str, str, str]:

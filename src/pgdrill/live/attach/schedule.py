@@ -88,6 +88,8 @@ class Schedule:
             profiler = partial(CpuProfiler, max_memory=PROFILE_MEMORY)
             recorders = tuple(profiler if make is CpuProfiler else make for make in window.recorders)
             yield replace(window, recorders=recorders), seconds
+        if reactions := server.reactions_window():
+            yield reactions, self.traced_seconds(_HEAVY_PASS_SECONDS, server.notifies_per_second)
 
 
 def sample_frequency(seconds: float) -> int:

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ from pgdrill.errors import Interrupted, PgdrillError, Unavailable
 from pgdrill.instruments.host.machine import describe_host
 from pgdrill.instruments.host.sampler import HostRecorder
 from pgdrill.instruments.sessions.tracker import SessionRecorder, SessionTracker
+from pgdrill.instruments.sources.recorder import SourceRecorder
+from pgdrill.instruments.traffic.reactions import ReactionCounter
+from pgdrill.instruments.traffic.readings import HERD_LISTENERS
 from pgdrill.instruments.traffic.recorders import DeliveryProbe, ListenerProbe, NotifyProbe, StandingProbe
 from pgdrill.instruments.waits.sampler import SamplerThread
 from pgdrill.postgres.servers import describe
@@ -103,7 +107,13 @@ class StandingProbes:
 
 class LiveServer:
     def __init__(
-        self, target: Target, manifest: Manifest, tracker: SessionTracker, sampler: SamplerThread, host: HostRecorder
+        self,
+        target: Target,
+        manifest: Manifest,
+        tracker: SessionTracker,
+        sampler: SamplerThread,
+        host: HostRecorder,
+        sources: SourceRecorder,
     ) -> None:
         self.target = target
         self.manifest = manifest  # all that is known of the server without running a tool
@@ -111,7 +121,7 @@ class LiveServer:
         self.notifies_per_second = 0.0  # when they were last counted
         self.transactions_per_second = 0.0  # roughly; each wake-up of a listener is a transaction too
         self.interruption: Interrupted | None = None  # The caller raises this after it stores the cut-short window.
-        self._tracker, self._sampler, self._host = tracker, sampler, host
+        self._tracker, self._sampler, self._host, self._sources = tracker, sampler, host, sources
         self._sessions = SessionRecorder(Setup(target), tracker, sampler)
 
     def record(self, window: Window, setup: Setup, run: Run, name: str) -> Capture:
@@ -131,6 +141,13 @@ class LiveServer:
             self.transactions_per_second = self.notifies_per_second * (1 + (load.listeners or 0))
             return recording.read(load, roles)
 
+    def reactions_window(self) -> Window | None:
+        """Return the window that counts statements, if several listeners' applications run any. It is expensive."""
+        if self._tracker.count_working_listeners() < HERD_LISTENERS or not self.notifies_per_second:
+            return None
+        counter = partial(ReactionCounter, to_sql_pid=self._tracker.pids.to_sql_pid)
+        return Window("reactions", (counter,), pass_name="reactions")
+
     def record_samples(self, window: Window, seconds: float | None) -> Capture:
         """Record a window with samples alone, which writes no file. With None, return at once what they have seen."""
         recording = Recording(window, Setup(self.target), CELL, Run(Path(), self.manifest, {}, []), window.name)
@@ -143,8 +160,8 @@ class LiveServer:
         return recording.read(load, {})
 
     def _include_samples(self, recording: Recording, load: Load | None) -> None:
-        recording.include(RecorderGroup([self._sessions, self._host]), load)
-        recording.capture.not_measured |= self._host.not_measured
+        recording.include(RecorderGroup([self._sessions, self._sources, self._host]), load)
+        recording.capture.not_measured |= self._sources.not_measured | self._host.not_measured
 
     def _wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -211,8 +228,9 @@ def connect_server(
             tracker.sample()
         sampler = SamplerThread(tracker, intervals.sessions, intervals.queue, _INTERVAL_PER_SESSION)
         host = HostRecorder(Setup(target), tracker.labels, mask)
+        sources = SourceRecorder(Setup(target), tracker, session, login.connect)
         with sampler.running(), host.sampling(intervals.host):
-            yield LiveServer(target, manifest, tracker, sampler, host)
+            yield LiveServer(target, manifest, tracker, sampler, host, sources)
 
 
 def _find_postmaster(session: Session, pid: int | None, reconnect: bool) -> int:

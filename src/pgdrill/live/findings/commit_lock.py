@@ -11,17 +11,22 @@ from pgdrill.instruments.waits.findings import (
     NOTIFY_APART_ADVICE,
     timed_lock_facts,
 )
+from pgdrill.live import fixes
 from pgdrill.live.activity.strain import Strain
 from pgdrill.live.causes import has_slow_holder, lock_contenders, unreceived_channels
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.host_causes import host_cause
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute, main_channels, name_sessions, on_channels
+from pgdrill.live.sources import senders_of, with_sources
+from pgdrill.live.wording import attribute, listened_channels, main_channels, name_sessions, on_channels
 from pgdrill.runs.names import clock
 
 RANK = 30
 _BATCH_NOTIFIES = 10  # in a transaction
-_DROP_FIX = "Nobody receives these notifications: drop the trigger or the NOTIFY, and the queue goes with it."
+_DROP_FIX = (
+    "Nobody receives these notifications. Unless a worker that should is down, drop the trigger or the NOTIFY, and the "
+    "queue goes with it."
+)
 _AFTER_CAUSE_FIX = "Then attach again: the queue may go with its cause, with no change to how you notify."
 
 
@@ -39,22 +44,28 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         problem += f"{long_waits.min_seconds:g} s meanwhile, {mean:.3g} s on average."
     if sessions:
         problem += f" The queue is mostly {name_sessions(sessions)}, notifying{on_channels(channels)}."
-    no_listeners = live.view.all_listeners_known and not result.listeners
+    senders, sql = senders_of(sessions, channels, live), []
+    no_listeners = live.view.all_listeners_known and not live.listeners
     if no_listeners or (channels and set(channels) <= set(unreceived_channels(live))):
-        fix = _DROP_FIX
+        fix, sql = _DROP_FIX, fixes.turn_off(senders, live)
     elif cause and cause.id == "slow-disk":
         fix = f"{NOTIFY_APART_ADVICE} {ASYNC_COMMIT_ADVICE}"
+        sql = fixes.for_senders(fixes.batch_through_outbox, senders, live)
     elif cause:
         fix = _AFTER_CAUSE_FIX
     elif (result.notifications_per_transaction or 0) >= _BATCH_NOTIFIES:
         fix = "These transactions are batches already. Run fewer of them at once, and notify once for each."
     else:
-        fix = f"{BATCH_ADVICE} If nobody needs them, drop the trigger or the NOTIFY."
+        is_awaited = not set(channels).isdisjoint(listened_channels(live.listeners))
+        is_awaited |= any(finding.id in ("listener-gone", "channel-mismatch") for finding in result.findings)
+        fix = BATCH_ADVICE if is_awaited else f"{BATCH_ADVICE} If nobody needs them, drop the trigger or the NOTIFY."
+        sql = fixes.for_senders(fixes.batch_through_outbox, senders, live)
     if cause:
         problem = f"This follows from {cause.id}. {_amplification(live.strain)} {problem}"
         fix = f"Deal with {cause.id} first. {fix}"
     finding = make_finding("commit-lock", live.strain.severity, problem, fix)
-    return replace(attribute(finding, (worst.start, worst.end), sessions, channels), amplifies=cause and cause.id)
+    finding = attribute(finding, (worst.start, worst.end), sessions, channels)
+    return replace(with_sources(finding, senders, sql), amplifies=cause and cause.id)
 
 
 def _queue(live: LiveEvidence) -> str:

@@ -4,8 +4,10 @@ from pgdrill.instruments.bill.findings import MANY_LISTENERS, fan_out
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.result import Finding
 from pgdrill.instruments.traffic.readings import Deliveries
+from pgdrill.live import fixes
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
+from pgdrill.live.sources import senders_on, with_sources
 from pgdrill.live.wording import attribute_to_most, main_channels
 
 RANK = 60
@@ -17,5 +19,10 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         return None  # The listeners are woken for nothing, which is wasted-wakeups.
     if not (finding := fan_out(result, deliveries, live.build.major)):
         return None
+    causes = {"thundering-herd", "listener-leak"} if finding.severity == "info" else {"thundering-herd"}
+    if causes.intersection(result.harmful_findings):
+        return None  # That finding has these listeners, and what they cost.
     listeners = [session for session in live.sessions.values() if session.listening_at_peak]
-    return attribute_to_most(finding, live.span, listeners, main_channels(live.sessions.values()))
+    channels = main_channels(live.sessions.values())
+    sql = fixes.one_listener(channels, live) if finding.severity != "info" else []
+    return with_sources(attribute_to_most(finding, live.span, listeners, channels), senders_on(channels, live), sql)

@@ -7,6 +7,7 @@ from pgdrill.live.causes import has_slow_holder, lock_contenders
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.host_causes import host_cause
 from pgdrill.live.results import LiveResult
+from pgdrill.live.sources import senders_of, with_sources
 from pgdrill.live.wording import attribute, main_channels
 
 RANK = 40
@@ -30,4 +31,5 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         problem = f"{evidence} A flush takes about as long as commit_delay, which is {strain.commit_delay_ms:g} ms. "
         problem += "That delay lets other commits join a flush, but those that notify are waiting for the lock."
         finding = make_finding("fsync-under-lock", "warning", problem, f"{_DELAY_FIX} {NOTIFY_APART_ADVICE}")
-    return attribute(finding, strain.span, sessions, main_channels(sessions))
+    channels = main_channels(sessions)
+    return with_sources(attribute(finding, strain.span, sessions, channels), senders_of(sessions, channels, live))

@@ -17,7 +17,7 @@ _MIN_NAMED_SHARE = 0.2
 _MAX_STATEMENTS, _MAX_PIDS = 3, 6
 _FIX = (
     "Make those statements cheaper, starting from their EXPLAIN (ANALYZE). Or run fewer of them at once through a "
-    "small pool, or move them to a standby. pgdrill reads no statement's text, but pg_stat_activity shows it."
+    "small pool, or move them to a standby. pgdrill keeps no text of theirs, but pg_stat_activity shows it."
 )
 _NO_QUERY_IDS = " To tell statements apart by query id, set compute_query_id = on, which PostgreSQL has from 14 on."
 
@@ -25,6 +25,9 @@ _NO_QUERY_IDS = " To tell statements apart by query id, set compute_query_id = o
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     strain, cause = live.strain, host_cause(result)
     if (cause and cause.id == "connection-storm") or not (applications := _guilty_applications(strain)):
+        return None
+    herds = (finding for finding in result.findings if finding.id == "thundering-herd" and finding.severity != "info")
+    if {who.as_application() for herd in herds for who in herd.sessions} >= set(applications):
         return None
     names = join_names([name_application(who) or "the server's own workers" for who in applications])
     statements = [statement for statement in strain.statements if statement.who in applications and statement.running]
@@ -44,7 +47,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     sessions = sessions_of(applications, live)
     busy = [session for session in sessions if not (session.lock_waits or session.listening)] or sessions
     pids = ", ".join(str(session.who.pid) for session in busy[:_MAX_PIDS])
-    sql = [f"SELECT query FROM pg_stat_activity WHERE pid IN ({pids});"]
+    sql = [f"-- This shows those statements.\nSELECT query FROM pg_stat_activity WHERE pid IN ({pids});"]
     return attribute_cause(finding, strain, busy, sql=sql if busy else [])
 
 

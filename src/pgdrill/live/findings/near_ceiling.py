@@ -8,6 +8,7 @@ from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.headroom import is_lock_saturated
 from pgdrill.live.host_causes import host_cause
 from pgdrill.live.results import LiveResult
+from pgdrill.live.sources import senders_of, with_sources
 from pgdrill.live.wording import attribute, describe_headroom, main_channels, name_sessions
 
 RANK = 90
@@ -33,4 +34,5 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     )
     problem += f" The notifications come from {name_sessions(senders)}." if senders else ""
     finding = make_finding("near-ceiling", "warning", problem, _FIXES[headroom.limit])
-    return attribute(finding, live.span, senders, main_channels(senders))
+    channels = main_channels(senders)
+    return with_sources(attribute(finding, live.span, senders, channels), senders_of(senders, channels, live))

@@ -2,24 +2,30 @@
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
+from pgdrill.live import fixes
 from pgdrill.live.causes import bulk_notifiers, lock_contenders, unreceived_channels
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
+from pgdrill.live.sources import senders_of, with_sources
 from pgdrill.live.wording import attribute, main_channels, name_sessions, on_channels
 
 RANK = 35
 _FIX = (
-    "Each such commit takes the commit lock all the same. Drop the trigger or the NOTIFY, unless a listener is only "
-    "down for now."
+    "If a worker should be listening, it is down: start it. If none should, drop the trigger or the NOTIFY, since each "
+    "such commit takes the commit lock all the same."
 )
+_HARMLESS = "If a worker should be listening, it is down. Otherwise this does no harm, since no session waits for it."
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     queued = [*lock_contenders(live), *bulk_notifiers(live)] if live.view.pileups else []
     unreceived = unreceived_channels(live)
-    if queued and not unreceived and live.view.all_listeners_known and not result.listeners:
+    if queued and not unreceived and live.view.all_listeners_known and not live.listeners:
         problem = f"No session of this server listens, yet {name_sessions(queued)} queue to notify."
-        return attribute(make_finding("nobody-listens", "warning", problem, _FIX), live.span, queued, [])
+        channels = main_channels(queued)
+        finding = attribute(make_finding("nobody-listens", "warning", problem, _FIX), live.span, queued, channels)
+        sources = senders_of(queued, channels, live)
+        return with_sources(finding, sources, fixes.turn_off(sources, live))
     if not unreceived:
         return None
     harmful = [channel for channel in main_channels(queued) if channel in unreceived]
@@ -29,6 +35,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     times = f"{rate:,.1f}" if rate < 10 else f"{rate:,.0f}"
     problem = f"Nobody listens{on_channels(channels)}, where NOTIFY is called {times} times a second"
     problem += f" by {name_sessions(senders)}." if senders else "."
-    fix = _FIX if harmful else "No session waits because of it, so it does no harm at this rate."
+    fix = _FIX if harmful else _HARMLESS
     finding = make_finding("nobody-listens", "warning" if harmful else "info", problem, fix)
-    return attribute(finding, live.span, senders, channels)
+    sources = senders_of(senders, channels, live)
+    sql = fixes.turn_off(sources, live) if harmful else []
+    return with_sources(attribute(finding, live.span, senders, channels), sources, sql)

@@ -2,9 +2,11 @@
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
+from pgdrill.live import fixes
 from pgdrill.live.causes import bulk_notifiers, samples_held_by
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
+from pgdrill.live.sources import senders_of, with_sources
 from pgdrill.live.wording import attribute, main_channels, name_sessions, on_channels
 
 RANK = 25
@@ -33,4 +35,6 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     is_harmful = len(held) > 1 or notifies >= _HARMFUL_NOTIFIES or result.notify_rate(channels) >= _HARMFUL_RATE
     times = [time for session in sessions for time in session.storm_times] + [sample.at for sample in held]
     finding = make_finding("notify-storm", "warning" if is_harmful else "info", problem, _FIX)
-    return attribute(finding, (min(times), max(times)), sessions, channels)
+    senders = senders_of(sessions, channels, live)
+    sql = fixes.for_senders(fixes.notify_once_a_statement, senders, live)
+    return with_sources(attribute(finding, (min(times), max(times)), sessions, channels), senders, sql)

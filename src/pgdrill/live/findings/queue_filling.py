@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding, Severity
-from pgdrill.live.causes import listener_state, listeners_in
+from pgdrill.live.causes import listeners_in, queue_holders
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, listened_channels, name_sessions
@@ -23,7 +23,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if queue.growth:
         problem += f", up from {queue.first:.4%} in {queue.seconds:.0f} s. At that rate it is full in about "
         problem += str(timedelta(seconds=round(seconds_left)))
-    sessions = [session for session in live.listeners if listener_state(session, live) in ("stalled", "slow")]
+    sessions = queue_holders(live)
     severity: Severity = "info"
     if queue.last >= _CRITICAL_USAGE or (seconds_left < _HOUR and queue.held_back):
         severity = "critical"

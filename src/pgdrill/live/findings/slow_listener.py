@@ -3,7 +3,7 @@
 from pgdrill.instruments.findings import QUEUE_KEEPS_UNREAD, make_finding
 from pgdrill.instruments.result import Finding
 from pgdrill.instruments.waits.readings import BLOCKED
-from pgdrill.live.causes import listeners_in
+from pgdrill.live.causes import is_queue_full, listeners_in
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, backlog, listened_channels, name_sessions, on_channels
@@ -22,5 +22,5 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         f"{name_sessions(sessions)}. It was waiting for its client in {worst.events[BLOCKED] / live.view.looks:.0%} "
         f"of samples{backlog(worst)}{late}. {QUEUE_KEEPS_UNREAD}"
     )
-    finding = make_finding("slow-listener", "warning", problem, _FIX)
+    finding = make_finding("slow-listener", "critical" if is_queue_full(live) else "warning", problem, _FIX)
     return attribute(finding, (worst.blocked_from, worst.last_seen), sessions, channels)

@@ -2,11 +2,12 @@
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding, Severity
+from pgdrill.live import fixes
 from pgdrill.live.activity.sessions import SessionHistory
-from pgdrill.live.causes import had_unread, listener_state, listeners_in
+from pgdrill.live.causes import had_unread, is_queue_full, listener_state, listeners_in
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute, backlog, join_names, listened_channels, name_application
+from pgdrill.live.wording import attribute, backlog, join_names, listened_channels, name_application, on_channels
 from pgdrill.postgres.versions import TRANSACTION_TIMEOUT_FROM
 
 RANK = 10
@@ -27,11 +28,12 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         return None
     problem += " Such a listener gets no notification, and the queue keeps all that it has not read."
     seconds, end = max(session.stuck_seconds for session in sessions), live.view.end
-    severity: Severity = "critical" if seconds >= _CRITICAL_SECONDS else "warning"
-    fixes = ", or ".join(dict.fromkeys(_fix(session, live.build.major) for session in sessions))
-    fix = f"{fixes[0].upper()}{fixes[1:]}. As a last resort, use pg_terminate_backend()."
+    severity: Severity = "critical" if seconds >= _CRITICAL_SECONDS or is_queue_full(live) else "warning"
+    advice = ", or ".join(dict.fromkeys(_fix(session, live.build.major) for session in sessions))
+    fix = f"{advice[0].upper()}{advice[1:]}. As a last resort, use pg_terminate_backend()."
     finding = make_finding("stalled-listener", severity if is_harmful else "info", problem, fix)
-    return attribute(finding, (end - seconds if end else None, end), sessions, listened_channels(sessions))
+    sql = fixes.terminate(session for session in sessions if session.listening) if is_harmful else []
+    return attribute(finding, (end - seconds if end else None, end), sessions, listened_channels(sessions), sql)
 
 
 def _possible_listeners(live: LiveEvidence) -> list[SessionHistory]:
@@ -65,6 +67,9 @@ def _describe(sessions: list[SessionHistory]) -> str:
             phrase = f"blocked on its client for at least {session.stuck.seconds:,.0f} s{backlog(session)}"
         else:
             phrase = f"in a transaction for {session.stuck.seconds:,.0f} s ({session.stuck.state}){backlog(session)}"
-        application = name_application(session.who)
-        phrases.append(f"pid {session.who.pid}, {phrase}" + (f", of {application}" if application else ""))
+        application = name_application(session.who, [session.who.port])
+        phrases.append(
+            f"pid {session.who.pid}{on_channels(session.listens_to)}, {phrase}"
+            + (f", of {application}" if application else "")
+        )
     return join_names(phrases, "; ", "; and ")

@@ -3,10 +3,12 @@
 from pgdrill.instruments.bill import findings as bill
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
+from pgdrill.live import fixes
 from pgdrill.live.activity.sessions import SessionHistory
 from pgdrill.live.causes import listeners_in
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
+from pgdrill.live.sources import senders_on, with_sources
 from pgdrill.live.wording import (
     attribute,
     attribute_to_most,
@@ -30,7 +32,14 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         return None
     max_deliveries = max((session.deliveries or 0 for session in listeners), default=0)
     idle = [session for session in listeners if 2 * (session.deliveries or 0) < max_deliveries]
-    return attribute_to_most(finding, live.span, idle or listeners, main_channels(live.sessions.values()))
+    finding = attribute_to_most(finding, live.span, idle or listeners, main_channels(live.sessions.values()))
+    return _with_sources(finding, idle or listeners, live)
+
+
+def _with_sources(finding: Finding, idle: list[SessionHistory], live: LiveEvidence) -> Finding:
+    guilty = [session for session in idle if session.who in finding.sessions]
+    sql = fixes.one_listener(listened_channels(guilty), live) if finding.severity != "info" else []
+    return with_sources(finding, senders_on(finding.channels, live), sql)
 
 
 def _infer(listeners: list[SessionHistory], result: LiveResult, live: LiveEvidence) -> Finding | None:
@@ -53,7 +62,7 @@ def _infer(listeners: list[SessionHistory], result: LiveResult, live: LiveEviden
         is_harmful = bill.likely_cores(result, wakeups) >= bill.HARMFUL_WASTED_CORES
     fix = bill.wasted_wakeups_advice(live.build.major) if is_harmful else "No harm was seen at the present rate."
     finding = make_finding("wasted-wakeups", "warning" if is_harmful else "info", problem, fix)
-    return attribute(finding, live.span, idle, channels)
+    return _with_sources(attribute(finding, live.span, idle, channels), idle, live)
 
 
 def _idle_listeners(listeners: list[SessionHistory], notified: list[str]) -> list[SessionHistory]:

@@ -1,9 +1,11 @@
 """The answer and the findings that open an attach's output, and how they changed between two attaches."""
 
+import textwrap
 from dataclasses import dataclass
 
 from pgdrill.instruments.result import Finding
 from pgdrill.live.summary import BeforeAfter, LiveSummary
+from pgdrill.system.text import printable_lines
 from pgdrill.tables import Column, Table, markdown_text, paragraph, table_of
 
 
@@ -13,6 +15,7 @@ class Card:
     def __init__(self, finding: Finding) -> None:
         self.finding, self.problem = finding, finding.problem
         self.advice = finding.fix if finding.severity == "info" else f"Fix: {finding.fix}"
+        self.indented_sql = [textwrap.indent(printable_lines(script), "    ") for script in finding.sql]
         self.heading, self.when = f"[{finding.id}] {finding.severity}", ""
         if finding.start and finding.end:
             start, end = (f"{time[:10]} {time[11:19]}" for time in (finding.start, finding.end))
@@ -33,8 +36,7 @@ class Diagnosis:
             blocks.append("\n".join([title, *(paragraph(item, "* ", "  ") for item in items)]))
         for card in self.cards:
             body = (paragraph(text, "  ", "  ") for text in (card.problem, card.advice))
-            sql = (f"    {statement}" for statement in card.finding.sql)
-            blocks.append("\n".join([paragraph(card.heading, "* ", "  "), *body, *sql]))
+            blocks += ["\n".join([paragraph(card.heading, "* ", "  "), *body]), *card.indented_sql]
         return "\n\n".join(blocks) + "\n"
 
     def as_markdown(self) -> str:
@@ -43,8 +45,7 @@ class Diagnosis:
             blocks += [title, "\n".join(f"- {markdown_text(item)}" for item in items)]
         for card in self.cards:
             blocks += [f"**{markdown_text(card.heading)}**", markdown_text(card.problem), markdown_text(card.advice)]
-            if card.finding.sql:
-                blocks.append("\n".join(f"    {statement}" for statement in card.finding.sql))
+            blocks += card.indented_sql
         return "\n\n".join(blocks) + "\n"
 
 

@@ -107,4 +107,4 @@ def _statements(statements: list[Statement]) -> Table:
 
 
 def _name(who: SessionId) -> str:
-    return who.application or (f"user {who.user}" if who.user else "the server")
+    return who.label or "the server"

@@ -52,7 +52,9 @@ def _applications(applications: Sequence[Application]) -> Table:
         return next((event for event, sessions in application.waiting.items() if sessions >= _MIN_MEAN_WAITERS), "")
 
     columns = [
-        *(Column(key, key) for key in ("application", "user", "database", "client")),
+        Column("application", "application", read=_application),
+        *(Column(key, key) for key in ("user", "database")),
+        Column("client", "client", read=lambda application: _client(application, application.ports)),
         Column("sessions", "ses-\nsions"),
         Column("notifies_per_second", "NOTIFY\nper s"),
         Column("largest_transaction", "most\nin a tx"),
@@ -66,7 +68,7 @@ def _channels(channels: Sequence[Channel]) -> Table:
         return "" if channel.notifies_per_second == 0 else channel.payload_bytes
 
     def senders(channel: Channel) -> str:
-        return _first_names(who.application or f"user {who.user}" for who in channel.senders)
+        return _first_names(who.label for who in channel.senders)
 
     columns = [
         Column("name", "channel"),
@@ -82,7 +84,11 @@ def _channels(channels: Sequence[Channel]) -> Table:
 def _listeners(listeners: Sequence[Listener]) -> Table:
     columns = [
         Column("pid", "pid", "d"),
-        Column("application", "application"),
+        Column(
+            "application",
+            "application",
+            read=lambda listener: _application(listener) or _client(listener, [listener.port]),
+        ),
         Column("channels", "channels", read=lambda listener: _first_names(listener.channels)),
         Column("deliveries_per_second", "deliv.\nper s"),
         Column("late_seconds", "late\ns", ",.1f"),
@@ -164,6 +170,19 @@ def _overview(result: LiveResult) -> Table:
 def _measured_rows(bill: Table) -> Table:
     note = "The CPU time is what NOTIFY causes. The counts include the server's other work."
     return replace(bill, rows=[row for row in bill.rows if row[-1] is not None], notes=[*bill.notes, note])
+
+
+def _application(row: Application | Listener) -> str:
+    """A program's name is in brackets, since the server does not know it."""
+    return row.application or (f"[{row.program}]" if row.program else "")
+
+
+def _client(row: Application | Listener, ports: Sequence[int | None]) -> str:
+    """An application with no name has to be found by a port."""
+    if row.application or not any(ports):
+        return row.client
+    address = f"[{row.client}]" if ":" in row.client else row.client
+    return f"{address}:{ports[0]}" + (", ..." if len(ports) > 1 else "")
 
 
 def _first_names(names: Iterable[str]) -> str:

@@ -15,8 +15,8 @@ from pgdrill.system.process import run
 
 # A fixed list, because other settings, such as primary_conninfo, can hold a password.
 _SETTINGS = [
-    "checkpoint_timeout", "commit_delay", "fsync", "max_connections", "max_notify_queue_pages", "max_wal_size",
-    "notify_buffers", "shared_buffers", "synchronous_commit", "wal_sync_method", "work_mem",
+    "checkpoint_timeout", "commit_delay", "fsync", "idle_session_timeout", "max_connections", "max_notify_queue_pages",
+    "max_wal_size", "notify_buffers", "shared_buffers", "synchronous_commit", "wal_sync_method", "work_mem",
 ]  # fmt: skip
 
 

@@ -48,9 +48,11 @@ class Login:
             arguments += ["--os-user", self._account.pw_name]
         return arguments
 
-    def connect(self) -> Session:
+    def connect(self, database: str | None = None) -> Session:
         options: dict[str, Any] = {} if "PGCONNECT_TIMEOUT" in os.environ else {"connect_timeout": 10}
         options |= self._options | {"application_name": MONITOR_NAME, "client_encoding": "UTF8"}
+        if database:
+            options["dbname"] = database
         try:
             with _acting_as(self._account):
                 return psycopg.connect(autocommit=True, cursor_factory=GuardedCursor, **options)

@@ -12,7 +12,12 @@ def name_masker(redact: bool) -> NameMasker:
     key = secrets.token_bytes(16)
 
     def hashed(name: str) -> str:
-        digest = hashlib.blake2s(name.encode(errors="replace"), key=key, digest_size=4).hexdigest()
-        return f"x{digest}" if name else name
+        """Names that differ only in case get hashes that begin alike, which `without_case` relies on."""
+        folded = name.lower()
+        case = "" if folded == name else f"^{digest(name)[:4]}"
+        return f"x{digest(folded)}{case}" if name else name
+
+    def digest(name: str) -> str:
+        return hashlib.blake2s(name.encode(errors="replace"), key=key, digest_size=4).hexdigest()
 
     return hashed if redact else str

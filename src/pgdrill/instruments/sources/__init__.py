@@ -1,0 +1,1 @@
+"""What sends a live server's notifications: triggers, rules, functions and statements."""

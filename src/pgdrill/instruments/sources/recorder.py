@@ -1,0 +1,177 @@
+"""Match the statements that samples saw with the catalogs. A statement's shape is stored only if it notifies."""
+
+import contextlib
+import functools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import psycopg
+from msgspec.structs import replace
+
+from pgdrill.capture.recorder import ClosedWindow, Recorded, Recorder, Setup
+from pgdrill.errors import PgdrillError
+from pgdrill.instruments.sessions.readings import Sessions
+from pgdrill.instruments.sessions.statements import SampledShape
+from pgdrill.instruments.sessions.tracker import SessionTracker
+from pgdrill.instruments.sources.catalog import Catalog, read_catalog, with_channels
+from pgdrill.instruments.sources.readings import Name, Sender, Senders, SenderUse
+from pgdrill.postgres.servers.guarded_sql import Session
+from pgdrill.postgres.sql_code import Channel, Code, WrittenName
+from pgdrill.postgres.sql_text import shorten
+from pgdrill.runs.schema import SessionId
+
+_SECOND_READ_SECONDS = 3  # after the first, to see which tables are written
+_LATER_READ_SECONDS = 300
+_MAX_READS, _MAX_USES = 2, 50  # in one window
+_MAX_DATABASES = 20
+_IDENTITY = "SELECT current_database(), extract(epoch FROM pg_postmaster_start_time())"
+
+
+@dataclass
+class _Database:
+    catalog: Catalog | None = None
+    written: list[Sender] = field(default_factory=list)  # between the last two readings of the catalog
+    read_after: float = 0
+
+
+class SourceRecorder(Recorder):
+    """`read` may be called after every window. It must come after that of the SessionRecorder."""
+
+    tags = (Senders.tag(),)
+
+    def __init__(
+        self, setup: Setup, tracker: SessionTracker, session: Session, connect: Callable[[str], Session]
+    ) -> None:
+        """`connect` opens a session on the database that it is given."""
+        super().__init__(setup)
+        self._tracker, self._session, self._connect = tracker, session, connect
+        self._databases: dict[str, _Database] = {}
+        self.not_measured: dict[str, str] = {}
+
+    def read(self, window: ClosedWindow) -> Recorded:
+        records = [
+            record for reading in window.readings if isinstance(reading, Sessions) for record in reading.sessions
+        ]
+        notifying = [record for record in records if record.notifies is not None or record.lock_waits]
+        notifiers = {record.who.as_application() for record in notifying}
+        concerned = {who.database for who in notifiers} | {
+            record.who.database for record in records if record.listening
+        }
+        sampled = [statement for statement, _ in self._tracker.drain_shapes().most_common()]
+        working = [statement.database for statement in sampled if statement.who.database in concerned]
+        if window.load:  # Otherwise pgdrill is being stopped, or has lost the server.
+            self._read_catalogs(list(dict.fromkeys(working)))
+
+        users: defaultdict[Sender, dict[SessionId, None]] = defaultdict(dict)
+        for statement in sampled:
+            for sender in self._senders_in(statement):
+                users[sender][statement.who] = None
+        unexplained = notifiers.difference(*users.values())
+        for statement in sampled:
+            database = self._databases.get(statement.database, _Database())
+            if statement.who in unexplained and not database.written and _may_notify(statement):
+                users[_as_sender(statement)][statement.who] = None
+        written = [
+            sender for name in dict.fromkeys(working) for sender in self._databases.get(name, _Database()).written
+        ]
+        senders = list(dict.fromkeys([*users, *written]))[:_MAX_USES]
+        uses = [SenderUse(sender=self._masked(sender), applications=list(users[sender])) for sender in senders]
+        if uses:
+            yield Senders(uses=uses)
+
+    def _read_catalogs(self, names: list[str]) -> None:
+        for name in names:
+            if len(self._databases) < _MAX_DATABASES:
+                self._databases.setdefault(name, _Database())
+        due = [
+            name for name in names if name in self._databases and time.monotonic() >= self._databases[name].read_after
+        ]
+        for name in due[:_MAX_READS]:
+            database, gap = self._databases[name], f"the triggers and functions of {self._tracker.mask(name)}"
+            database.read_after = time.monotonic() + _LATER_READ_SECONDS
+            try:
+                with self._session_on(name) as session:
+                    catalog = read_catalog(session, self.target.major, name)
+            except (PgdrillError, psycopg.Error) as error:
+                # The server's message may hold names.
+                reason = "" if self._is_hashing else ": " + str(error).partition("\n")[0]
+                self.not_measured[gap] = f"that database's catalogs could not be read{reason}"
+                continue
+            self.not_measured.pop(gap, None)
+            if earlier := database.catalog:
+                counts = catalog.writes.items()
+                database.written = [sender for sender, count in counts if count > earlier.writes.get(sender, count)]
+            elif catalog.writes:
+                database.read_after = time.monotonic() + _SECOND_READ_SECONDS
+            database.catalog = catalog
+
+    @contextlib.contextmanager
+    def _session_on(self, database: str) -> Iterator[Session]:
+        own_database, started = self._identity
+        if database == own_database:
+            yield self._session
+            return
+        with contextlib.closing(self._connect(database)) as session:
+            if session.execute(_IDENTITY).fetchall() != [(database, started)]:  # as through a pooler
+                raise PgdrillError("a connection to it leads to another server or database")
+            yield session
+
+    @functools.cached_property
+    def _identity(self) -> tuple[object, ...]:
+        return tuple(self._session.execute(_IDENTITY).fetchall()[0])
+
+    @property
+    def _is_hashing(self) -> bool:
+        return self._tracker.mask("name") != "name"
+
+    def _senders_in(self, statement: SampledShape) -> Iterator[Sender]:
+        """Yield the statement if it notifies, and the senders that it calls or whose tables it writes to."""
+        code, catalog = _code(statement.shape.text), self._databases.get(statement.database, _Database()).catalog
+        if statement.shape.channels:
+            yield _as_sender(statement)
+        tables, calls = list(code.written_tables()), code.called_functions()
+        for sender in catalog.senders if catalog else []:
+            if sender.table:
+                if any(_refers_to(name, sender.table) and event in ("", *sender.events) for name, event in tables):
+                    yield sender
+            elif sender.function and any(_refers_to(name, sender.function) for name in calls):
+                yield sender
+
+    def _masked(self, sender: Sender) -> Sender:
+        if not self._is_hashing:
+            return sender
+        mask = self._tracker.mask
+        table, function = (
+            name and Name(mask(name.schema), mask(name.name)) for name in (sender.table, sender.function)
+        )
+        return replace(
+            sender,
+            name=mask(sender.name),
+            database=mask(sender.database),
+            table=table,
+            function=function,
+            channels=tuple(map(mask, sender.channels)),
+            channel_prefixes=("",) if sender.channel_prefixes else (),
+            key=mask(sender.key),
+        )
+
+
+@functools.lru_cache(maxsize=256)
+def _code(shape: str) -> Code:
+    return Code(shape)
+
+
+def _may_notify(statement: SampledShape) -> bool:
+    text = statement.shape.text
+    return any(_code(text).written_tables()) or text.lower().startswith(("call", "do", "execute"))
+
+
+def _as_sender(statement: SampledShape) -> Sender:
+    sender = Sender(kind="statement", name=shorten(statement.shape.text), database=statement.database)
+    return with_channels(sender, statement.shape.channels or [Channel("", is_whole=False)])
+
+
+def _refers_to(written: WrittenName, name: Name) -> bool:
+    return written in ((name.schema, name.name), ("", name.name))

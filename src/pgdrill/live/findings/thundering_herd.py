@@ -1,0 +1,55 @@
+"""Each NOTIFY makes every worker run a query, and one of them gets the job."""
+
+from pgdrill.instruments.findings import make_finding
+from pgdrill.instruments.result import Finding
+from pgdrill.live import fixes
+from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.herd import Herd, find_herd
+from pgdrill.live.results import LiveResult
+from pgdrill.live.sources import senders_on, with_sources
+from pgdrill.live.wording import attribute, name_sessions, on_channels
+
+RANK = 5
+_HARMFUL_CORES = 0.1
+_FIX = (
+    "Wake fewer workers. Let one connection in each process listen, claim jobs in batches, and hand them to its "
+    "workers. Or give each worker a channel of its own, and notify one of them for each job."
+)
+_READERS_FIX = (
+    "If they all need the change, put it in the payload, or let one connection in each process listen and read it. "
+    "If they compete for a job, wake only one."
+)
+
+
+def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
+    if not (herd := find_herd(live)):
+        return None
+    problem = f"Each NOTIFY{on_channels([herd.channel])} wakes {name_sessions(herd.listeners)}, {_evidence(herd)}"
+    is_harmful = herd.wasted_cores >= _HARMFUL_CORES
+    fix = (_FIX if herd.writing_share else _READERS_FIX) if is_harmful else "At this rate it does no harm."
+    finding = make_finding("thundering-herd", "warning" if is_harmful else "info", problem, fix)
+    sessions = [*herd.listeners, *(session for session in herd.workers if not session.listening)]
+    finding = attribute(finding, live.span, sessions, [herd.channel])
+    sql = fixes.one_listener([herd.channel], live) if is_harmful else []
+    return with_sources(finding, senders_on([herd.channel], live), sql)
+
+
+def _evidence(herd: Herd) -> str:
+    if herd.statements_per_notify is None:
+        text = "which all look for a job with SKIP LOCKED. By samples, they run roughly "
+        text += f"{float(f'{herd.statements_per_second:.1g}'):,.0f} statements a second, and nearly all find nothing."
+    else:
+        outcome = (
+            f"only {herd.writing_share:.0%} of them write anything" if herd.writing_share else "none of them writes"
+        )
+        text = (
+            f"which then run {herd.statements_per_notify:,.0f} statements: {herd.statements_per_second:,.0f} a second, "
+        )
+        text += f"and {outcome}."
+    if herd.cores:
+        text += f" Their backends take {herd.cores:.0%} of a core"
+        if herd.statements_per_notify:
+            each_ms = 1000 * herd.cores * herd.statements_per_notify / herd.statements_per_second
+            text += f", which is {each_ms:,.1f} ms for each NOTIFY"
+        text += "."
+    return text
