@@ -21,6 +21,14 @@ groups:
           severity: critical
         annotations:
           summary: "The notification queue on {{ $labels.instance }} is {{ $value | humanizePercentage }} full"
+      # This holds for most of an hour, even if the watch was restarted and never saw them leave.
+      - alert: NotifyListenersVanished
+        expr: pgdrill_listeners <= (quantile_over_time(0.9, (pgdrill_listeners >= 0)[1h:30s]) >= 1) / 2
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Half of the listeners on {{ $labels.instance }} or more have gone, and {{ $value }} remain"
       # A figure that is not known is NaN, which the comparison leaves out of the mean.
       - alert: NotifyNearCeiling
         expr: avg_over_time((pgdrill_headroom_used_ratio >= 0)[5m:15s]) > 0.8

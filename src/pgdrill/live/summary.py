@@ -1,5 +1,6 @@
 """From the run folder of an attach, or the last windows of a watch, to its results and findings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -7,7 +8,7 @@ from msgspec import Struct
 from pgdrill.errors import PgdrillError, Unavailable
 from pgdrill.instruments.cpu.cell_profiles import CellProfile, cell_profiles
 from pgdrill.instruments.findings import add_findings
-from pgdrill.instruments.result import SEVERITIES, Estimate, Severity
+from pgdrill.instruments.result import SEVERITIES, Estimate, Finding, Severity
 from pgdrill.instruments.summary import (
     add_figures,
     derived_gaps,
@@ -62,17 +63,18 @@ class BeforeAfter(Struct):
     findings: list[FindingChange]
 
 
-def summarize_live(run: Run) -> LiveSummary:
+def summarize_live(run: Run, known: Sequence[Finding] = ()) -> LiveSummary:
+    """`known` are findings from a longer time. Each stands, unless the run has a harmful one of its kind."""
     if not run.cells():
         raise PgdrillError(f"{run.path} holds no finished measurement")
     live = LiveEvidence.of(run, run.cells()[0])
-    result = _result(live)
+    result = _result(live, known)
     figures = KeyFigures(result, live.view)
     opening = answer(result, figures, live)
     return LiveSummary(result, live.view, opening, figures, live.holder, run.warnings, cell_profiles([live]))
 
 
-def _result(live: LiveEvidence) -> LiveResult:
+def _result(live: LiveEvidence, known: Sequence[Finding]) -> LiveResult:
     result = LiveResult(
         scenario=live.cell.scenario,
         build=live.cell.build,
@@ -102,6 +104,8 @@ def _result(live: LiveEvidence) -> LiveResult:
     except Unavailable as error:
         result.not_measured["headroom"] = str(error)
     add_findings(findings, result, live)
+    added = {finding.id: finding for finding in known if finding.id not in result.harmful_findings}
+    result.findings = list(({finding.id: finding for finding in result.findings} | added).values())
     result.findings.sort(key=lambda finding: -SEVERITIES.index(finding.severity))  # A cause is as severe as its effect.
     return result
 

@@ -15,7 +15,7 @@ from pgdrill.runs.schema import SessionId
 _MAX_NAMED = 3  # in a sentence
 _MAX_LISTED = 100  # sessions or channels, in the JSON
 _MIN_CHANNEL_SHARE = 0.1
-_LIMIT_NAMES: dict[LimitName, str] = {
+LIMIT_NAMES: dict[LimitName, str] = {
     "commit-lock": "the commit lock",
     "cpu": "the CPUs",
     "disk": "the disk",
@@ -104,17 +104,17 @@ def describe_headroom(headroom: Headroom) -> str:
     """Return sentences such as: The nearest limit is the disk, at 60% of its capacity. For a load of ..."""
     assert headroom.limit and headroom.used
     used = f"{headroom.used:.0%}" if headroom.used >= 0.01 else "under 1%"
-    text = f"The nearest limit is {_LIMIT_NAMES[headroom.limit]}, at {used} of its capacity."
+    text = f"The nearest limit is {LIMIT_NAMES[headroom.limit]}, at {used} of its capacity."
     low, high = headroom.ceiling.low, headroom.ceiling.high
     if low and high:
-        rates = f"{_rounded(low)} to {_rounded(high)} notifying commits a second"
+        rates = f"{rounded(low)} to {rounded(high)} notifying commits a second"
         return f"{text} For a load of this shape, the ceiling is {rates}."
     if headroom.used_low == headroom.used_high:
         return text
     return f"{text} That comes from samples alone, and may be {headroom.used_low:.0%} to {headroom.used_high:.0%}."
 
 
-def _rounded(value: float) -> str:
+def rounded(value: float) -> str:
     """Return two significant digits."""
     decimals = 1 - math.floor(math.log10(value))
     return f"{round(value, decimals):,.{max(0, decimals)}f}"

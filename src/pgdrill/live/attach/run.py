@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -72,6 +72,7 @@ class Rounds:
     writer: RunWriter
     task: progress.Task
     functions: list[Window] = field(default_factory=list)
+    after_window: Callable[[Capture], object] = lambda _: None
     _windows_named = 0
 
     def record_all(self) -> None:
@@ -150,6 +151,7 @@ class Rounds:
         self.writer.add(name, capture)
         if server.interruption:
             raise server.interruption
+        self.after_window(capture)
 
     def _next_name(self, window: Window) -> str:
         self._windows_named += 1

@@ -24,5 +24,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         return None  # That finding has these listeners, and what they cost.
     listeners = [session for session in live.sessions.values() if session.listening_at_peak]
     channels = main_channels(live.sessions.values())
-    sql = fixes.one_listener(channels, live) if finding.severity != "info" else []
-    return with_sources(attribute_to_most(finding, live.span, listeners, channels), senders_on(channels, live), sql)
+    finding = attribute_to_most(finding, live.span, listeners, channels)
+    if finding.severity == "info":
+        return finding
+    return with_sources(finding, senders_on(channels, live), fixes.one_listener(channels, live))

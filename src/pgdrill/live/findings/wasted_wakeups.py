@@ -32,14 +32,19 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         return None
     max_deliveries = max((session.deliveries or 0 for session in listeners), default=0)
     idle = [session for session in listeners if 2 * (session.deliveries or 0) < max_deliveries]
+    if not idle and len(listeners) < len(result.listeners):
+        return None  # The wake-ups were wasted on listeners that cannot read the queue, which other findings name.
     finding = attribute_to_most(finding, live.span, idle or listeners, main_channels(live.sessions.values()))
     return _with_sources(finding, idle or listeners, live)
 
 
 def _with_sources(finding: Finding, idle: list[SessionHistory], live: LiveEvidence) -> Finding:
+    if finding.severity == "info":
+        return finding
     guilty = [session for session in idle if session.who in finding.sessions]
-    sql = fixes.one_listener(listened_channels(guilty), live) if finding.severity != "info" else []
-    return with_sources(finding, senders_on(finding.channels, live), sql)
+    return with_sources(
+        finding, senders_on(finding.channels, live), fixes.one_listener(listened_channels(guilty), live)
+    )
 
 
 def _infer(listeners: list[SessionHistory], result: LiveResult, live: LiveEvidence) -> Finding | None:

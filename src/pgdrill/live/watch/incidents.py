@@ -1,14 +1,17 @@
 """The folder of incidents, which is kept within a size."""
 
 import contextlib
+import math
 import os
 import re
 import shutil
+import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from pgdrill.errors import UsageError
+from pgdrill.runs.reader import MANIFEST
 
 _INCIDENT_NAME = re.compile(r"\d{8}T\d{6}Z-[a-z-]+")
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -37,6 +40,14 @@ class IncidentStore:
             named = (path for path in self.folder.iterdir() if _INCIDENT_NAME.fullmatch(path.name))
             return sorted(path for path in named if path.is_dir() and not path.is_symlink())
         return []
+
+    def seconds_since_trace(self) -> float:
+        """Return the age of the last incident that was traced."""
+        with contextlib.suppress(OSError):
+            for path in reversed(self.incidents()):
+                if any(path.glob("measurements/attach.*")):
+                    return max(0, time.time() - (path / MANIFEST).stat().st_mtime)
+        return math.inf
 
     def prune(self) -> None:
         """Delete the oldest incidents until the rest fit. The newest always stays."""

@@ -14,6 +14,7 @@ from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.live.headroom import ceiling_at
 from pgdrill.live.results import Headroom, LimitName
 from pgdrill.live.summary import LiveSummary
+from pgdrill.live.watch.history import Status
 from pgdrill.runs.files import write_file
 
 
@@ -54,13 +55,11 @@ class Metrics:
         self._limit = Gauge("pgdrill_headroom_limit", "1 for the nearest limit.", ["limit"], registry=registry)
         ceiling_text = "The range of pgdrill_commits_per_second in which the nearest limit would be reached."
         self._ceiling = Gauge("pgdrill_ceiling_commits_per_second", ceiling_text, ["end"], registry=registry)
-        self.set_headroom(None)
         self.incidents = Counter("pgdrill_incidents", "Run folders written.", registry=registry)
         self.traced_seconds = Counter("pgdrill_traced_seconds", "Time spent tracing incidents.", registry=registry)
         self.failures = Counter("pgdrill_record_failures", "Incidents that could not be written.", registry=registry)
 
-    def set_headroom(self, summary: LiveSummary | None) -> None:
-        """Set these from a longer time than the others, since each sample says little of the commit lock's use."""
+    def _set_headroom(self, summary: LiveSummary | None) -> None:
         headroom = summary.result.headroom if summary else Headroom()
         self._used.set(math.nan if headroom.used is None else headroom.used)
         for limit in get_args(LimitName):
@@ -69,19 +68,21 @@ class Metrics:
         self._ceiling.labels("low").set(ceiling.low or math.nan)
         self._ceiling.labels("high").set(ceiling.high or math.nan)
 
-    def publish(self, summary: LiveSummary | None) -> None:
+    def publish(self, status: Status | None) -> None:
         """Update the metrics. None means that the server does not answer, so nothing is known of it."""
+        summary = status.recent if status else None
         self._up.set(summary is not None)
         self._updated.set(time.time())
         for name, (_, read) in _GAUGES.items():
             value = read(summary) if summary else None
             self._gauges[name].set(math.nan if value is None else value)
+        self._set_headroom(status.whole if status else None)
         self._findings.clear()
-        if not summary:
-            self.set_headroom(None)
-        else:
-            for finding in summary.result.findings:
-                self._findings.labels(finding.id, finding.severity).set(1)
+        for finding in summary.result.findings if summary else []:
+            self._findings.labels(finding.id, finding.severity).set(1)
+        self.write()
+
+    def write(self) -> None:
         if self._file:
             write_file(self._file, prometheus_client.generate_latest(self._registry))
 

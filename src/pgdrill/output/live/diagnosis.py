@@ -1,6 +1,7 @@
 """The answer and the findings that open an attach's output, and how they changed between two attaches."""
 
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pgdrill.instruments.result import Finding
@@ -12,10 +13,13 @@ from pgdrill.tables import Column, Table, markdown_text, paragraph, table_of
 class Card:
     """The texts of one finding."""
 
-    def __init__(self, finding: Finding) -> None:
+    def __init__(self, finding: Finding, earlier: Sequence[Finding]) -> None:
         self.finding, self.problem = finding, finding.problem
         self.advice = finding.fix if finding.severity == "info" else f"Fix: {finding.fix}"
-        self.indented_sql = [textwrap.indent(printable_lines(script), "    ") for script in finding.sql]
+        self.sql = finding.sql
+        if twin := next((other for other in earlier if other.sql and other.sql == finding.sql), None):
+            self.sql, self.advice = [], f"{self.advice} The SQL is that of {twin.id}."
+        self.indented_sql = [textwrap.indent(printable_lines(script), "    ") for script in self.sql]
         self.heading, self.when = f"[{finding.id}] {finding.severity}", ""
         if finding.start and finding.end:
             start, end = (f"{time[:10]} {time[11:19]}" for time in (finding.start, finding.end))
@@ -56,7 +60,9 @@ def diagnosis(summary: LiveSummary) -> Diagnosis:
     lists["Headroom:"] = [answer.headroom]
     if answer.not_ruled_out:
         lists["These causes could not be ruled out:"] = answer.not_ruled_out
-    return Diagnosis(answer.text, answer.severity, lists, [Card(finding) for finding in summary.result.findings])
+    findings = summary.result.findings
+    cards = [Card(finding, findings[:number]) for number, finding in enumerate(findings)]
+    return Diagnosis(answer.text, answer.severity, lists, cards)
 
 
 def before_after_tables(change: BeforeAfter) -> list[Table]:
