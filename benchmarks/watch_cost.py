@@ -1,9 +1,10 @@
 """What `watch` and its queries cost between incidents, beside 300 sessions, and whether its memory stays flat.
 
-Run it as root. About 11 minutes, which is ten times its history.
+With --screen it draws its screen on a terminal instead of recording. Run it as root. About 11 minutes, which is ten times its history.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -28,12 +29,22 @@ MONITOR = "SELECT max(pid) FROM pg_stat_activity WHERE application_name = 'pgdri
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--time", type=float, default=600)
+    parser.add_argument("--screen", action="store_true")
     options = parser.parse_args()
     with server(max_connections=400) as target, Stage(target) as stage, tempfile.TemporaryDirectory() as out:
         healthy(stage)
         for number in range(290):
             stage.session("pool", *(["LISTEN quiet"] if number < 15 else ["SELECT 1"]))
-        watch = stage.enter_context(subprocess.Popen([*PGDRILL, "watch", "--dsn", target.dsn, "--out", out]))
+        argv = [*PGDRILL, "watch", "--dsn", target.dsn]
+        if options.screen:
+            reader, terminal = os.openpty()
+            stage.enter_context(
+                subprocess.Popen(["cat"], stdin=reader, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            )
+            watch = stage.enter_context(subprocess.Popen(argv, stdout=terminal, env={**os.environ, "TERM": "xterm"}))
+            os.close(terminal)
+        else:
+            watch = stage.enter_context(subprocess.Popen([*argv, "--out", out]))
         stage.callback(watch.terminate)
         pids, process = (watch.pid, eventually(lambda: target.one(MONITOR))), psutil.Process(watch.pid)
         time.sleep(min(SETTLING_SECONDS, options.time))

@@ -185,6 +185,7 @@ def test_every_probe_runs_by_itself_as_its_header_says(server):
         "lwlock-waits.bt": "@wait_ns",
         "lwlocks.bt": "@hold_ns",
         "off-cpu.bt": "@asleep_ns",
+        "reactions.bt": "@delivered",
         "run-queue.bt": "@delay_us",
         "signals.bt": "@sent",
         "syscalls.bt": "@calls",

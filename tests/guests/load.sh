@@ -18,7 +18,7 @@ cd /tmp
 )
 listen='import psycopg, threading
 for session in [psycopg.connect(autocommit=True) for _ in range(5)]:
-    session.execute("LISTEN jobs")
+    session.execute("LISTEN quiet; LISTEN jobs; SELECT 1")
     threading.Thread(target=all, args=[session.notifies()]).start()
 print(flush=True)'
 read -r < <(exec python3 -c "$listen")

@@ -62,7 +62,8 @@ def test_an_attach_with_every_pass(guest, loaded):
     assert (live["host"]["cpu"]["quota"], live["host"]["memory"]["limit_bytes"]) == (4, 8 << 30)
     assert live["host"]["has_own_pressure"] and live["holder_time"]["running"] > 0
     assert_known_counts(result)
-    assert len(result["listeners"]) == 5
+    assert [listener["channels"] for listener in result["listeners"]] == [["quiet", "jobs"]] * 5
+    assert {listener["program"] for listener in result["listeners"]} == {"python3"}
     assert result["functions"][0]["roles"]["notifier"]["calls_per_notify"] == pytest.approx(1, rel=0.05)
     assert result["journey"]["followed"] > 10 * result["journey"]["unmatched"]
     assert "NotifyQueue" in [lock["name"] for lock in result["locks"]]

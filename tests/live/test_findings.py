@@ -18,7 +18,7 @@ TROUBLE = [
     ("hundred-notifiers", "commit-lock", "crowd", "sold", "drop the trigger"),
     ("dead-standby", "standby-under-lock", "shop", None, "synchronous_standby_names"),
     ("storm", "notify-storm", "importer", "reindex", "once a statement"),
-    ("forgotten-transaction", "stalled-listener", "forgetful", None, "End its transaction"),
+    ("forgotten-transaction", "stalled-listener", "forgetful", "quiet", "End its transaction"),
     ("deaf-listener", "stalled-listener", "deaf", "sold", "Have its client read"),
     ("slow-listener", "slow-listener", "indexer", "sold", "read at once"),
     ("busy-listener", "busy-listener", "worker", "jobs", "connection of its own"),
@@ -27,6 +27,15 @@ TROUBLE = [
     ("fan-out", "fan-out", "screen", "prices", "fan out in the application"),
     ("churn", "listen-churn", "poller", "replies", "LISTEN once"),
     ("pooled-listener", "pooled-listener", "web", "jobs", "session mode"),
+    ("herd", "thundering-herd", "resizer", "ready", "Wake fewer workers"),
+    ("pooled-herd", "thundering-herd", "resizer", "ready", "Wake fewer workers"),
+    ("leak", "listener-leak", "settings", "changed", "reuse the earlier connection"),
+    ("flapping", "listener-flapping", "ticker", "prices", "idle_session_timeout"),
+    ("crashed-worker", "listener-gone", "mailer", "rotated", "Start the listener again"),
+    ("long-payloads", "notify-errors", "helpdesk", "saved", "Send the row's key"),
+    ("full-queue", "notify-errors", "checkout", "paid", "stalled-listener"),
+    ("wrong-case", "channel-mismatch", "packer", "orderevents", "one spelling"),
+    ("wrong-database", "channel-mismatch", "packer", "ordered", "to database postgres"),
     ("cpu-quota", "cpu-throttled", "shop", None, "Raise the quota"),
     ("heavy-queries", "heavy-queries", "reports", None, "Make those statements cheaper"),
     ("connection-storm", "connection-storm", "web", None, "Keep connections open"),
@@ -48,12 +57,15 @@ OTHER_HARMFUL = {
     "forgotten-transaction": {"queue-filling"},
     "deaf-listener": {"queue-filling"},
     "slow-listener": {"queue-filling"},
+    "crashed-worker": {"commit-lock", "fsync-under-lock"},
+    "full-queue": {"stalled-listener", "queue-filling"},
     "pileup-by-sql": {"fsync-under-lock"},
     "deaf-listener-by-sql": {"queue-filling"},
 }
 OTHER_HARMFUL |= {name: {"commit-lock"} for name in CAUSES}
 HEALTHY = ["healthy", "job-queue", "pool-in-session-mode", "hot-row", "pileup-without-trigger", "no-load"]
 HEALTHY += ["bursty-listener", "busy-host", "slow-disk-without-trigger"]
+HEALTHY += ["listeners-beside-reads", "visitors", "finished-listener", "hoard"]
 
 
 @pytest.fixture
@@ -76,6 +88,7 @@ def applications(finding):
 def test_every_finding_has_a_recording():
     modules = pkgutil.iter_modules(findings.__path__)
     shown = {expected for _, expected, *_ in TROUBLE}.union(CAUSES.values(), *OTHER_HARMFUL.values())
+    shown.add("channel-hoard")  # It does no harm in its recording, which test_sources.py reads.
     assert shown == {module.name.replace("_", "-") for module in modules}
 
 

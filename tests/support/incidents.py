@@ -12,7 +12,7 @@ from support.attach import AS_OWNER, listeners, load, open_folder, started_load
 from support.programs import eventually
 
 TABLE = """
-DROP TABLE IF EXISTS {0}; CREATE TABLE {0} (id bigserial, body text);
+DROP TABLE IF EXISTS {0}; CREATE TABLE {0} (id bigserial PRIMARY KEY, body text);
 CREATE OR REPLACE FUNCTION {0}_tell() RETURNS trigger LANGUAGE plpgsql
     AS $$BEGIN PERFORM pg_notify('{1}', {2}); RETURN NULL; END$$;
 CREATE TRIGGER tell AFTER INSERT ON {0} FOR EACH ROW EXECUTE FUNCTION {0}_tell();
@@ -51,6 +51,12 @@ class Stage(contextlib.ExitStack):
     def start_load(self, application, script, clients, *options):
         """Start a load whose sessions are too brief to be waited for."""
         return self.enter_context(started_load(self.target, script, clients, *options, application=application))
+
+    def after(self, seconds, action):
+        timer = threading.Timer(seconds, action)
+        timer.start()
+        self.callback(timer.join)
+        self.callback(timer.cancel)
 
     def repeat(self, action):
         done = threading.Event()
@@ -127,9 +133,7 @@ def burst(stage):
             time.sleep(2)
 
     healthy(stage)
-    timer = threading.Timer(6, cron)
-    timer.start()
-    stage.callback(timer.join)
+    stage.after(6, cron)
 
 
 def hangs_for_the_standby(target, writer):

@@ -6,8 +6,10 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from pgdrill.postgres.builds.provide import provide_builds
+from pgdrill.postgres.builds.specs import parse_specs
 from pgdrill.system.paths import SCENARIOS
-from support import host_incidents, incidents
+from support import host_incidents, incidents, listener_incidents
 from support.attach import open_folder, proxy, server
 from support.collect import workbench
 from support.programs import FIXTURES, ROOT, pgdrill, pgdrill_process, system_prefix
@@ -25,9 +27,11 @@ class Attach:
     passes: str | None = None
     sql_only: bool = False
     settings: dict[str, str] = field(default_factory=dict)
+    build: str = ""  # in place of the host's PostgreSQL
 
     def record(self, out):
-        with server(max_connections=300, **self.settings) as target, incidents.Stage(target) as stage:
+        prefix = provide_builds(parse_specs([f"server={self.build}"]), None)[0].bindir.parent if self.build else None
+        with server(prefix, max_connections=300, **self.settings) as target, incidents.Stage(target) as stage:
             dsn = target.dsn
             if self.sql_only:  # Behind a proxy, pgdrill cannot find the server's processes.
                 folder = stage.enter_context(open_folder())
@@ -81,6 +85,18 @@ RECORDINGS = {
     "fan-out": Attach(incidents.fan_out),
     "churn": Attach(incidents.churn),
     "pooled-listener": Attach(incidents.pooled_listener),
+    "herd": Attach(listener_incidents.herd),
+    "pooled-herd": Attach(listener_incidents.pooled_herd, passes="timing"),
+    "leak": Attach(listener_incidents.leak, passes="timing"),
+    "flapping": Attach(listener_incidents.flapping, seconds=12, passes="timing"),
+    "crashed-worker": Attach(listener_incidents.crashed_worker, seconds=12, passes="timing"),
+    "long-payloads": Attach(listener_incidents.long_payloads, seconds=5, passes="timing"),
+    "full-queue": Attach(
+        listener_incidents.full_queue, passes="timing", settings={"max_notify_queue_pages": "64"}, build="release:18"
+    ),
+    "hoard": Attach(listener_incidents.hoard, seconds=3, passes="timing"),
+    "wrong-case": Attach(listener_incidents.wrong_case, seconds=3, passes="timing"),
+    "wrong-database": Attach(listener_incidents.wrong_database, seconds=3, passes="timing"),
     # The cause lies outside NOTIFY.
     "cpu-quota": Attach(host_incidents.cpu_quota),
     "neighbour": Attach(host_incidents.neighbour),
@@ -103,6 +119,9 @@ RECORDINGS = {
     # A live server that NOTIFY does not hurt.
     "healthy": Attach(incidents.healthy),
     "bursty-listener": Attach(incidents.bursty_listener),
+    "listeners-beside-reads": Attach(listener_incidents.listeners_beside_reads, passes="timing"),
+    "visitors": Attach(listener_incidents.visitors, seconds=12, passes="timing"),
+    "finished-listener": Attach(listener_incidents.finished_listener, passes="timing"),
     "busy-host": Attach(host_incidents.busy_host),
     "slow-disk-without-trigger": Attach(host_incidents.slow_disk_without_trigger, seconds=5),
     "job-queue": Attach(incidents.job_queue, seconds=5),

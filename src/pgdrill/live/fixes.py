@@ -51,7 +51,7 @@ def notify_once_a_statement(sender: Sender) -> list[str]:
 
 def notify_the_key(sender: Sender) -> list[str]:
     """Send only the row's primary key, which cannot be too long."""
-    if not (sender.key and sender.per_row):
+    if not _has_key(sender):
         return []
     body = f"PERFORM pg_notify(TG_ARGV[0], {_key(sender)});"
     return _replacement(sender, "key", "Send each row's key alone", body, per_row=True)
@@ -62,7 +62,7 @@ def batch_through_outbox(sender: Sender) -> list[str]:
     if not sender.table:
         return []
     outbox = _quoted(_derived_name(sender, "outbox"))
-    has_key = bool(sender.key and sender.per_row)
+    has_key = _has_key(sender)
     payload = "each row's key as the payload" if has_key else "no payload"
     scripts = _replacement(
         sender,
@@ -170,6 +170,11 @@ def _may_reach(sender: Sender, listener: SessionHistory) -> bool:
     if listener.who.database != sender.database:
         return False
     return not listener.are_channels_known or any(map(sender.may_notify, listener.listens_to))
+
+
+def _has_key(sender: Sender) -> bool:
+    """PL/pgSQL cannot read a field's name that is written with escapes."""
+    return sender.per_row and bool(sender.key) and printable(sender.key) == sender.key
 
 
 def _key(sender: Sender) -> str:

@@ -16,6 +16,7 @@ _PROMPT = 0.6  # of the time after a delivery at which unrelated statements come
 _MAX_STATEMENTS_PER_DELIVERY = 4  # where their times prove nothing: BEGIN, a claim, COMMIT, and a little more
 _MAX_WRITING_SHARE, _MAX_SAMPLED_WRITING_SHARE = 0.4, 0.2
 _TYPICAL_STATEMENT_SECONDS = 1e-4
+_HARMFUL_CORES = 0.1
 
 
 class Herd(NamedTuple):
@@ -31,6 +32,16 @@ class Herd(NamedTuple):
     def wasted_cores(self) -> float:
         """The cores that the fruitless statements take, or else a guess. Use it to decide on harm."""
         return (self.cores or self.statements_per_second * _TYPICAL_STATEMENT_SECONDS) * (1 - self.writing_share)
+
+    @property
+    def is_harmful(self) -> bool:
+        return self.wasted_cores >= _HARMFUL_CORES
+
+    @property
+    def cpu_us_per_notify(self) -> float | None:
+        if not (self.cores and self.statements_per_notify):
+            return None
+        return 1e6 * self.cores * self.statements_per_notify / self.statements_per_second
 
 
 def find_herd(live: LiveEvidence) -> Herd | None:
@@ -50,35 +61,46 @@ def _notifies(channel: str, live: LiveEvidence) -> int:
 
 
 def _counted_herd(channel: str, listeners: list[SessionHistory], live: LiveEvidence) -> Herd | None:
-    readings = live.readings(Reactions)
-    seconds = sum(load.seconds for _, load in readings)
-
-    def total(sessions: Sequence[SessionHistory], name: str) -> float:
-        reactions = (
-            reading.sessions.get(session.who.pid, Reaction()) for reading, _ in readings for session in sessions
-        )
-        return float(sum(getattr(reaction, name) for reaction in reactions))
-
-    chance = statistics.fmean(reading.chance_seconds for reading, _ in readings)
+    readings = [reading for reading, _ in live.readings(Reactions)]
+    chance = statistics.fmean(reading.chance_seconds for reading in readings)
     workers = []
     for group in _groups(listeners, live):
-        statements, application = total(group, "statements"), group[0].who.as_application()
-        deliveries = total(
-            [session for session in listeners if session.who.as_application() == application], "deliveries"
-        )
-        is_prompt = total(group, "seconds_since") < _PROMPT * chance * statements and not group[0].is_notifier
+        own, first = _total(group, readings), group[0]
+        fellows = [session for session in listeners if session.who.as_application() == first.who.as_application()]
+        # A session that only sends goes on with its work just after its own notification is delivered.
+        is_prompt = own.seconds_since < _PROMPT * chance * own.statements and (first.listening or not first.is_notifier)
         # Workers that cannot keep up run their queries late, and all the time.
-        is_behind = _mostly_claim(group) and statements <= _MAX_STATEMENTS_PER_DELIVERY * deliveries
-        if statements >= _MIN_STATEMENTS and (is_prompt or is_behind):
+        most = _MAX_STATEMENTS_PER_DELIVERY * _total(fellows, readings).deliveries
+        if own.statements >= _MIN_STATEMENTS and (is_prompt or (_mostly_claim(group) and own.statements <= most)):
             workers += group
     applications = {session.who.as_application() for session in workers}
     woken = [session for session in listeners if session.who.as_application() in applications]
-    statements, writes = total(workers, "statements"), total(workers, "writes")
-    notifies = total(woken, "deliveries") / len(woken) if len(woken) >= HERD_LISTENERS else 0
-    if not notifies or statements < (HERD_LISTENERS - 1) * notifies or writes > _MAX_WRITING_SHARE * statements:
+    if len(woken) < HERD_LISTENERS:
         return None
-    cores = total(_distinct([*workers, *woken]), "cpu_seconds") / seconds
-    return Herd(channel, woken, workers, statements / seconds, writes / statements, statements / notifies, cores)
+    total = _total([*woken, *(session for session in workers if not session.listening)], readings)
+    notifies, seconds = total.deliveries / len(woken), sum(load.seconds for _, load in live.readings(Reactions))
+    if not notifies or total.statements < (HERD_LISTENERS - 1) * notifies:
+        return None
+    if (writing_share := total.writes / total.statements) > _MAX_WRITING_SHARE:
+        return None
+    cores = total.cpu_seconds and total.cpu_seconds / seconds
+    return Herd(channel, woken, workers, total.statements / seconds, writing_share, total.statements / notifies, cores)
+
+
+def _total(sessions: Sequence[SessionHistory], readings: Sequence[Reactions]) -> Reaction:
+    """Sum what the sessions did. A few backends that came or went are taken to cost as much as the others."""
+    pids = {session.who.pid for session in sessions}
+    parts = [reaction for reading in readings for pid, reaction in reading.sessions.items() if pid in pids]
+    statements = sum(part.statements for part in parts)
+    timed = sum(part.statements for part in parts if part.cpu_seconds is not None)
+    cpu_seconds = sum(part.cpu_seconds or 0 for part in parts)
+    return Reaction(
+        deliveries=sum(part.deliveries for part in parts),
+        statements=statements,
+        writes=sum(part.writes for part in parts),
+        seconds_since=sum(part.seconds_since for part in parts),
+        cpu_seconds=cpu_seconds * statements / timed if 2 * timed > statements else None,
+    )
 
 
 def _sampled_herd(channel: str, listeners: list[SessionHistory], live: LiveEvidence) -> Herd | None:
@@ -114,7 +136,3 @@ def _groups(listeners: Sequence[SessionHistory], live: LiveEvidence) -> list[lis
 
 def _mostly_claim(sessions: Sequence[SessionHistory]) -> bool:
     return 4 * sum(session.claims for session in sessions) > sum(session.statements for session in sessions)
-
-
-def _distinct(sessions: Sequence[SessionHistory]) -> list[SessionHistory]:
-    return list({session.who.pid: session for session in sessions}.values())

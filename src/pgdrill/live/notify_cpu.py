@@ -7,8 +7,10 @@ from pgdrill.instruments.cpu.profiles import stored_profiles
 from pgdrill.instruments.cpu.readings import CpuProfile
 from pgdrill.instruments.cpu.summary import has_low_coverage
 from pgdrill.instruments.evidence import quotient
+from pgdrill.instruments.traffic.readings import Reactions
 from pgdrill.live.activity.traffic import notifications_by_window
 from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.herd import find_herd
 from pgdrill.profiles.function_names import tidy_name
 from pgdrill.profiles.profile import Profile
 from pgdrill.runs.schema import ROLES, Role
@@ -23,14 +25,18 @@ _MAX_RATIO = 2  # of the CPU time per NOTIFY, between the profile and the untrac
 
 
 def notify_cpu_us(evidence: LiveEvidence) -> dict[Role, float]:
-    """Return the untraced CPU time per NOTIFY, times NOTIFY's share of the profile, or raise Unavailable."""
+    """Return the untraced CPU time per NOTIFY, times NOTIFY's share of the profile, or raise Unavailable.
+
+    The queries that a NOTIFY sets off in a herd of workers are its cost too.
+    """
+    herd_us = _herd_cpu_us(evidence)
     profile, _ = stored_profiles(evidence)
     if has_low_coverage(evidence):
         raise Unavailable("the profile covers too little of the server's CPU time to tell NOTIFY's share of it")
     if not (profile and profile.samples):
         raise Unavailable("it takes a profile to tell NOTIFY's CPU time from the server's other work")
     shares = _shares(profile, _SENDING | _LOCK_HANDOFF if evidence.view.pileups else _SENDING)
-    if sum(shares.values()) * profile.samples < _MIN_SAMPLES:
+    if sum(shares.values()) * profile.samples < _MIN_SAMPLES and not herd_us:
         raise Unavailable("NOTIFY used too little CPU time to measure")
     timing = [(load, count) for name, load, count in notifications_by_window(evidence.captures) if name == "timing"]
     untraced = quotient((load.cpu_seconds, count) for load, count in timing)
@@ -42,7 +48,17 @@ def notify_cpu_us(evidence: LiveEvidence) -> dict[Role, float]:
             f"a NOTIFY took {traced / untraced:.1f} times its untraced CPU time in the profile: the load changed, "
             "or sampling is costly on this host"
         )
-    return {role: 1e6 * untraced * share for role, share in shares.items()}
+    by_role = {role: 1e6 * untraced * share for role, share in shares.items()}
+    return by_role | {"listener": max(by_role["listener"], herd_us)}
+
+
+def _herd_cpu_us(evidence: LiveEvidence) -> float:
+    """Return the CPU time of a harmful herd's backends, for one NOTIFY on any channel."""
+    herd, rate = (
+        find_herd(evidence),
+        quotient((load.notifications, load.seconds) for _, load in evidence.readings(Reactions)),
+    )
+    return 1e6 * herd.cores / rate if herd and herd.is_harmful and herd.cores and rate else 0
 
 
 def _shares(profile: Profile, sending: set[str]) -> dict[Role, float]:

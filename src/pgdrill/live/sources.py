@@ -18,11 +18,12 @@ def senders_of(sessions: Sequence[SessionHistory], channels: Sequence[str], live
     applications = {session.who.as_application() for session in sessions}
     databases = {who.database for who in applications}
     candidates = [sender for sender in live.senders if not databases or sender.database in databases]
-    used = [sender for sender in candidates if live.senders[sender] & applications]
-    # No sampled statement leads to a trigger whose table is written by a function. The statistics show the writes.
-    written = [sender for sender in candidates if not live.senders[sender] or not applications]
+    theirs = [sender for sender in candidates if live.senders[sender] & applications]
+    used, guessed = ([sender for sender in theirs if sender.is_guess == is_guess] for is_guess in (False, True))
+    # Samples may miss the statement that fires a trigger. The server's statistics still show that its table is written.
+    written = [sender for sender in candidates if not (sender.is_guess or (applications and live.senders[sender]))]
     if not channels:
-        return (used or written)[:_MAX_SOURCES] if sessions else []
+        return (used or written or guessed)[:_MAX_SOURCES] if sessions else []
     found = []
     for channel in channels:
         ranked = (
@@ -30,6 +31,7 @@ def senders_of(sessions: Sequence[SessionHistory], channels: Sequence[str], live
             [sender for sender in used if sender.may_notify(channel)],
             [sender for sender in written if channel in sender.channels],
             [sender for sender in written if sender.may_notify(channel)],
+            guessed,
         )
         found += next(filter(None, ranked), [])
     return list(dict.fromkeys(found))[:_MAX_SOURCES]
@@ -47,6 +49,8 @@ def with_sources(finding: Finding, senders: Sequence[Sender], sql: Sequence[str]
     text = finding.text
     if sources:
         opening = "The source is" if len(sources) == 1 else "The sources are"
+        if all(sender.is_guess for sender in senders):
+            opening = "No trigger or function was found. The source may lie within"
         text = f"{finding.problem} {opening} {join_names(list(map(_describe, sources)))}. {finding.fix}"
     return replace(finding, text=text, sources=sources, sql=list(sql))
 

@@ -1,6 +1,7 @@
 """What is read of a live server: its list of listeners, and the verb and channel of a statement."""
 
 import json
+import struct
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from support.attach import server
 from support.programs import FIXTURES
 
 from pgdrill.instruments.sessions.activity import read_activity
+from pgdrill.postgres.servers.listened_channels import read_list
 from pgdrill.postgres.servers.listener_positions import detect_queue_layout, parse_listener_list
 from pgdrill.postgres.servers.login import Login
 from pgdrill.postgres.versions import QUEUE_LAYOUTS
@@ -69,8 +71,28 @@ def test_a_list_that_changes_while_it_is_read_gives_no_listener_that_could_not_b
         assert all(pid > 0 and distance >= 0 for pid, distance in parsed[1].items())
 
 
+def channel_list(names):
+    """Return memory with a pointer at 8 to a List at 16, whose cells begin at 40."""
+    first = 40 + 8 * len(names)
+    cells = struct.pack(f"={len(names)}Q", *(first + 64 * number for number in range(len(names))))
+    header = struct.pack("=8xQiii4xQ", 16, 1, len(names), len(names), 40)
+    return bytearray(header + cells + b"".join(name.encode().ljust(64, b"\0") for name in names))
+
+
+@given(st.lists(st.text("abÄ _", min_size=1, max_size=30), min_size=1, max_size=40), st.data())
+def test_a_list_of_channels_is_read_and_a_damaged_one_gives_no_name_that_could_not_be(names, data):
+    def read():
+        return read_list(lambda address, size: bytes(memory[address : address + size]), 8)
+
+    memory = channel_list(names)
+    assert read() == (len(names), names if len(names) <= 16 else names[:8] + names[-8:])
+    memory[data.draw(st.integers(0, 60))] = data.draw(st.integers(0, 255))
+    if channels := read():
+        assert all(channels.names) and len(channels.names) == min(16, channels.total)
+
+
 @pytest.mark.server
-def test_only_a_verb_and_a_channel_leave_the_server():
+def test_a_row_has_only_a_statements_verb_and_channel():
     statements = {
         "LISTEN Jobs": ("listen", "jobs"),
         '/* app */ listen"A ""b"': ("listen", 'A "b'),

@@ -7,6 +7,7 @@ from support.attach import server
 from support.incidents import Stage
 from support.programs import eventually
 
+from pgdrill.instruments.sessions import departures
 from pgdrill.instruments.sessions import tracker as tracker_module
 from pgdrill.instruments.sessions.tracker import SessionTracker
 from pgdrill.postgres.servers.login import Login
@@ -126,3 +127,26 @@ def test_the_length_of_a_listeners_transactions_is_noted(stage, tracker):
     tracker.sample()
     record = record_of(tracker, "busy")
     assert record.longest_transaction >= 0.6 and record.transactions_ended == 1
+
+
+def test_channels_are_read_from_the_backend_whatever_it_ran_last(stage, tracker):
+    stage.session("stuck", 'LISTEN "Ä b"', "LISTEN dropped", "LISTEN c", "UNLISTEN dropped", "BEGIN", "SELECT 1")
+    tracker.sample()
+    record = record_of(tracker, "stuck")
+    assert (record.listens_to, record.channel_count) == (["Ä b", "c"], 2)
+
+
+def test_a_listener_that_has_left_is_remembered_until_another_takes_its_channel(target, stage, tracker, monkeypatch):
+    monkeypatch.setattr(departures, "_MIN_LISTENED_SECONDS", 1e-6)
+    worker = stage.session("mailer", "LISTEN invoices")
+    pid = worker.info.backend_pid
+    tracker.sample()
+    worker.close()
+    eventually(lambda: not target.one(f"SELECT count(*) FROM pg_stat_get_activity({pid})"))
+    tracker.sample()
+    assert record_of(tracker, "mailer").listened_until
+    for _ in range(2):
+        assert [record.who.pid for record in tracker.drain(0)[0].departed] == [pid]
+    stage.session("successor", "LISTEN invoices")
+    tracker.sample()
+    assert not tracker.drain(0)[0].departed

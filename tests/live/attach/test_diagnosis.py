@@ -14,6 +14,7 @@ from pgdrill.instruments.cpu.sample_rate import LIVE_FREQUENCY
 from pgdrill.instruments.host.readings import HostSamples
 from pgdrill.instruments.registry import open_run
 from pgdrill.instruments.sessions.readings import Sessions, StuckSessions
+from pgdrill.instruments.sources.readings import Senders
 from pgdrill.instruments.waits.readings import CommitLock, WaitEvents
 from pgdrill.runs.schema import Capture
 
@@ -144,5 +145,5 @@ def test_heavy_passes_are_taken_when_asked_for(target, tmp_path, capfd):
     assert result["waits"]["lock_hold"]["count"] > 0
     captures = open_run(tmp_path).measurements.values()
     [timed] = [capture for capture in captures if CommitLock in map(type, capture.readings)]
-    probed = set(map(type, timed.readings)) - {HostSamples, Sessions, StuckSessions, WaitEvents}
+    probed = set(map(type, timed.readings)) - {HostSamples, Senders, Sessions, StuckSessions, WaitEvents}
     assert probed == {CommitLock}, "any other probe's cost would be part of the hold"

@@ -121,7 +121,7 @@ def test_a_schedule_is_bounded_and_fills_its_time(seconds, rate):
 
 @given(st.floats(1, 3600), st.sampled_from([None, "timing", "signals"]))
 def test_notify_is_counted_over_enough_samples_to_estimate_it_from_commits(seconds, passes):
-    schedule, server = Schedule(seconds), SimpleNamespace(notifies_per_second=50_000)
+    schedule, server = Schedule(seconds), SimpleNamespace(reactions_window=lambda: None, notifies_per_second=50_000)
     lengths = [length for _, length in schedule.traced_windows(choose_passes(passes), [], server)]
     assert max(lengths) >= 3 * schedule.intervals.sessions
 

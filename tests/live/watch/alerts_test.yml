@@ -47,3 +47,16 @@ tests:
       - expr: 'count by (alertname, instance) (ALERTS{alertstate="firing"})'
         eval_time: 6m
         exp_samples: [{labels: '{alertname="NotifyNearCeiling", instance="near"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'pgdrill_listeners{instance="crashed"}', values: "1x9 0x20"}
+      - {series: 'pgdrill_listeners{instance="most"}', values: "30x9 4x20"}
+      - {series: 'pgdrill_listeners{instance="restarted"}', values: "5x9 0 5x19"}
+      - {series: 'pgdrill_listeners{instance="unknown"}', values: "5x9 NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN"}
+      - {series: 'pgdrill_listeners{instance="none"}', values: "0x30"}
+    promql_expr_test:
+      - expr: 'count by (alertname, instance) (ALERTS{alertstate="firing"})'
+        eval_time: 14m
+        exp_samples:
+          - {labels: '{alertname="NotifyListenersVanished", instance="crashed"}', value: 1}
+          - {labels: '{alertname="NotifyListenersVanished", instance="most"}', value: 1}

@@ -59,7 +59,10 @@ def test_a_burst_is_kept_with_what_came_before_and_tracing_has_a_budget(target, 
         calm = time.time()
         with Stage(target) as stage:
             incidents.pileup(stage)
-            eventually(lambda: list(out.glob("incidents/*")))
+            [incident] = eventually(lambda: list(out.glob("incidents/*")))
+            published = set()
+            eventually(lambda: published.add(metrics.read_text()) or (incident / "report.html").exists())
+            assert len(published) > 2, "the metrics go on while an incident is recorded"
         [first] = eventually(lambda: reports(out))
         eventually(lambda: "pgdrill_incidents_total 1.0" in metrics.read_text())
     assert "commit-lock" in finding_ids(first) and '"vault"' in (first / "summary.txt").read_text()

@@ -1,7 +1,7 @@
 """Find the triggers, rules and functions of one database that notify. No query here locks a user's table for long."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from pgdrill.postgres.sql_code import Channel, Code
 from pgdrill.postgres.versions import SQL_BODIES_FROM
 
 _MAX_OBJECTS = 2000  # of each kind
+_MAX_SEARCHED_NAMES = 100  # in the bodies of functions
 _MAX_CALL_DEPTH = 2  # between a trigger's function and the one that notifies
 _FIRST_USER_OID = 16384
 _ROW, _BEFORE, _INSTEAD = 1, 2, 64  # among the bits of tgtype, like the events
@@ -27,6 +28,7 @@ FROM pg_proc JOIN pg_namespace ON pronamespace = pg_namespace.oid JOIN pg_langua
     LATERAL (SELECT {{body}} AS body) AS source
 WHERE pg_proc.oid >= {_FIRST_USER_OID} AND body ~* %s LIMIT {_MAX_OBJECTS}
 """
+_PARSED_BODY = "coalesce(nullif(prosrc, ''), pg_get_function_sqlbody(pg_proc.oid))"
 _VOLATILE = "SELECT DISTINCT proname FROM pg_proc WHERE provolatile = 'v' AND proname = ANY (%s)"
 # A partition's copy of a trigger is left out, and its writes count for the table above it.
 _TABLE = """
@@ -58,6 +60,7 @@ LIMIT {_MAX_OBJECTS}
 class Catalog:
     senders: list[Sender]
     writes: dict[Sender, int]  # for each trigger and rule, the rows that its events have touched so far
+    writers: list[tuple[Name, Code]]  # the functions that mention those triggers' and rules' tables
 
 
 class _Function(NamedTuple):
@@ -89,27 +92,36 @@ def read_catalog(session: Session, major: int, database: str) -> Catalog:
     for oid, function in functions.items():
         sender = Sender(kind="function", name="", database=database, function=function.name, function_oid=oid)
         callable_functions.append(with_channels(sender, list(_channels(function, functions, {}))))
-    return Catalog([*writes, *callable_functions], writes)
+    tables = {sender.table.name for sender in writes if sender.table}
+    writers = _functions(session, major, _any_of(tables)).values() if tables else ()
+    return Catalog([*writes, *callable_functions], writes, [(function.name, function.code) for function in writers])
 
 
 def _notifying_functions(session: Session, major: int) -> dict[int, _Function]:
     """Return the functions that notify, and those that call them."""
-    body = (
-        "coalesce(nullif(prosrc, ''), pg_get_function_sqlbody(pg_proc.oid))" if major >= SQL_BODIES_FROM else "prosrc"
-    )
     functions: dict[int, _Function] = {}
     pattern = f"notify|{_TCN}"
     for _ in range(1 + _MAX_CALL_DEPTH):
-        rows = session.execute(_FUNCTIONS.format(body=body), [pattern]).fetchall()
-        found = {
-            oid: _Function(Name(schema, name), language, text, Code(text)) for oid, schema, name, language, text in rows
-        }
+        found = _functions(session, major, pattern)
         new = {oid: found[oid] for oid in found.keys() - functions.keys() if any(_channels(found[oid], functions, {}))}
         if not new:
             break
         functions |= new
-        pattern = "|".join(re.escape(function.name.name) for function in new.values())
+        pattern = _any_of(function.name.name for function in new.values())
     return functions
+
+
+def _functions(session: Session, major: int, pattern: str) -> dict[int, _Function]:
+    """Return the functions whose body matches a regular expression, by their oids."""
+    body = _PARSED_BODY if major >= SQL_BODIES_FROM else "prosrc"
+    rows = session.execute(_FUNCTIONS.format(body=body), [pattern]).fetchall()
+    return {
+        oid: _Function(Name(schema, name), language, text, Code(text)) for oid, schema, name, language, text in rows
+    }
+
+
+def _any_of(names: Iterable[str]) -> str:
+    return "|".join(map(re.escape, sorted(set(names))[:_MAX_SEARCHED_NAMES]))
 
 
 def _channels(function: _Function, others: Mapping[int, _Function], variables: Mapping[str, str]) -> Iterator[Channel]:

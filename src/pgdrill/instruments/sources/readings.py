@@ -25,6 +25,7 @@ class Sender(Struct, kw_only=True, frozen=True, omit_defaults=True):
     function_oid: int | None = None
     channels: tuple[str, ...] = ()
     channel_prefixes: tuple[str, ...] = ()  # of the channels that it computes; an empty one stands for any channel
+    is_guess: bool = False  # whether it is only a statement of a notifier, in which no NOTIFY could be found
     only_notifies: bool = False  # whether it surely does nothing else, so that turning it off changes no data
     events: tuple[str, ...] = ()  # such as INSERT
     per_row: bool = False

@@ -18,22 +18,37 @@ from pgdrill.instruments.sessions.tracker import SessionTracker
 from pgdrill.instruments.sources.catalog import Catalog, read_catalog, with_channels
 from pgdrill.instruments.sources.readings import Name, Sender, Senders, SenderUse
 from pgdrill.postgres.servers.guarded_sql import Session
-from pgdrill.postgres.sql_code import Channel, Code, WrittenName
+from pgdrill.postgres.sql_code import Code, WrittenName
 from pgdrill.postgres.sql_text import shorten
 from pgdrill.runs.schema import SessionId
 
-_SECOND_READ_SECONDS = 3  # after the first, to see which tables are written
+_SECOND_READ_SECONDS = 3  # after a trigger is found, to see which tables are written
 _LATER_READ_SECONDS = 300
 _MAX_READS, _MAX_USES = 2, 50  # in one window
-_MAX_DATABASES = 20
+_MAX_DATABASES, _MAX_UNEXPLAINED = 20, 100
 _IDENTITY = "SELECT current_database(), extract(epoch FROM pg_postmaster_start_time())"
 
 
 @dataclass
 class _Database:
+    name: str
     catalog: Catalog | None = None
     written: list[Sender] = field(default_factory=list)  # between the last two readings of the catalog
     read_after: float = 0
+    unexplained: set[str] = field(default_factory=set)  # the shapes for which the catalog was read again
+
+    def update(self, catalog: Catalog) -> None:
+        earlier = self.catalog.writes if self.catalog else {}
+        self.written = [sender for sender, count in catalog.writes.items() if count > earlier.get(sender, count)]
+        if catalog.writes.keys() - earlier.keys():
+            self.read_after = time.monotonic() + _SECOND_READ_SECONDS
+        self.catalog = catalog
+
+    def note_unexplained(self, shape: str) -> None:
+        """A statement that begins to notify may have got a new trigger."""
+        if shape not in self.unexplained and len(self.unexplained) < _MAX_UNEXPLAINED:
+            self.unexplained.add(shape)
+            self.read_after = 0
 
 
 class SourceRecorder(Recorder):
@@ -50,62 +65,61 @@ class SourceRecorder(Recorder):
         self._databases: dict[str, _Database] = {}
         self.not_measured: dict[str, str] = {}
 
+    def expire_catalogs(self) -> None:
+        """Have the next window read the catalogs again, so that no advice rests on an old function."""
+        for database in self._databases.values():
+            database.read_after = 0
+
     def read(self, window: ClosedWindow) -> Recorded:
-        records = [
-            record for reading in window.readings if isinstance(reading, Sessions) for record in reading.sessions
-        ]
+        readings = [reading for reading in window.readings if isinstance(reading, Sessions)]
+        records = [record for reading in readings for record in reading.sessions]
         notifying = [record for record in records if record.notifies is not None or record.lock_waits]
         notifiers = {record.who.as_application() for record in notifying}
         concerned = {who.database for who in notifiers} | {
             record.who.database for record in records if record.listening
         }
         sampled = [statement for statement, _ in self._tracker.drain_shapes().most_common()]
-        working = [statement.database for statement in sampled if statement.who.database in concerned]
+        names = dict.fromkeys(statement.database for statement in sampled if statement.who.database in concerned)
+        for name in list(names)[: _MAX_DATABASES - len(self._databases)]:
+            self._databases.setdefault(name, _Database(name))
+        databases = [self._databases[name] for name in names if name in self._databases]
+
+        for statement in self._unexplained(sampled, notifiers):
+            if statement.database in self._databases:
+                self._databases[statement.database].note_unexplained(statement.shape.text)
         if window.load:  # Otherwise pgdrill is being stopped, or has lost the server.
-            self._read_catalogs(list(dict.fromkeys(working)))
+            for database in [database for database in databases if time.monotonic() >= database.read_after][
+                :_MAX_READS
+            ]:
+                self._read_catalog(database)
 
         users: defaultdict[Sender, dict[SessionId, None]] = defaultdict(dict)
         for statement in sampled:
             for sender in self._senders_in(statement):
                 users[sender][statement.who] = None
-        unexplained = notifiers.difference(*users.values())
-        for statement in sampled:
-            database = self._databases.get(statement.database, _Database())
-            if statement.who in unexplained and not database.written and _may_notify(statement):
-                users[_as_sender(statement)][statement.who] = None
-        written = [
-            sender for name in dict.fromkeys(working) for sender in self._databases.get(name, _Database()).written
-        ]
-        senders = list(dict.fromkeys([*users, *written]))[:_MAX_USES]
-        uses = [SenderUse(sender=self._masked(sender), applications=list(users[sender])) for sender in senders]
-        if uses:
-            yield Senders(uses=uses)
+        for statement in self._unexplained(sampled, notifiers):
+            users[_as_sender(statement)][statement.who] = None
+        written = [sender for database in databases for sender in database.written]
+        if senders := list(dict.fromkeys([*users, *written]))[:_MAX_USES]:
+            yield Senders(
+                uses=[SenderUse(sender=self._masked(sender), applications=list(users[sender])) for sender in senders]
+            )
 
-    def _read_catalogs(self, names: list[str]) -> None:
-        for name in names:
-            if len(self._databases) < _MAX_DATABASES:
-                self._databases.setdefault(name, _Database())
-        due = [
-            name for name in names if name in self._databases and time.monotonic() >= self._databases[name].read_after
-        ]
-        for name in due[:_MAX_READS]:
-            database, gap = self._databases[name], f"the triggers and functions of {self._tracker.mask(name)}"
-            database.read_after = time.monotonic() + _LATER_READ_SECONDS
-            try:
-                with self._session_on(name) as session:
-                    catalog = read_catalog(session, self.target.major, name)
-            except (PgdrillError, psycopg.Error) as error:
-                # The server's message may hold names.
-                reason = "" if self._is_hashing else ": " + str(error).partition("\n")[0]
-                self.not_measured[gap] = f"that database's catalogs could not be read{reason}"
-                continue
+    def _unexplained(self, sampled: list[SampledShape], notifiers: set[SessionId]) -> list[SampledShape]:
+        """Return what those notifiers ran, of whose statements none leads to a sender."""
+        unexplained = notifiers - {statement.who for statement in sampled if any(self._senders_in(statement))}
+        return [statement for statement in sampled if statement.who in unexplained and _may_notify(statement)]
+
+    def _read_catalog(self, database: _Database) -> None:
+        gap = f"the triggers and functions of {self._tracker.mask(database.name)}"
+        database.read_after = time.monotonic() + _LATER_READ_SECONDS
+        try:
+            with self._session_on(database.name) as session:
+                database.update(read_catalog(session, self.target.major, database.name))
             self.not_measured.pop(gap, None)
-            if earlier := database.catalog:
-                counts = catalog.writes.items()
-                database.written = [sender for sender, count in counts if count > earlier.writes.get(sender, count)]
-            elif catalog.writes:
-                database.read_after = time.monotonic() + _SECOND_READ_SECONDS
-            database.catalog = catalog
+        except (PgdrillError, psycopg.Error) as error:
+            reason = "" if self._is_hashing else ": " + str(error).partition("\n")[0]  # It may hold names.
+            self.not_measured[gap] = f"that database's catalogs could not be read{reason}"
 
     @contextlib.contextmanager
     def _session_on(self, database: str) -> Iterator[Session]:
@@ -128,11 +142,16 @@ class SourceRecorder(Recorder):
 
     def _senders_in(self, statement: SampledShape) -> Iterator[Sender]:
         """Yield the statement if it notifies, and the senders that it calls or whose tables it writes to."""
-        code, catalog = _code(statement.shape.text), self._databases.get(statement.database, _Database()).catalog
+        code, database = _code(statement.shape.text), self._databases.get(statement.database)
         if statement.shape.channels:
             yield _as_sender(statement)
+        if not (database and (catalog := database.catalog)):
+            return
         tables, calls = list(code.written_tables()), code.called_functions()
-        for sender in catalog.senders if catalog else []:
+        for function, body in catalog.writers:
+            if any(_refers_to(name, function) for name in calls):
+                tables += body.written_tables()
+        for sender in catalog.senders:
             if sender.table:
                 if any(_refers_to(name, sender.table) and event in ("", *sender.events) for name, event in tables):
                     yield sender
@@ -170,7 +189,9 @@ def _may_notify(statement: SampledShape) -> bool:
 
 def _as_sender(statement: SampledShape) -> Sender:
     sender = Sender(kind="statement", name=shorten(statement.shape.text), database=statement.database)
-    return with_channels(sender, statement.shape.channels or [Channel("", is_whole=False)])
+    if statement.shape.channels:
+        return with_channels(sender, statement.shape.channels)
+    return replace(sender, channel_prefixes=("",), is_guess=True)
 
 
 def _refers_to(written: WrittenName, name: Name) -> bool:

@@ -29,7 +29,8 @@ class ReactionCounter(ProbeRecorder):
         self._cpu = {pid: own_cpu_seconds(pid) for pid in self._pids}
 
     def end(self) -> None:
-        self._cpu = {pid: max(0, own_cpu_seconds(pid) - before) for pid, before in self._cpu.items()}
+        used = {pid: own_cpu_seconds(pid) - before for pid, before in self._cpu.items()}
+        self._cpu = {pid: seconds for pid, seconds in used.items() if seconds > 0}
 
     def interpret(self, maps: Maps, window: ClosedWindow) -> Recorded:
         if not maps.scalar("@gaps_us"):
@@ -41,7 +42,7 @@ class ReactionCounter(ProbeRecorder):
                 statements=statements.get(key, 0),
                 writes=writes.get(key, 0),
                 seconds_since=since.get(key, 0) / 1e6,
-                cpu_seconds=self._cpu.get(key[0], 0),
+                cpu_seconds=self._cpu.get(key[0]),
             )
             for key in delivered.keys() | statements.keys()
         }

@@ -55,7 +55,7 @@ class Reaction(Struct, kw_only=True, omit_defaults=True):
     statements: int = 0
     writes: int = 0  # commits that wrote anything
     seconds_since: float = 0  # from the server's latest delivery to each statement, summed
-    cpu_seconds: float = 0
+    cpu_seconds: float | None = None  # None if the backend came or went within the window
 
 
 class Reactions(Reading, kw_only=True, tag="reactions"):
@@ -67,7 +67,7 @@ class Reactions(Reading, kw_only=True, tag="reactions"):
     def limits(self, extent: Extent) -> Iterator[Limit]:
         yield "the mean seconds since a delivery", self.chance_seconds, extent.seconds
         for reaction in self.sessions.values():
-            yield "one backend's seconds of CPU time", reaction.cpu_seconds, extent.seconds
+            yield "one backend's seconds of CPU time", reaction.cpu_seconds or 0, extent.seconds
 
     def event_count(self) -> int:
         return sum(reaction.deliveries + reaction.statements for reaction in self.sessions.values())

@@ -82,14 +82,14 @@ class Schedule:
         if "signals" in passes or "syscalls" in passes:
             seconds = self.traced_seconds(_USUAL_SECONDS["signals"], server.notifies_per_second)
             yield replace(WAKEUPS_WINDOW, pass_name="wakeups"), seconds
+        if reactions := server.reactions_window():
+            yield reactions, self.traced_seconds(_HEAVY_PASS_SECONDS, server.notifies_per_second)
         for window in [*sorted(_live_windows(passes), key=lambda window: window.pass_name != "signals"), *functions]:
             usual = _USUAL_SECONDS.get(window.pass_name, _HEAVY_PASS_SECONDS)
             seconds = self.traced_seconds(usual, server.notifies_per_second)
             profiler = partial(CpuProfiler, max_memory=PROFILE_MEMORY)
             recorders = tuple(profiler if make is CpuProfiler else make for make in window.recorders)
             yield replace(window, recorders=recorders), seconds
-        if reactions := server.reactions_window():
-            yield reactions, self.traced_seconds(_HEAVY_PASS_SECONDS, server.notifies_per_second)
 
 
 def sample_frequency(seconds: float) -> int:

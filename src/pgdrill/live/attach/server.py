@@ -117,11 +117,11 @@ class LiveServer:
     ) -> None:
         self.target = target
         self.manifest = manifest  # all that is known of the server without running a tool
-        self.probes = StandingProbes(target, tracker)
+        self.probes, self.sources = StandingProbes(target, tracker), sources
         self.notifies_per_second = 0.0  # when they were last counted
         self.transactions_per_second = 0.0  # roughly; each wake-up of a listener is a transaction too
         self.interruption: Interrupted | None = None  # The caller raises this after it stores the cut-short window.
-        self._tracker, self._sampler, self._host, self._sources = tracker, sampler, host, sources
+        self._tracker, self._sampler, self._host = tracker, sampler, host
         self._sessions = SessionRecorder(Setup(target), tracker, sampler)
 
     def record(self, window: Window, setup: Setup, run: Run, name: str) -> Capture:
@@ -160,8 +160,8 @@ class LiveServer:
         return recording.read(load, {})
 
     def _include_samples(self, recording: Recording, load: Load | None) -> None:
-        recording.include(RecorderGroup([self._sessions, self._sources, self._host]), load)
-        recording.capture.not_measured |= self._sources.not_measured | self._host.not_measured
+        recording.include(RecorderGroup([self._sessions, self.sources, self._host]), load)
+        recording.capture.not_measured |= self.sources.not_measured | self._host.not_measured
 
     def _wait(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -43,7 +43,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         problem += f" By pg_stat_lock, {long_waits.during:,} waits for a lock on an object took over "
         problem += f"{long_waits.min_seconds:g} s meanwhile, {mean:.3g} s on average."
     if sessions:
-        problem += f" The queue is mostly {name_sessions(sessions)}, notifying{on_channels(channels)}."
+        notifying = f", notifying{on_channels(channels)}" if channels else ""
+        problem += f" The queue is mostly {name_sessions(sessions)}{notifying}."
     senders, sql = senders_of(sessions, channels, live), []
     no_listeners = live.view.all_listeners_known and not live.listeners
     if no_listeners or (channels and set(channels) <= set(unreceived_channels(live))):

@@ -43,6 +43,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
             sender.who.pid: sender
             for session, name in lost
             for sender in notifiers_of(session.who.database, name, live)
+            if not sender.listened_until
         }
         problem += (
             f" The NOTIFYs{f' of {name_sessions(list(senders.values()))}' if senders else ''} go on, and are lost."

@@ -28,9 +28,9 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     sessions = [session for session in max(leaking, key=len) if session.listened_until is None]
     growth, channels = len(_arrivals(sessions)), listened_channels(sessions)
     problem = (
-        f"The listeners of {name_application(sessions[0].who)} went from {len(sessions) - growth:,} to "
-        f"{len(sessions):,} in {live.seconds:,.0f} s, at a steady pace and{on_channels(channels)}."
-    ).replace(" and.", ".")
+        f"The listeners of {name_application(sessions[0].who)}{on_channels(channels)} went from "
+        f"{len(sessions) - growth:,} to {len(sessions):,} in {live.seconds:,.0f} s, at a steady pace."
+    )
     if max(Counter(frozenset(session.listens_to) for session in sessions).values()) > len(sessions) / 2 and channels:
         problem += " They repeat each other's channels, so each of them is sent the same notifications."
     limit = live.run.manifest.settings.get("max_connections", "")

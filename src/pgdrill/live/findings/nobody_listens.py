@@ -10,11 +10,9 @@ from pgdrill.live.sources import senders_of, with_sources
 from pgdrill.live.wording import attribute, main_channels, name_sessions, on_channels
 
 RANK = 35
-_FIX = (
-    "If a worker should be listening, it is down: start it. If none should, drop the trigger or the NOTIFY, since each "
-    "such commit takes the commit lock all the same."
-)
-_HARMLESS = "If a worker should be listening, it is down. Otherwise this does no harm, since no session waits for it."
+_DOWN = "If a worker should be listening, it is down: start it."
+_FIX = f"{_DOWN} If none should, drop the trigger or the NOTIFY: each such commit takes the commit lock all the same."
+_HARMLESS = "No session waits because of these notifications, so they cost little at this rate."
 
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
@@ -35,7 +33,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     times = f"{rate:,.1f}" if rate < 10 else f"{rate:,.0f}"
     problem = f"Nobody listens{on_channels(channels)}, where NOTIFY is called {times} times a second"
     problem += f" by {name_sessions(senders)}." if senders else "."
-    fix = _FIX if harmful else _HARMLESS
+    is_heard_elsewhere = any(set(session.notifies) - set(unreceived) for session in senders)
+    fix = _FIX if harmful else _HARMLESS if is_heard_elsewhere else f"{_DOWN} {_HARMLESS}"
     finding = make_finding("nobody-listens", "warning" if harmful else "info", problem, fix)
     sources = senders_of(senders, channels, live)
     sql = fixes.turn_off(sources, live) if harmful else []

@@ -68,8 +68,6 @@ def _describe(sessions: list[SessionHistory]) -> str:
         else:
             phrase = f"in a transaction for {session.stuck.seconds:,.0f} s ({session.stuck.state}){backlog(session)}"
         application = name_application(session.who, [session.who.port])
-        phrases.append(
-            f"pid {session.who.pid}{on_channels(session.listens_to)}, {phrase}"
-            + (f", of {application}" if application else "")
-        )
+        phrase += f", listening{on_channels(session.listens_to)}" if session.listens_to else ""
+        phrases.append(f"pid {session.who.pid}, {phrase}" + (f", of {application}" if application else ""))
     return join_names(phrases, "; ", "; and ")

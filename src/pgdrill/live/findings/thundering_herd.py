@@ -10,10 +10,9 @@ from pgdrill.live.sources import senders_on, with_sources
 from pgdrill.live.wording import attribute, name_sessions, on_channels
 
 RANK = 5
-_HARMFUL_CORES = 0.1
 _FIX = (
-    "Wake fewer workers. Let one connection in each process listen, claim jobs in batches, and hand them to its "
-    "workers. Or give each worker a channel of its own, and notify one of them for each job."
+    "Wake fewer workers. Run fewer processes that each do more jobs at once, and let one connection in each listen and "
+    "claim jobs in batches. Or give each worker a channel of its own, and notify one of them for each job."
 )
 _READERS_FIX = (
     "If they all need the change, put it in the payload, or let one connection in each process listen and read it. "
@@ -25,7 +24,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if not (herd := find_herd(live)):
         return None
     problem = f"Each NOTIFY{on_channels([herd.channel])} wakes {name_sessions(herd.listeners)}, {_evidence(herd)}"
-    is_harmful = herd.wasted_cores >= _HARMFUL_CORES
+    is_harmful = herd.is_harmful
     fix = (_FIX if herd.writing_share else _READERS_FIX) if is_harmful else "At this rate it does no harm."
     finding = make_finding("thundering-herd", "warning" if is_harmful else "info", problem, fix)
     sessions = [*herd.listeners, *(session for session in herd.workers if not session.listening)]
@@ -48,8 +47,7 @@ def _evidence(herd: Herd) -> str:
         text += f"and {outcome}."
     if herd.cores:
         text += f" Their backends take {herd.cores:.0%} of a core"
-        if herd.statements_per_notify:
-            each_ms = 1000 * herd.cores * herd.statements_per_notify / herd.statements_per_second
-            text += f", which is {each_ms:,.1f} ms for each NOTIFY"
+        if herd.cpu_us_per_notify:
+            text += f", which is {herd.cpu_us_per_notify / 1000:,.1f} ms for each NOTIFY"
         text += "."
     return text

@@ -109,6 +109,7 @@ class FlightRecorder:
         manifest.started = datetime.fromtimestamp(history.windows[0].start or 0, UTC).isoformat(timespec="seconds")
         if not may_trace:
             manifest.warnings.append(Notice("tracing-budget", _UNTRACED))
+        server.sources.expire_catalogs()
         run = None
         try:
             with write_run(path, manifest) as writer:
