@@ -1,6 +1,6 @@
 """What `watch` and its queries cost between incidents, beside 300 sessions, and whether its memory stays flat.
 
-With --screen it draws its screen on a terminal instead of recording. Run it as root. About 11 minutes, which is ten times its history.
+With --screen it draws its screen on a terminal instead. Run it as root. About 11 minutes, or ten times its history.
 """
 
 import argparse
