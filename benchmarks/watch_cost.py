@@ -44,7 +44,7 @@ def main():
             watch = stage.enter_context(subprocess.Popen(argv, stdout=terminal, env={**os.environ, "TERM": "xterm"}))
             os.close(terminal)
         else:
-            watch = stage.enter_context(subprocess.Popen([*argv, "--out", out]))
+            watch = stage.enter_context(subprocess.Popen([*argv, "--out", out, "--metrics", f"{out}/metrics"]))
         stage.callback(watch.terminate)
         pids, process = (watch.pid, eventually(lambda: target.one(MONITOR))), psutil.Process(watch.pid)
         time.sleep(min(SETTLING_SECONDS, options.time))

@@ -65,7 +65,7 @@ OTHER_HARMFUL = {
 OTHER_HARMFUL |= {name: {"commit-lock"} for name in CAUSES}
 HEALTHY = ["healthy", "job-queue", "pool-in-session-mode", "hot-row", "pileup-without-trigger", "no-load"]
 HEALTHY += ["bursty-listener", "busy-host", "slow-disk-without-trigger"]
-HEALTHY += ["listeners-beside-reads", "visitors", "finished-listener", "hoard"]
+HEALTHY += ["listeners-beside-reads", "visitors", "finished-listener", "replies", "shutdown", "hoard"]
 
 
 @pytest.fixture

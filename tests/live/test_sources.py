@@ -48,6 +48,8 @@ def test_sql_that_two_findings_share_is_printed_once(recorded):
         ("wrong-case", "channel-mismatch"),
         ("wrong-database", "channel-mismatch"),
         ("visitors", None),
+        ("replies", None),
+        ("shutdown", None),
         ("finished-listener", None),
         ("listeners-beside-reads", None),
     ],

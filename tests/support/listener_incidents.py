@@ -107,6 +107,29 @@ def finished_listener(stage):
     stage.after(3, stage.session("report", "LISTEN report_ready").close)
 
 
+def replies(stage):
+    """Each request listens for its answer on a channel of its own, and leaves."""
+    responder, numbers = stage.session("responder"), itertools.count()
+
+    def ask():
+        channel = f"reply_{next(numbers)}"
+        with stage.target.connect(application_name="caller") as caller:
+            caller.execute(f"LISTEN {channel}")
+            time.sleep(0.8)
+            responder.execute(f"NOTIFY {channel}")
+
+    stage.repeat(ask)
+
+
+def shutdown(stage):
+    """A whole application stops, with its listener."""
+    application = stage.enter_context(Stage(stage.target))
+    application.table("sales", "sold")
+    application.listeners("till", 1, "sold")
+    application.load("shop", "INSERT INTO sales (body) VALUES ('x')", 2, "--rate=100")
+    stage.after(4, application.close)
+
+
 def long_payloads(stage):
     stage.table("tickets", "saved", "NEW.body")
     stage.listeners("indexer", 1, "saved")

@@ -122,6 +122,8 @@ RECORDINGS = {
     "listeners-beside-reads": Attach(listener_incidents.listeners_beside_reads, passes="timing"),
     "visitors": Attach(listener_incidents.visitors, seconds=12, passes="timing"),
     "finished-listener": Attach(listener_incidents.finished_listener, passes="timing"),
+    "replies": Attach(listener_incidents.replies),
+    "shutdown": Attach(listener_incidents.shutdown),
     "busy-host": Attach(host_incidents.busy_host),
     "slow-disk-without-trigger": Attach(host_incidents.slow_disk_without_trigger, seconds=5),
     "job-queue": Attach(incidents.job_queue, seconds=5),

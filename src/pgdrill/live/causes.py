@@ -72,6 +72,7 @@ def unreceived_channels(live: LiveEvidence) -> list[str]:
         return []  # A listener that cannot read the queue might be listening on any channel.
     no_listeners = live.view.all_listeners_known and not live.listeners
     sent, commits = Counter[str](), Counter[str]()
+    failed = {calls.channel for traffic, _ in live.readings(Traffic) for calls in traffic.failed}
     received = {channel for session in live.listeners for channel in session.listens_to}
     for capture in live.captures:
         deliveries = capture.readings_of(Deliveries)
@@ -82,7 +83,7 @@ def unreceived_channels(live: LiveEvidence) -> list[str]:
                     sent[calls.channel] += calls.count
                     commits[calls.channel] += min(calls.count, traffic.commits.get(calls.pid, 0))
     min_commits = 0 if no_listeners else _MIN_UNDELIVERED_COMMITS
-    awaited = set(map(without_case, received))  # One that is awaited in another spelling is a channel-mismatch.
+    awaited = set(map(without_case, received | failed))  # Other findings explain another spelling, or a failure.
     return [
         name for name, _ in sent.most_common() if without_case(name) not in awaited and commits[name] >= min_commits
     ]

@@ -70,7 +70,7 @@ def batch_through_outbox(sender: Sender) -> list[str]:
         f"Write to an outbox, with {payload}",
         f"INSERT INTO {outbox} (channel, payload) VALUES (TG_ARGV[0], {_key(sender) if has_key else repr('')});",
         per_row=sender.per_row,
-        create=[f"CREATE TABLE {outbox} (id bigserial, channel text, payload text);"],
+        create=[f"CREATE TABLE {outbox} (id bigserial PRIMARY KEY, channel text, payload text);"],
         drop=[f"SELECT count(pg_notify(channel, payload)) FROM {outbox};", f"DROP TABLE {outbox};"],
     )
     if scripts:

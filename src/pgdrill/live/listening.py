@@ -1,12 +1,14 @@
 """Whether a channel is notified, and whether anybody is there to hear it."""
 
-from collections.abc import Iterator
-
 from pgdrill.instruments.sessions.readings import Sessions
+from pgdrill.instruments.sources.readings import Senders
 from pgdrill.instruments.traffic.readings import Deliveries, Traffic
 from pgdrill.live.activity.sessions import SessionHistory
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.runs.schema import Capture
+
+_STATEMENT_AGE_SECONDS = 1.5
+_MIN_USUAL_CALLS = 10  # that a probe counted on a channel, before a sender that computes its channel is taken to go on
 
 
 def notifiers_of(database: str, channel: str, live: LiveEvidence) -> list[SessionHistory]:
@@ -18,18 +20,21 @@ def notifiers_of(database: str, channel: str, live: LiveEvidence) -> list[Sessio
 
 
 def is_notified(database: str, channel: str, live: LiveEvidence, since: float = 0) -> bool:
-    """Tell whether a window that began after `since` shows a NOTIFY. Without a count, its senders' work will do."""
-    pids = {session.who.pid for session in notifiers_of(database, channel, live)}
+    """Tell whether a window after `since` shows a NOTIFY. Without a count, a statement that leads to one will do."""
+    usual_senders = {
+        session.who.as_application()
+        for session in notifiers_of(database, channel, live)
+        if session.notifies[channel] >= max(_MIN_USUAL_CALLS, session.notifies.total() / 10)
+    }
     for capture in _windows(live, since):
         if capture.readings_of(Traffic):
             if sent_in(capture, database, channel, live):
                 return True
-        elif any(
-            record.who.pid in pids and record.statements and reading.queued_bytes != 0
-            for reading in capture.readings_of(Sessions)
-            for record in reading.sessions
-        ):
-            return True
+        elif all(reading.queued_bytes != 0 for reading in capture.readings_of(Sessions)):
+            for use in (use for reading in capture.readings_of(Senders) for use in reading.uses):
+                is_named = channel in use.sender.channels and use.sender.database == database and use.applications
+                if is_named or (use.sender.may_notify(channel) and usual_senders.intersection(use.applications)):
+                    return True
     return False
 
 
@@ -63,7 +68,7 @@ def is_heard(database: str, channel: str, live: LiveEvidence, since: float = 0) 
 
 def has_unexplained_traffic(live: LiveEvidence, since: float = 0) -> bool:
     """Tell whether the queue has moved after `since`, on channels that neither a probe nor SQL could name."""
-    windows = list(_windows(live, since))
+    windows = _windows(live, since)
     if any(capture.readings_of(Traffic) for capture in windows):
         return False
     notifiers = [session for session in live.sessions.values() if session.is_notifier]
@@ -71,5 +76,13 @@ def has_unexplained_traffic(live: LiveEvidence, since: float = 0) -> bool:
     return has_moved and not (notifiers and all(session.notifies for session in notifiers))
 
 
-def _windows(live: LiveEvidence, since: float) -> Iterator[Capture]:
-    return (capture for capture in live.captures if (capture.start or 0) >= since)
+def _windows(live: LiveEvidence, since: float) -> list[Capture]:
+    """Return the windows that hold nothing from before `since`, which is known only to within a sample."""
+    windows, last_end = [], live.view.start or 0
+    for capture in (capture for capture in live.captures if capture.start):
+        # Probes count within the window. Its samples go back to the last one's end, and show statements from before.
+        earliest = (capture.start or 0) if capture.readings_of(Traffic) else last_end - _STATEMENT_AGE_SECONDS
+        if earliest >= since + live.sample_seconds:
+            windows.append(capture)
+        last_end = capture.end or 0
+    return windows

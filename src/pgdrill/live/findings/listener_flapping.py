@@ -43,12 +43,12 @@ class _Flapping(NamedTuple):
 
 def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     groups: defaultdict[tuple[SessionId, frozenset[str]], list[SessionHistory]] = defaultdict(list)
-    churn = next((finding for finding in result.findings if finding.id == "listen-churn"), None)
+    churns = (finding for finding in result.findings if finding.id == "listen-churn" and finding.severity != "info")
+    churning = {who.as_application() for finding in churns for who in finding.sessions}
     for session in live.listeners:
-        is_churning = (
-            churn and session.who in churn.sessions and (churn.severity != "info" or session.stopped_listening)
-        )
-        if session.listens_to and not is_churning:
+        # Samples cannot follow a session that stays connected, and runs statements between any two of them.
+        is_too_quick = session.stopped_listening and 2 * session.statements > live.view.looks
+        if session.listens_to and not is_too_quick and session.who.as_application() not in churning:
             groups[session.who.as_application(), frozenset(session.listens_to)].append(session)
     found = [flapping for group in groups.values() if (flapping := _flapping(group, live))]
     if not found:

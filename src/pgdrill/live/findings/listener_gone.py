@@ -1,6 +1,7 @@
 """A channel's last listener has left, and the NOTIFYs go on."""
 
 import itertools
+import math
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding, Severity
@@ -75,6 +76,6 @@ def _is_suspect(session: SessionHistory, live: LiveEvidence) -> bool:
     """Tell whether the queue's traffic may be for this listener. That is likely if it was the last of all."""
     since, left = session.listening_spans[-1]
     assert left
-    is_last = all(other.listened_until for other in live.listeners)
+    is_last = all((other.listened_until or math.inf) < left + _MIN_SECONDS for other in live.listeners)
     is_recent = (live.view.end or 0) - left < _MAX_SUSPECTED_SECONDS and left - since >= _MIN_LISTENED_SECONDS
-    return (is_last or is_recent) and has_unexplained_traffic(live, since=left)
+    return left - since >= _MIN_SECONDS and (is_last or is_recent) and has_unexplained_traffic(live, since=left)

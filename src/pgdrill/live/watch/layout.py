@@ -48,7 +48,7 @@ def _body(status: Status, width: int, height: int) -> list[Line]:
         "Holder": _holder(summary),
     }
     top: list[Line] = [(label.ljust(_LABEL_WIDTH) + text, "") for label, text in figures.items()]
-    listeners = _listeners(summary.result.listeners, summary.view.all_listeners_known, width)
+    listeners = _listeners(summary.result.listeners, summary.view.all_listeners_known, width, height)
     room = height - len(top) - 2
     findings = _findings(summary, width, room - min(len(listeners), 1 + _MIN_LISTENER_ROWS))
     return [*top, ("", ""), *findings, ("", ""), *listeners[: max(0, room - len(findings))]]
@@ -121,12 +121,12 @@ def _wrap(text: str, width: int, indent: str = "", max_lines: int | None = None)
     return [indent + line for line in lines]
 
 
-def _listeners(listeners: Sequence[Listener], are_all_known: bool, width: int) -> list[Line]:
+def _listeners(listeners: Sequence[Listener], are_all_known: bool, width: int, height: int) -> list[Line]:
     seen = "" if are_all_known else " seen"
     if not listeners:
         return [(f"No listeners{seen}.", "")]
     rows = [("pid", f"{len(listeners):,} listening{seen}, latest first", "channels", "late s", "behind kB")]
-    for listener in listeners[:100]:
+    for listener in listeners[:height]:
         late = "" if listener.late_seconds is None else f"{listener.late_seconds:,.1f}"
         behind = "" if listener.behind_bytes is None else f"{listener.behind_bytes / 1000:,.0f}"
         name = listener.application or listener.program or f"user {listener.user}"
