@@ -5,7 +5,7 @@ import re
 
 import pytest
 from support.programs import pgdrill
-from support.recordings import drop_readings, results_of, unpack
+from support.recordings import drop_readings, edit_readings, results_of, unpack
 
 PROBED = ("traffic", "deliveries", "reactions")
 SOURCES = [
@@ -105,3 +105,35 @@ def test_a_full_queue_follows_from_its_stalled_listener(recorded):
 def test_a_hoard_is_counted(recorded):
     finding = findings_of(recorded("hoard"))["channel-hoard"]
     assert finding["severity"] == "info" and "5,000 channels" in finding["text"] and '"presence"' in finding["text"]
+
+
+def test_calls_that_were_rolled_back_do_not_count_as_missed(tmp_path):
+    def roll_back_half_as_many_more(traffic):
+        for sent in traffic["sent"]:
+            sent[2] += sent[2] // 2
+
+    edit_readings(run := unpack("flapping", tmp_path), "traffic", roll_back_half_as_many_more)
+    text = findings_of(run)["listener-flapping"]["text"]
+    assert int(re.search(r"(\d+)%", text)[1]) == pytest.approx(25, abs=6)
+
+
+def test_a_queue_that_is_nearly_full_makes_no_commit_fail(tmp_path):
+    """Transactions abort there too, for other reasons."""
+
+    def leave_room(reading):
+        for sample in reading["samples"]:
+            sample["queue_usage"] = sample["queue_usage"] and 0.99
+
+    drop_readings(run := unpack("full-queue", tmp_path), *PROBED)
+    edit_readings(run, "wait-events", leave_room)
+    assert "notify-errors" not in findings_of(run)
+
+
+def test_sql_alone_does_not_know_that_a_channel_has_no_listener(tmp_path):
+    def by_sql_alone(name):
+        drop_readings(run := unpack(name, tmp_path), *PROBED)
+        edit_readings(run, "sessions", lambda reading: reading.update(all_listeners_known=False))
+        return findings_of(run)
+
+    assert "channel-mismatch" not in by_sql_alone("wrong-database")
+    assert "as far as SQL can show" in by_sql_alone("crashed-worker")["listener-gone"]["text"]

@@ -63,12 +63,13 @@ def batch_through_outbox(sender: Sender) -> list[str]:
         return []
     outbox = _quoted(_derived_name(sender, "outbox"))
     has_key = _has_key(sender)
+    value = _key(sender) if has_key else "''"
     payload = "each row's key as the payload" if has_key else "no payload"
     scripts = _replacement(
         sender,
         "batch",
         f"Write to an outbox, with {payload}",
-        f"INSERT INTO {outbox} (channel, payload) VALUES (TG_ARGV[0], {_key(sender) if has_key else repr('')});",
+        f"INSERT INTO {outbox} (channel, payload) VALUES (TG_ARGV[0], {value});",
         per_row=sender.per_row,
         create=[f"CREATE TABLE {outbox} (id bigserial PRIMARY KEY, channel text, payload text);"],
         drop=[f"SELECT count(pg_notify(channel, payload)) FROM {outbox};", f"DROP TABLE {outbox};"],

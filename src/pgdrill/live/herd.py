@@ -8,11 +8,12 @@ from typing import NamedTuple
 from pgdrill.instruments.traffic.readings import HERD_LISTENERS, Reaction, Reactions
 from pgdrill.live.activity.sessions import SessionHistory
 from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.host_causes import listener_cores
 from pgdrill.runs.schema import SessionId
 
 _MAX_CHANNELS = 10  # that are examined, of those with the most listeners
 _MIN_STATEMENTS = 10
-_PROMPT = 0.6  # of the time after a delivery at which unrelated statements come
+_PROMPT = 0.6  # A statement is prompt if it follows a delivery within this share of the time that chance would give.
 _MAX_STATEMENTS_PER_DELIVERY = 4  # where their times prove nothing: BEGIN, a claim, COMMIT, and a little more
 _MAX_WRITING_SHARE, _MAX_SAMPLED_WRITING_SHARE = 0.4, 0.2
 _TYPICAL_STATEMENT_SECONDS = 1e-4
@@ -50,9 +51,10 @@ def find_herd(live: LiveEvidence) -> Herd | None:
     for session in (session for session in live.listeners if session.listening_at_peak):
         for channel in session.listens_to:
             audiences[session.who.database, channel].append(session)
-    largest = sorted(audiences, key=lambda key: (-len(audiences[key]), -_notifies(key[1], live)))[:_MAX_CHANNELS]
+    large = [(channel, listeners) for (_, channel), listeners in audiences.items() if len(listeners) >= HERD_LISTENERS]
+    large.sort(key=lambda audience: (-len(audience[1]), -_notifies(audience[0], live)))
     examine = _counted_herd if live.readings(Reactions) else _sampled_herd
-    herds = (examine(key[1], audiences[key], live) for key in largest if len(audiences[key]) >= HERD_LISTENERS)
+    herds = (examine(channel, listeners, live) for channel, listeners in large[:_MAX_CHANNELS])
     return max(filter(None, herds), key=lambda herd: herd.wasted_cores, default=None)
 
 
@@ -111,17 +113,11 @@ def _sampled_herd(channel: str, listeners: list[SessionHistory], live: LiveEvide
     if len(workers) < HERD_LISTENERS or not commits or live.view.rates.queued_bytes == 0:
         return None
     # Where statements come at random, the last one's mean age is the mean time between two.
-    rate = (
-        len(workers)
-        * sum(session.statements for session in workers)
-        / sum(session.statement_ages for session in workers)
-    )
+    mean_age = sum(session.statement_ages for session in workers) / sum(session.statements for session in workers)
+    rate = len(workers) / mean_age
     if commits > _MAX_SAMPLED_WRITING_SHARE * rate or rate > _MAX_STATEMENTS_PER_DELIVERY * commits * len(workers):
         return None
-    applications = {session.who.as_application() for session in workers}
-    loads = live.view.host.applications if live.view.host else []
-    cores = sum(load.cores for load in loads if load.who in applications and load.role == "listener")
-    return Herd(channel, workers, workers, rate, commits / rate, None, cores or None)
+    return Herd(channel, workers, workers, rate, commits / rate, None, listener_cores(workers, live) or None)
 
 
 def _groups(listeners: Sequence[SessionHistory], live: LiveEvidence) -> list[list[SessionHistory]]:

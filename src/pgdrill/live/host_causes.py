@@ -60,6 +60,13 @@ def sessions_of(applications: Iterable[SessionId], live: LiveEvidence) -> list[S
     return [session for application in dict.fromkeys(applications) for who, session in sessions if who == application]
 
 
+def listener_cores(sessions: Iterable[SessionHistory], live: LiveEvidence) -> float:
+    """Return the cores that the listeners of these sessions' applications use, or 0 if the host was not sampled."""
+    applications = {session.who.as_application() for session in sessions}
+    loads = live.view.host.applications if live.view.host else []
+    return sum(load.cores for load in loads if load.who in applications and load.role == "listener")
+
+
 def megabytes(count: float) -> str:
     """Return a size in PostgreSQL's units, in which a megabyte is 1,024 kB."""
     size = count / (1 << 20)

@@ -7,8 +7,8 @@ from pgdrill.live.activity.sessions import SessionHistory
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.runs.schema import Capture
 
-_STATEMENT_AGE_SECONDS = 1.5
-_MIN_USUAL_CALLS = 10  # that a probe counted on a channel, before a sender that computes its channel is taken to go on
+_STATEMENT_AGE_SECONDS = 1.5  # A sample may show a statement that ended this long before.
+_MIN_USUAL_CALLS = 10  # With so many counted on a channel, a sender that computes its channels usually sends there.
 
 
 def notifiers_of(database: str, channel: str, live: LiveEvidence) -> list[SessionHistory]:
@@ -64,6 +64,11 @@ def is_heard(database: str, channel: str, live: LiveEvidence, since: float = 0) 
         is_delivered = any(channel in reading.by_channel for reading in deliveries)
         return is_delivered and not (receivers and receivers <= elsewhere)
     return not all(session.are_channels_known for session in present)
+
+
+def sees_every_receiver(live: LiveEvidence) -> bool:
+    """SQL alone shows only the listeners whose last statement was LISTEN, or that were caught running it."""
+    return live.view.all_listeners_known or bool(live.readings(Deliveries))
 
 
 def has_unexplained_traffic(live: LiveEvidence, since: float = 0) -> bool:

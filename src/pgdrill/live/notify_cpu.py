@@ -29,12 +29,12 @@ def notify_cpu_us(evidence: LiveEvidence) -> dict[Role, float]:
 
     The queries that a NOTIFY sets off in a herd of workers are its cost too.
     """
-    herd_us = _herd_cpu_us(evidence)
     profile, _ = stored_profiles(evidence)
     if has_low_coverage(evidence):
         raise Unavailable("the profile covers too little of the server's CPU time to tell NOTIFY's share of it")
     if not (profile and profile.samples):
         raise Unavailable("it takes a profile to tell NOTIFY's CPU time from the server's other work")
+    herd_us = _herd_cpu_us(evidence)
     shares = _shares(profile, _SENDING | _LOCK_HANDOFF if evidence.view.pileups else _SENDING)
     if sum(shares.values()) * profile.samples < _MIN_SAMPLES and not herd_us:
         raise Unavailable("NOTIFY used too little CPU time to measure")
@@ -54,10 +54,8 @@ def notify_cpu_us(evidence: LiveEvidence) -> dict[Role, float]:
 
 def _herd_cpu_us(evidence: LiveEvidence) -> float:
     """Return the CPU time of a harmful herd's backends, for one NOTIFY on any channel."""
-    herd, rate = (
-        find_herd(evidence),
-        quotient((load.notifications, load.seconds) for _, load in evidence.readings(Reactions)),
-    )
+    herd = find_herd(evidence)
+    rate = quotient((load.notifications, load.seconds) for _, load in evidence.readings(Reactions))
     return 1e6 * herd.cores / rate if herd and herd.is_harmful and herd.cores and rate else 0
 
 

@@ -50,7 +50,7 @@ def with_sources(finding: Finding, senders: Sequence[Sender], sql: Sequence[str]
     if sources:
         opening = "The source is" if len(sources) == 1 else "The sources are"
         if all(sender.is_guess for sender in senders):
-            opening = "No trigger or function was found. The source may lie within"
+            opening = "The trigger or function could not be identified. It may be run by"
         text = f"{finding.problem} {opening} {join_names(list(map(_describe, sources)))}. {finding.fix}"
     return replace(finding, text=text, sources=sources, sql=list(sql))
 

@@ -61,7 +61,9 @@ def name_application(who: SessionId, ports: Sequence[int | None] = ()) -> str:
     facts = {"user": who.user, "database": who.database, "from": "" if who.client == "local" else who.client}
     numbers = [] if who.application else [str(port) for port in ports if port]
     facts["ports" if len(numbers) > 1 else "port"] = join_names(numbers)
-    name = f'"{who.application}"' if who.application else f'the program "{who.program}"' if who.program else ""
+    name = f'the program "{who.program}"' if who.program else ""
+    if who.application:
+        name = f'"{who.application}"'
     if details := ", ".join(f"{word} {value}" for word, value in facts.items() if value):
         return f"{name or 'an application with no name'} ({details})"
     return name
@@ -114,7 +116,7 @@ def describe_headroom(headroom: Headroom) -> str:
     return f"{text} That comes from samples alone, and may be {headroom.used_low:.0%} to {headroom.used_high:.0%}."
 
 
-def rounded(value: float) -> str:
-    """Return two significant digits."""
-    decimals = 1 - math.floor(math.log10(value))
+def rounded(value: float, digits: int = 2) -> str:
+    """Return so many significant digits."""
+    decimals = digits - 1 - math.floor(math.log10(value))
     return f"{round(value, decimals):,.{max(0, decimals)}f}"

@@ -1,4 +1,4 @@
-"""Tell from its text what a function or a statement notifies, writes to and calls. In doubt, assume the most."""
+"""Tell from its text what a function or a statement notifies, writes to and calls. In doubt, it may do anything."""
 
 import itertools
 import re
@@ -10,7 +10,7 @@ from pgdrill.postgres.sql_text import Token, tokens
 _OTHER_WORK = {"insert", "update", "delete", "merge", "truncate", "copy", "execute", "call", "raise", "assert"}
 _OTHER_WORK |= {"create", "alter", "drop", "lock", "set", "refresh", "strict", "share", "listen", "unlisten"}
 _BEFORE_STATEMENT = {"", ";", "begin", "then", "else", "loop", "atomic"}
-_MENTIONS_NOTIFY = re.compile(r"\b(?:pg_)?notify\b", re.IGNORECASE)
+MENTIONS_NOTIFY = re.compile(r"\b(?:pg_)?notify\b", re.IGNORECASE)
 _NO_TOKEN = Token("symbol", "")
 
 WrittenName = tuple[str, str]  # a schema, which is empty if none was written, and a name
@@ -33,7 +33,7 @@ class Code:
                 found.append(self._evaluate(self._expression(index + 2), variables or {}))
             elif token.word == "notify" and self._at(index - 1).word in _BEFORE_STATEMENT and self._at(index + 1).name:
                 found.append(Channel(self._at(index + 1).name, is_whole=True))
-            elif token.kind in ("string", "unreadable") and self._is_dynamic and _MENTIONS_NOTIFY.search(token.text):
+            elif token.kind in ("string", "unreadable") and self._is_dynamic and MENTIONS_NOTIFY.search(token.text):
                 found.append(Channel("", is_whole=False))
         return list(dict.fromkeys(found))
 
@@ -89,7 +89,9 @@ class Code:
 
     def _evaluate(self, expression: Sequence[Token], variables: Mapping[str, str]) -> Channel:
         """Join the parts of `a || b || c` for as long as they are known."""
-        expression, text = self._value_of(expression[0]) or expression if len(expression) == 1 else expression, ""
+        if len(expression) == 1:
+            expression = self._value_of(expression[0]) or expression
+        text = ""
         for is_operator, group in itertools.groupby(expression, lambda token: token.word == "||"):
             if is_operator:
                 continue

@@ -1,7 +1,7 @@
 """Read and write PostgreSQL's SQL as text.
 
 The lexer is written here because the server cuts long statements short, and a literal must not show even then.
-Pygments and sqlparse both take the inside of a string that has no end for code.
+sqlparse reads the inside of a string that has no end as code, and Pygments does so after an escaped quote.
 """
 
 import re
@@ -17,7 +17,7 @@ TokenKind = Literal["string", "number", "parameter", "name", "word", "symbol", "
 
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
 # What `\'` means in a plain string depends on a setting of the session, so the text is unreadable from there on.
-# So it is from a comment within a comment.
+# The same goes for a comment within a comment.
 _TOKEN = re.compile(
     rf"""
       (?P<space>[ \t\n\r\f\v]+ | --[^\n\r]* | /\*(?:(?!/\*).)*?\*/)
@@ -88,7 +88,7 @@ def fold_case(name: str) -> str:
 
 def quote_name(*parts: str) -> str:
     """Return a name, or a schema and a name, for SQL. A character that a terminal would not show is escaped."""
-    return ".".join(_quoted(part, '"') for part in parts)
+    return ".".join(_quoted_name(part) for part in parts)
 
 
 def quote_string(text: str) -> str:
@@ -105,9 +105,9 @@ def dollar_quote(body: str) -> str:
     return f"{tag}{body}{tag}"
 
 
-def _quoted(name: str, quote: str) -> str:
+def _quoted_name(name: str) -> str:
     prefix, text = ("", name) if printable(name) == name else ("U&", _escaped(name, "\\"))
-    return prefix + quote + text.replace(quote, 2 * quote) + quote
+    return prefix + '"' + text.replace('"', '""') + '"'
 
 
 def _escaped(text: str, escape: str) -> str:

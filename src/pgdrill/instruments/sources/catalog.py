@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pgdrill.instruments.sources.readings import Name, Sender
 from pgdrill.postgres.servers.guarded_sql import Session
-from pgdrill.postgres.sql_code import Channel, Code
+from pgdrill.postgres.sql_code import MENTIONS_NOTIFY, Channel, Code
 from pgdrill.postgres.versions import SQL_BODIES_FROM
 
 _MAX_OBJECTS = 2000  # of each kind
@@ -81,9 +81,8 @@ def read_catalog(session: Session, major: int, database: str) -> Catalog:
         trigger, count = _on_table(trigger, events, enabled, *table)
         channels = list(_channels(function, functions, _trigger_variables(trigger, arguments)))
         only_notifies = _only_notifies(function, volatile) and _keeps_rows(function, bits)
-        writes[with_channels(replace(trigger, per_row=bool(bits & _ROW), only_notifies=only_notifies), channels)] = (
-            count
-        )
+        trigger = replace(trigger, per_row=bool(bits & _ROW), only_notifies=only_notifies)
+        writes[with_channels(trigger, channels)] = count
     for name, event, enabled, channel, *table in session.execute(_RULES).fetchall():
         rule = Sender(kind="rule", name=name, database=database)
         rule, count = _on_table(rule, (_RULE_EVENTS[event],), enabled, *table)
@@ -128,7 +127,7 @@ def _channels(function: _Function, others: Mapping[int, _Function], variables: M
     if function.body == _TCN:
         yield Channel(variables.get("tg_argv[0]", "tcn"), is_whole=True)
     elif function.language not in ("sql", "plpgsql"):
-        if re.search(r"\b(?:pg_)?notify\b", function.body, re.IGNORECASE):
+        if MENTIONS_NOTIFY.search(function.body):
             yield Channel("", is_whole=False)
     else:
         yield from function.code.channels(variables)

@@ -1,4 +1,4 @@
-"""Match the statements that samples saw with the catalogs. A statement's shape is stored only if it notifies."""
+"""Match the statements that samples saw with the catalogs. A statement's shape is stored only if it is a notifier's."""
 
 import contextlib
 import functools
@@ -75,9 +75,8 @@ class SourceRecorder(Recorder):
         records = [record for reading in readings for record in reading.sessions]
         notifying = [record for record in records if record.notifies is not None or record.lock_waits]
         notifiers = {record.who.as_application() for record in notifying}
-        concerned = {who.database for who in notifiers} | {
-            record.who.database for record in records if record.listening
-        }
+        listening = [record for record in records if record.listening]
+        concerned = {record.who.database for record in [*notifying, *listening]}
         sampled = [statement for statement, _ in self._tracker.drain_shapes().most_common()]
         names = dict.fromkeys(statement.database for statement in sampled if statement.who.database in concerned)
         for name in list(names)[: _MAX_DATABASES - len(self._databases)]:
@@ -88,9 +87,8 @@ class SourceRecorder(Recorder):
             if statement.database in self._databases:
                 self._databases[statement.database].note_unexplained(statement.shape.text)
         if window.load:  # Otherwise pgdrill is being stopped, or has lost the server.
-            for database in [database for database in databases if time.monotonic() >= database.read_after][
-                :_MAX_READS
-            ]:
+            due = [database for database in databases if time.monotonic() >= database.read_after]
+            for database in due[:_MAX_READS]:
                 self._read_catalog(database)
 
         users: defaultdict[Sender, dict[SessionId, None]] = defaultdict(dict)
@@ -106,9 +104,10 @@ class SourceRecorder(Recorder):
             )
 
     def _unexplained(self, sampled: list[SampledShape], notifiers: set[SessionId]) -> list[SampledShape]:
-        """Return what those notifiers ran, of whose statements none leads to a sender."""
-        unexplained = notifiers - {statement.who for statement in sampled if any(self._senders_in(statement))}
-        return [statement for statement in sampled if statement.who in unexplained and _may_notify(statement)]
+        """Return the statements of each notifier for which no sender is known."""
+        theirs = [statement for statement in sampled if statement.who in notifiers]
+        explained = {statement.who for statement in theirs if any(self._senders_in(statement))}
+        return [statement for statement in theirs if statement.who not in explained and _may_notify(statement)]
 
     def _read_catalog(self, database: _Database) -> None:
         gap = f"the triggers and functions of {self._tracker.mask(database.name)}"
@@ -142,11 +141,12 @@ class SourceRecorder(Recorder):
 
     def _senders_in(self, statement: SampledShape) -> Iterator[Sender]:
         """Yield the statement if it notifies, and the senders that it calls or whose tables it writes to."""
-        code, database = _code(statement.shape.text), self._databases.get(statement.database)
+        database = self._databases.get(statement.database)
         if statement.shape.channels:
             yield _as_sender(statement)
-        if not (database and (catalog := database.catalog)):
+        if not (database and (catalog := database.catalog) and catalog.senders):
             return
+        code = _code(statement.shape.text)
         tables, calls = list(code.written_tables()), code.called_functions()
         for function, body in catalog.writers:
             if any(_refers_to(name, function) for name in calls):

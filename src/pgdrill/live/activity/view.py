@@ -207,7 +207,7 @@ def _holders(samples: Sequence[WaitSample], sessions: Histories) -> list[Holder]
     for pid, held in by_pid.items():
         event = statistics.mode(sample.lock_holder_event or "unknown" for sample in held)
         waiters = statistics.fmean(sample.lock_waiters for sample in held)
-        application = sessions[pid].who.application or sessions[pid].who.program if pid in sessions else ""
+        application = (sessions[pid].who.application or sessions[pid].who.program) if pid in sessions else ""
         holders.append(Holder(pid, len(held), len(held) / len(samples), event, waiters, application))
     return sorted(holders, key=lambda holder: (-holder.looks, holder.pid))
 

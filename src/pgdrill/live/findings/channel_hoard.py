@@ -4,6 +4,7 @@ from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
 from pgdrill.live.activity.sessions import SessionHistory
 from pgdrill.live.evidence import LiveEvidence
+from pgdrill.live.host_causes import listener_cores
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, listened_channels, name_sessions
 from pgdrill.postgres.versions import TARGETED_WAKEUPS_FROM
@@ -20,7 +21,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         return None
     counted = [session for session in live.listeners if max(session.channel_counts, default=0) >= _MANY_CHANNELS]
     if sessions := sorted(counted, key=lambda session: -session.channel_counts[-1]):
-        first, *_, last = sessions[0].channel_counts * 2
+        first, last = sessions[0].channel_counts[0], sessions[0].channel_counts[-1]
         growth = f", {last - first:,} more than at first" if last > first else ""
         problem = f"A session listens on {last:,} channels{growth}: {name_sessions(sessions)}."
     elif sessions := [session for session in live.listeners if _keeps_adding(session)]:
@@ -30,9 +31,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     else:
         return None
     problem += " Its backend compares every notification of its database with those names, one after another."
-    applications = {session.who.as_application() for session in sessions}
-    loads = live.view.host.applications if live.view.host else []
-    cores = sum(load.cores for load in loads if load.who in applications and load.role == "listener")
+    cores = listener_cores(sessions, live)
     if cores >= 0.01:
         problem += f" That application's listeners take {cores:.0%} of a core."
     finding = make_finding("channel-hoard", "warning" if cores >= _HARMFUL_CORES else "info", problem, _FIX)

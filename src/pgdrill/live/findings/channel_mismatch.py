@@ -9,7 +9,7 @@ from pgdrill.instruments.result import Finding
 from pgdrill.live import fixes
 from pgdrill.live.activity.sessions import SessionHistory
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.listening import is_heard, notifiers_of
+from pgdrill.live.listening import is_heard, notifiers_of, sees_every_receiver
 from pgdrill.live.results import LiveResult
 from pgdrill.live.sources import senders_of, with_sources
 from pgdrill.live.wording import attribute, name_sessions
@@ -70,5 +70,5 @@ def _mismatches(live: LiveEvidence) -> Iterator[tuple[_Address, _Address, list[S
     for sent in notified:
         for awaited, listeners in waiting[without_case(sent.channel)].items():
             # Where each database has its own senders and listeners, one of them may just be quiet.
-            if sent.database == awaited.database or not is_heard(*sent, live):
+            if sent.database == awaited.database or (sees_every_receiver(live) and not is_heard(*sent, live)):
                 yield sent, awaited, listeners

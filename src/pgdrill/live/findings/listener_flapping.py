@@ -70,7 +70,9 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         is_sent = any(is_notified(who.database, channel, live) for channel in channels)
         is_harmful = worst.has_sure_gap and (is_sent or has_unexplained_traffic(live))
     is_timed_out = worst.is_regular and not worst.sessions[0].stopped_listening
-    fix = _UNLISTEN_FIX if worst.sessions[0].stopped_listening else _TIMEOUT_FIX if is_timed_out else _OTHER_FIX
+    fix = _TIMEOUT_FIX if is_timed_out else _OTHER_FIX
+    if worst.sessions[0].stopped_listening:
+        fix = _UNLISTEN_FIX
     finding = make_finding("listener-flapping", "warning" if is_harmful else "info", problem, f"{fix} {_CATCH_UP}")
     sql = fixes.never_time_out() if is_timed_out and live.build.major >= IDLE_SESSION_TIMEOUT_FROM else []
     return attribute(finding, live.span, worst.sessions, channels, sql=sql)
@@ -86,7 +88,7 @@ def _flapping(sessions: list[SessionHistory], live: LiveEvidence) -> _Flapping |
     lifetime, error = statistics.median(lifetimes), live.sample_seconds / 2
     if lifetime < error + _MIN_LIFETIME_SECONDS:
         return None
-    # A departure is known to within `error`. These are the changes in the number that surely listened, or may have.
+    # A departure is known to within `error`. So `at_once` surely listened together, and `levels` may have.
     at_once = max(_levels([(since, until and until - error) for since, until in spans]))
     levels = _levels([(since, until and until + error) for since, until in spans])[:-1]
     is_regular = max(lifetimes) - min(lifetimes) <= _REGULAR_SPREAD * lifetime + 2 * error
@@ -96,7 +98,7 @@ def _flapping(sessions: list[SessionHistory], live: LiveEvidence) -> _Flapping |
     first, last = drops[0], drops[-1]  # Between these lie whole cycles.
     present = sum(max(0, min(until or end, last) - max(since, first)) for since, until in spans)
     away_share = max(0, 1 - present / at_once / (last - first)) if last > first else 0
-    has_sure_gap = any(min(before, level + 1) > level < at_once for before, level in itertools.pairwise(levels))
+    has_sure_gap = any(level < min(before, at_once) for before, level in itertools.pairwise(levels))
     return _Flapping(sessions, len(drops), lifetime, is_regular, at_once, away_share, has_sure_gap)
 
 
@@ -109,15 +111,18 @@ def _levels(spans: list[tuple[float, float | None]]) -> list[int]:
 def _missed(flapping: _Flapping, live: LiveEvidence) -> tuple[int, int] | None:
     """Return how many deliveries the probes found missing, and how many were due."""
     first, pids = flapping.sessions[0], {session.who.pid for session in flapping.sessions}
-    received = due = seconds = 0.0
+    received = due = seconds = calls = commits = 0.0
     for capture in live.captures:
-        if capture.load and capture.readings_of(Traffic):
-            for deliveries in capture.readings_of(Deliveries):
-                received += sum(deliveries.by_listener.get(pid, 0) for pid in pids)
-                due += sum(sent_in(capture, first.who.database, channel, live) for channel in first.listens_to)
-                seconds += capture.load.seconds
+        if not capture.load:
+            continue
+        for traffic, deliveries in zip(capture.readings_of(Traffic), capture.readings_of(Deliveries), strict=False):
+            received += sum(deliveries.by_listener.get(pid, 0) for pid in pids)
+            due += sum(sent_in(capture, first.who.database, channel, live) for channel in first.listens_to)
+            seconds += capture.load.seconds
+            calls += sum(sent.count for sent in traffic.sent)
+            commits += sum(traffic.commits.values())
     due *= flapping.at_once
     # Calls that are rolled back or repeated in a transaction are never delivered, and a brief count may miss every gap.
-    is_exact = all(session.max_notifies <= 1 for session in live.sessions.values())
+    is_exact = flapping.at_once * (calls - commits) < max(2, _MIN_MISSED_SHARE * due)
     is_enough = due >= _MIN_COUNTED and seconds >= 2 * flapping.lifetime
     return (round(max(0, due - received)), round(due)) if is_exact and is_enough else None

@@ -7,7 +7,7 @@ from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding, Severity
 from pgdrill.live.activity.sessions import SessionHistory
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.listening import has_unexplained_traffic, is_heard, is_notified, notifiers_of
+from pgdrill.live.listening import has_unexplained_traffic, is_heard, is_notified, notifiers_of, sees_every_receiver
 from pgdrill.live.results import LiveResult
 from pgdrill.live.sources import senders_on, with_sources
 from pgdrill.live.wording import attribute, name_sessions, on_channels
@@ -46,11 +46,12 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
             for sender in notifiers_of(session.who.database, name, live)
             if not sender.listened_until
         }
-        problem += (
-            f" The NOTIFYs{f' of {name_sessions(list(senders.values()))}' if senders else ''} go on, and are lost."
-        )
+        whose = f" of {name_sessions(list(senders.values()))}" if senders else ""
+        problem += f" The NOTIFYs{whose} go on, and are lost."
     else:
         problem += " NOTIFYs go on, though it takes a probe to tell on which channels."
+    if not sees_every_receiver(live):
+        problem += " That is as far as SQL can show: it misses a listener that has run another statement since LISTEN."
     severity: Severity = "critical" if lost and (live.view.end or 0) - left >= _CRITICAL_SECONDS else "warning"
     finding = attribute(
         make_finding("listener-gone", severity, problem, _FIX), (left, live.view.end), sessions, channels

@@ -23,7 +23,7 @@ _CAUSES: dict[FailureCause, str] = {
 }
 _FIXES: dict[FailureCause, str] = {
     "payload": "Send the row's key, and let the listener read the row.",
-    "channel": "Use a short channel's name that cannot be null, and put what varies in the payload.",
+    "channel": "Give the channel a short name that cannot be null, and put what varies in the payload.",
     "queue": "Find the listener that does not read, and end its transaction or its session. That empties the queue.",
 }
 _HOLDERS = ("stalled-listener", "slow-listener")
@@ -43,7 +43,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         rolled_back = sum(sum(traffic.rolled_back.values()) for traffic in readings)
         evidence = _counts(failed, rolled_back, readings)
     elif is_queue_full(live):
-        cause, rolled_back = "queue", 1
+        cause = "queue"
         sessions = [session for session in live.sessions.values() if session.is_notifier]
         channels = main_channels(sessions)
         evidence = "Every transaction that notifies is rolled back at its commit, with its writes."

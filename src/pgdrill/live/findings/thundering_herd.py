@@ -7,7 +7,7 @@ from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.herd import Herd, find_herd
 from pgdrill.live.results import LiveResult
 from pgdrill.live.sources import senders_on, with_sources
-from pgdrill.live.wording import attribute, name_sessions, on_channels
+from pgdrill.live.wording import attribute, name_sessions, on_channels, rounded
 
 RANK = 5
 _FIX = (
@@ -24,19 +24,20 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if not (herd := find_herd(live)):
         return None
     problem = f"Each NOTIFY{on_channels([herd.channel])} wakes {name_sessions(herd.listeners)}, {_evidence(herd)}"
-    is_harmful = herd.is_harmful
-    fix = (_FIX if herd.writing_share else _READERS_FIX) if is_harmful else "At this rate it does no harm."
-    finding = make_finding("thundering-herd", "warning" if is_harmful else "info", problem, fix)
+    fix = _FIX if herd.writing_share else _READERS_FIX
+    if not herd.is_harmful:
+        fix = "At this rate it does no harm."
+    finding = make_finding("thundering-herd", "warning" if herd.is_harmful else "info", problem, fix)
     sessions = [*herd.listeners, *(session for session in herd.workers if not session.listening)]
     finding = attribute(finding, live.span, sessions, [herd.channel])
-    sql = fixes.one_listener([herd.channel], live) if is_harmful else []
+    sql = fixes.one_listener([herd.channel], live) if herd.is_harmful else []
     return with_sources(finding, senders_on([herd.channel], live), sql)
 
 
 def _evidence(herd: Herd) -> str:
     if herd.statements_per_notify is None:
         text = "which all look for a job with SKIP LOCKED. By samples, they run roughly "
-        text += f"{float(f'{herd.statements_per_second:.1g}'):,.0f} statements a second, and nearly all find nothing."
+        text += f"{rounded(herd.statements_per_second, digits=1)} statements a second, and nearly all find nothing."
     else:
         outcome = (
             f"only {herd.writing_share:.0%} of them write anything" if herd.writing_share else "none of them writes"

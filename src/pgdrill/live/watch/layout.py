@@ -1,4 +1,4 @@
-"""Lay out a watch's screen, to fit its terminal. Lines are padded here, since Rich's tables cost more than sampling."""
+"""Lay out a watch's screen, to fit its terminal."""
 
 import textwrap
 import time
@@ -86,7 +86,7 @@ def _lock_queue(summary: LiveSummary) -> str:
 def _holder(summary: LiveSummary) -> str:
     """The lock changes hands many times between two samples, so this is the session that was found with it most."""
     if not summary.view.holders:
-        return "none seen while others waited"
+        return "none seen"
     holder, others = summary.view.holders[0], len(summary.view.holders) - 1
     application = f' of "{holder.application}"' if holder.application else ""
     return f"pid {holder.pid}{application}, in {holder.event}" + (f"; {others} others in turn" if others else "")

@@ -92,7 +92,7 @@ class FlightRecorder:
             new = [name for name in harmful if name not in self._last_held]
             if not (new and self.incidents and now >= self._write_after):
                 continue
-            if run := self._record(server, history, self.incidents.new_path(new[0])):
+            if run := self._record(server, history, self.incidents, new[0]):
                 harmful += summarize_live(run).result.harmful_findings  # Tracing may have found more.
                 self._last_held |= dict.fromkeys(harmful, time.monotonic())
 
@@ -101,8 +101,9 @@ class FlightRecorder:
         self._publish(status)
         return status
 
-    def _record(self, server: LiveServer, history: History, path: Path) -> Run | None:
+    def _record(self, server: LiveServer, history: History, incidents: IncidentStore, finding_id: str) -> Run | None:
         """Write an incident's folder. Return its run, or None if not even the history could be written."""
+        path = incidents.new_path(finding_id)
         may_trace = time.monotonic() - self._traced_at >= _TRACE_INTERVAL
         manifest = copy.deepcopy(server.manifest)
         manifest.command = self.command
@@ -122,9 +123,7 @@ class FlightRecorder:
                     writer.add("history.after", after := server.record_samples(_HISTORY, _WINDOW_SECONDS))
                     self._note(history, after)
         except (PgdrillError, OSError) as error:
-            self._log(
-                "incident", f"{path.name.partition('-')[2]} could not be recorded{' in full' if run else ''}: {error}"
-            )
+            self._log("incident", f"{finding_id} could not be recorded{' in full' if run else ''}: {error}")
             self.metrics.failures.inc()
             if not run:
                 shutil.rmtree(path, ignore_errors=True)
@@ -133,7 +132,7 @@ class FlightRecorder:
                 raise
         finally:
             if run:
-                self._reports.submit(self._report, path)
+                self._reports.submit(self._report, incidents, path)
         return run
 
     def _trace(self, server: LiveServer, writer: RunWriter, history: History) -> None:
@@ -145,7 +144,7 @@ class FlightRecorder:
         finally:
             self.metrics.traced_seconds.inc(time.monotonic() - self._traced_at)
 
-    def _report(self, path: Path) -> None:
+    def _report(self, incidents: IncidentStore, path: Path) -> None:
         """Draw the report in another process, so that this one never holds the libraries that draw."""
         try:
             process.run([sys.executable, "-m", "pgdrill", "report", path], timeout=300)
@@ -153,8 +152,7 @@ class FlightRecorder:
             self._log("incident", f"{path} has no report yet: {error}")
         self.metrics.incidents.inc()
         self._log("incident", f"Incident: {path}")
-        assert self.incidents
-        self.incidents.prune()
+        incidents.prune()
 
     def _publish(self, status: Status | None) -> None:
         if self.screen:
