@@ -23,6 +23,11 @@ standby() {
     _pgdrill_ask standby "$@"
 }
 
+# disk [--flush TIME] [--flushes N]: make the server's WAL flushes take TIME, or allow only N of them a second.
+disk() {
+    _pgdrill_ask disk "$@"
+}
+
 # listeners COUNT [OPTION]...: returns once every LISTEN is acknowledged. libpq's variables apply, as they do to psql.
 listeners() {
     _pgdrill_ask listeners --host="${PGHOST-}:${PGPORT-}" --database="${PGDATABASE:-postgres}" --user="${PGUSER-}" \

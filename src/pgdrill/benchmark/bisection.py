@@ -123,7 +123,7 @@ class Bisection:
         options = [*plan.options(), f"--metric={self.metric}", f"--gate={100 * limit:.3g}"]
         builds = [f"--build={spec.name}=git:{spec.git_ref}" for spec in specs]
         command = ["pgdrill", "collect", str(plan.workloads[0].scenario.path), f"--source={source}", *builds, *options]
-        run_comparison(plan, folder, command=command, options=options, goal=goal, seed=None, resume=False)
+        run_comparison(plan, folder, command=command, options=options, goal=goal)
 
         run = open_run(folder)
         invalid, comparisons = invalid_builds(run), goal.compare(run)

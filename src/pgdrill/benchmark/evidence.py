@@ -92,7 +92,7 @@ class BenchmarkEvidence(Evidence):
         used = list(self.block_cpu().values()) or self._cpu_and_units(self.slices or between.values())
         return quotient((cpu * 1e6, count) for cpu, count in used)
 
-    def block_cpu(self) -> dict[int, tuple[float, float]]:
+    def block_cpu(self, *, per_transaction: bool = False) -> dict[int, tuple[float, float]]:
         """Return each block's CPU seconds and units of work.
 
         Every restarted slice connects its clients anew, which a long run would not notice. That cost is taken off.
@@ -100,8 +100,10 @@ class BenchmarkEvidence(Evidence):
         connecting = [block.connect_only for block in self.blocks.values() if block.connect_only]
         totals = {}
         for number, block in self.blocks.items():
-            used = self._cpu_and_units(block.slices)
-            if fixed := self._cpu_and_units([block.connect_only] if block.connect_only else connecting):
+            used = self._cpu_and_units(block.slices, per_transaction)
+            if fixed := self._cpu_and_units(
+                [block.connect_only] if block.connect_only else connecting, per_transaction
+            ):
                 fixed_cpu, fixed_units = (statistics.fmean(column) for column in zip(*fixed, strict=True))
                 rest = [(cpu - fixed_cpu, count - fixed_units) for cpu, count in used]
                 if all(sum(column) > 0 for column in zip(*rest, strict=True)):
@@ -120,8 +122,8 @@ class BenchmarkEvidence(Evidence):
         transactions = total_transactions(loads)
         return Divisor(transactions, "transaction") if transactions else None
 
-    def _cpu_and_units(self, loads: Iterable[Load]) -> list[tuple[float, float]]:
-        pairs = ((load.cpu_seconds, self.units(load)) for load in loads)
+    def _cpu_and_units(self, loads: Iterable[Load], per_transaction: bool = False) -> list[tuple[float, float]]:
+        pairs = ((load.cpu_seconds, load.transactions if per_transaction else self.units(load)) for load in loads)
         return [(cpu, count) for cpu, count in pairs if cpu is not None and count is not None]
 
 

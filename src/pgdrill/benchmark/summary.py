@@ -9,6 +9,7 @@ from pgdrill.benchmark.delivery import delivery
 from pgdrill.benchmark.evidence import BenchmarkEvidence, tps
 from pgdrill.benchmark.intervals import estimate, paired_ratio, prediction_margin
 from pgdrill.benchmark.limits import find_limit
+from pgdrill.benchmark.rehearsal import RehearsalResult, rehearsal_result
 from pgdrill.benchmark.results import BenchmarkResult, Comparison
 from pgdrill.benchmark.studies.latency import ping_pong_studies
 from pgdrill.benchmark.studies.scaling import Scaling, fit_study
@@ -43,19 +44,22 @@ class BenchmarkSummary:
     scaling: list[Scaling] = field(default_factory=list)  # lines fitted to ping-pong latency
     hosts: list[str] = field(default_factory=list)  # with `--hosts`, the values of the parameter `host`
     profiles: list[CellProfile] = field(default_factory=list)
+    rehearsal: RehearsalResult | None = None
 
 
 def summarize_benchmark(run: Run) -> BenchmarkSummary:
     cells = BenchmarkEvidence.of_all_cells(run)
     results, comparisons = list(map(_result, cells)), compare_builds(run)
+    rehearsal = run.manifest.rehearsal
     return BenchmarkSummary(
         results=results,
         comparisons=comparisons,
         warnings=run.warnings,
-        sweeps=find_sweeps(run, results, comparisons),
+        sweeps=[] if rehearsal else find_sweeps(run, results, comparisons),
         scaling=[fit_study(study) for study in ping_pong_studies(run)],
         hosts=list(dict.fromkeys(part.name for part in run.manifest.parts)),
         profiles=cell_profiles(cells),
+        rehearsal=rehearsal_result(run, rehearsal, comparisons) if rehearsal else None,
     )
 
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -69,6 +70,11 @@ def require_percentage(option: str, value: float | None) -> None:
 def require_cores(pin: PinChoice) -> None:
     if pin is PinChoice.APART and len(allowed_cores()) < 2:
         raise UsageError("--pin apart needs two cores, and the CPUs that pgdrill may use are all on one")
+
+
+def without_out(words: list[str]) -> list[str]:
+    """Return a command line without --out and its value, which a second run could not use."""
+    return [word for before, word in pairwise(["", *words]) if "--out" not in (before, word.partition("=")[0])]
 
 
 FormatOption = Annotated[Format, Option("--format", help="Plain text fits an email.")]

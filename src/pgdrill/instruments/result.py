@@ -49,7 +49,7 @@ class Finding(Struct, kw_only=True):
         return self.text.removesuffix(self.fix).rstrip()
 
 
-class Estimate(Struct):
+class Estimate(Struct, frozen=True):
     """A mean and its 95% interval."""
 
     mean: float | None = None

@@ -149,7 +149,7 @@ def _host_uses(live: LiveEvidence) -> Iterator[_Use]:
     if host.disk and host.disk.limit:
         used = min(1, host.disk.limit.used)
         yield _Use("disk", used, used, used)
-    cpu, unrelated = host.cpu, _unrelated_cores(host, live)
+    cpu, unrelated = host.cpu, unrelated_cores(host, live)
     server = max(0, cpu.server - unrelated)
     least = max(0, server - cpu.background - _saved_by_batches(host, live))
     if cpu.quota:
@@ -162,7 +162,7 @@ def _host_uses(live: LiveEvidence) -> Iterator[_Use]:
     yield _Use.between("cpu", (least + cpu.clients) / cpus, (server + cpu.clients) / (cpus - kept) / _USABLE_CPUS)
 
 
-def _unrelated_cores(host: HostLoad, live: LiveEvidence) -> float:
+def unrelated_cores(host: HostLoad, live: LiveEvidence) -> float:
     """Return the CPU time of the applications that do not notify or listen, which would not grow with the rate."""
     related = {load.who for load in host.applications if load.role != "other"}
     unrelated = {load.who for load in host.applications} - related

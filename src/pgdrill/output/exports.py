@@ -29,10 +29,12 @@ def as_json(value: object) -> str:
 def summary_json(summary: Summary) -> str:
     document = {"format": FORMAT, "results": list(map(_result_fields, summary.results)), "comparisons": []}
     document |= {"warnings": summary.warnings, "sweeps": [], "scaling": [], "live": None, "answer": None, "hosts": []}
+    document |= {"rehearsal": None}
     if isinstance(summary, LiveSummary):
         live = vars(summary.view) | {"holder_time": summary.holder}
         return as_json(document | {"live": live, "answer": summary.answer})
-    return as_json(document | {key: getattr(summary, key) for key in ("comparisons", "sweeps", "scaling", "hosts")})
+    keys = ("comparisons", "sweeps", "scaling", "hosts", "rehearsal")
+    return as_json(document | {key: getattr(summary, key) for key in keys})
 
 
 def _result_fields(result: Result) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from pgdrill.runs.reader import Run
 from pgdrill.summaries import Summary
 from pgdrill.tables import Column, Format, Table, Value, write_tables
 
-_LEADING_SECTIONS = ("overview", "verdicts", "costs", "limits", "transactions")  # of a benchmark, before its findings
+# These sections of a benchmark come before its findings.
+_LEADING_SECTIONS = ("rehearsal", "overview", "verdicts", "costs", "limits", "transactions")
 
 
 def summary_sections(summary: Summary) -> list[Section]:

@@ -9,6 +9,7 @@ from struct import Struct
 from typing import NamedTuple
 
 OLDEST_MAJOR = 13  # the oldest version that pgdrill can build, load or attach to
+NEWEST_RELEASE = 18  # what a rehearsal upgrades to, unless it is told otherwise
 NEWEST_PATCHED = 18  # the newest version that all shipped patches fit; the file names in patches/ give their ranges
 QUERY_ID_FROM = 14  # the first version in which pg_stat_activity has a query id
 SESSION_STATISTICS_FROM = 14  # the first version that counts connections, and that has pg_stat_wal

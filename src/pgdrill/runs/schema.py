@@ -115,6 +115,40 @@ class Part(Struct, kw_only=True):
     load_seconds: float = 0
 
 
+class TwinCheck(Struct, frozen=True):
+    quantity: str  # a field of LoadFigures
+    server: float
+    twin: float | None
+    agrees: bool | None  # None if the twin's figure was not measured
+
+
+class LoadFigures(Struct, kw_only=True, frozen=True):
+    """What both an attach and a trial of its twin measure. Costs are for one commit that notifies."""
+
+    commits_per_second: float | None
+    cpu_us: float | None  # of the sessions that notify or listen
+    deliveries: float | None
+    hold_us: float | None  # of the commit lock
+    flush_us: float | None
+    queue_share: float | None  # of the samples, in which a session waited for the commit lock
+    cpus: float | None  # that other work left free
+
+
+class Rehearsal(Struct, kw_only=True, frozen=True):
+    """What makes a run a rehearsal: how its scenario compared with the server, before any fix was measured."""
+
+    checks: list[TwinCheck]
+    differences: list[str]  # sentences on those that no figure shows
+    is_saturated: bool  # whether the server's rate was a ceiling
+    writers: int
+    gives_up: dict[str, str]  # by the name of a fix's build
+    not_tried: dict[str, str]  # why each other fix does not apply
+
+    @property
+    def agrees(self) -> bool:
+        return not self.differences and all(check.agrees is not False for check in self.checks)
+
+
 class Manifest(Struct, kw_only=True):
     format: int = FORMAT
     kind: Literal["collect", "attach"]
@@ -129,6 +163,8 @@ class Manifest(Struct, kw_only=True):
     scenarios: list[ScenarioInfo] = []
     passes: list[str] = []
     settings: dict[str, str] = {}  # of the server
+    cluster_id: str | None = None  # of a live server: a hash of its system identifier
+    rehearsal: Rehearsal | None = None
     plain_settings: list[str] = []  # the names of the server's and builds' settings that are numbers, booleans or enums
     seed: int | None = None
     own_clients: bool = False  # whether each build was loaded by its own pgbench and libpq

@@ -34,6 +34,8 @@ from pgdrill.runs.schema import Block, Notice
 from pgdrill.runs.writer import RunWriter
 from pgdrill.system.progress import Task
 
+_SLOW_DISK = "its disk is slowed by the clock, which runs on during a pause"
+
 
 @dataclass
 class Blocks:
@@ -152,14 +154,22 @@ class Blocks:
         return points[0] is not None
 
     def _start_loads(self, sides: list[Side], resources: contextlib.ExitStack) -> list[Turns]:
-        """All builds are loaded in the same way, and are expected to deliver what the baseline does."""
+        """All builds are loaded in the same way, and are expected to deliver what the baseline does.
+
+        A build with other settings gets a census of its own, because a setting may be what turns a trigger off.
+        """
         baseline = next(side for side in sides if side.cluster.name == self.plan.builds[0].info.name)
         if cell_stem(baseline.cell) not in self.traits_by_cell:
             traits = learn_traits(baseline)
-            self.traits_by_cell |= {cell_stem(side.cell): copy.copy(traits) for side in sides}
+            base_settings = self.testbed.settings_of(baseline.cluster.name)
+            for side in sides:
+                is_alike = self.testbed.settings_of(side.cluster.name) == base_settings
+                self.traits_by_cell[cell_stem(side.cell)] = copy.copy(traits) if is_alike else learn_traits(side)
         all_traits = [self.traits_by_cell[cell_stem(side.cell)] for side in sides]
         pin = self.plan.pin_for(self.workload, sides[0].call.at)
         reason = next(filter(None, [self.pause_failure, *(traits.no_pause_reason for traits in all_traits)]), "")
+        if self.needs.disk:
+            self.retakes.long_turns.setdefault(point_label(baseline.cell), _SLOW_DISK)
         why_long = self.retakes.long_turns.get(point_label(baseline.cell), "")
         return [
             RestartedTurns(side, traits, replace(place(side, pin), reason=reason, throttled=traits.throttled))

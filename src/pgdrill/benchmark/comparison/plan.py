@@ -14,6 +14,7 @@ from pgdrill.instruments.functions.recorder import function_windows
 from pgdrill.instruments.registry import windows_of
 from pgdrill.postgres.builds.build import Build
 from pgdrill.postgres.builds.recipe import NO_OPTIONS, BuildOptions
+from pgdrill.runs.schema import Rehearsal
 
 _BLOCK_SECONDS, _MIN_BLOCK_SECONDS = 1.5, 0.4
 _BRIEF_SECONDS = 0.1
@@ -44,6 +45,8 @@ class Plan:
     build_options: BuildOptions = NO_OPTIONS
     tcp: bool = False
     default_time: bool = False  # whether the user left `seconds` open, so that blocks which nobody needs may be dropped
+    more_windows: Sequence[Window] = ()  # that belong to none of the passes
+    rehearsal: Rehearsal | None = None
 
     @property
     def blocks(self) -> int:
@@ -61,7 +64,7 @@ class Plan:
 
     @property
     def windows(self) -> list[Window]:
-        return [*windows_of(self.passes), *function_windows(self.probes)]
+        return [*windows_of(self.passes), *function_windows(self.probes), *self.more_windows]
 
     @property
     def profiled_blocks(self) -> int:

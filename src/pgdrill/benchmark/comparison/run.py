@@ -36,12 +36,22 @@ from pgdrill.system.process import run
 from pgdrill.system.redaction import redact_settings, redact_word
 from pgdrill.system.text import printable
 
+_LOADING_COMMANDS = {("pgdrill", "collect"), ("pgdrill", "rehearse")}
 _OVERLAP = Notice("concurrent-run", "Another pgdrill was loading this host at the same time, so timings are disturbed.")
 
 
 def run_comparison(
-    plan: Plan, out: Path, *, command: list[str], options: list[str], goal: Goal, seed: int | None, resume: bool
+    plan: Plan,
+    out: Path,
+    *,
+    command: list[str],
+    options: list[str],
+    goal: Goal,
+    seed: int | None = None,
+    resume: bool = False,
+    resumable: bool = True,
 ) -> None:
+    """`resumable` says whether the command has `--resume`."""
     tools = _tools_folder(plan)
     client = client_program(tools)
     pgbench = run([tools / "pgbench" if tools else "pgbench", "--version"]).stdout.strip()
@@ -57,6 +67,7 @@ def run_comparison(
         settings=redact_settings(plan.settings),
         own_clients=clients_differ(plan.builds),
         allow_busy=plan.allow_busy,
+        rehearsal=plan.rehearsal,
     )
     if resume:
         refuse_changed_inputs(open_run(out).manifest, manifest, out)
@@ -81,7 +92,7 @@ def run_comparison(
                 text = f"{', '.join(edited)} changed during the run, so its blocks may differ in load."
                 writer.run.manifest.warnings.append(Notice("inputs-changed", text))
         except BaseException as error:
-            if finished := len(writer.run.measurements):
+            if resumable and (finished := len(writer.run.measurements)):
                 error.add_note(f"Finished measurements ({finished}) are kept. To go on, add: --out {out} --resume")
             raise
 
@@ -171,14 +182,14 @@ def _take(blocks: Blocks, number: int) -> None:
 
 
 def _is_another_run_active() -> bool:
-    """Look for another `pgdrill collect`. Two runs also compete for the disk, which CPU time does not show."""
+    """Look for another pgdrill with a load. Two runs also compete for the disk, which CPU time does not show."""
     own_pids = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}  # One parent may be sudo.
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             if process.pid not in own_pids and process.name().startswith(("python", "pgdrill")):
                 words = [word.rpartition("/")[2] for word in process.cmdline()]
                 runs_elsewhere = any(word.partition("=")[0] == "--hosts" for word in process.cmdline())
-                if ("pgdrill", "collect") in itertools.pairwise(words) and not runs_elsewhere:
+                if _LOADING_COMMANDS.intersection(itertools.pairwise(words)) and not runs_elsewhere:
                     return True
     return False
 

@@ -88,14 +88,19 @@ def parse_params(texts: Sequence[str]) -> dict[str, list[str]]:
     return params
 
 
+def parse_duration(text: str) -> float | None:
+    """Return the seconds of a time such as 250ms or 1.5s, or None for any other text."""
+    match = _DURATION.fullmatch(text)
+    return float(match[1]) / (1000 if match[2] == "ms" else 1) if match else None
+
+
 def drain_seconds(text: str) -> float:
     """Return the interval between a listener's reads. 0 means that it reads as soon as something arrives."""
     if text in ("eager", "0"):
         return 0
-    if match := _DURATION.fullmatch(text):
-        seconds = float(match[1]) / (1000 if match[2] == "ms" else 1)
-        if seconds == 0 or 0.001 <= seconds <= 60:
-            return seconds
+    seconds = parse_duration(text)
+    if seconds is not None and (seconds == 0 or 0.001 <= seconds <= 60):
+        return seconds
     raise UsageError(f"drain={text}: expected eager, or a time from 1ms to 60s")
 
 

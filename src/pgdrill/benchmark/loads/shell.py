@@ -128,6 +128,8 @@ def start_shell(
         parent_end, child_end = map(stack.enter_context, socket.socketpair())
         variables = {**env, "SQL": str(SCENARIOS / "sql"), "HERE": str(scenario.path.parent), "PSQLRC": os.devnull}
         variables |= {"PGDRILL_SOCKET": str(child_end.fileno()), "PGDRILL_OUTPUT": str(folder / "output")}
+        (folder / "scratch").mkdir()
+        variables["SCRATCH"] = str(folder / "scratch")
         log = stack.enter_context((folder / "script.log").open("ab"))
         argv: Argv = ["bash", "-c", 'source "$1"; source "$2"', scenario.path, SCENARIOS / "lib" / "verbs.sh", script]
         process = stack.enter_context(

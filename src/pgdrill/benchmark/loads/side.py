@@ -20,6 +20,7 @@ from pgdrill.benchmark.loads.transaction_log import READ_CLOCK
 from pgdrill.benchmark.loads.verbs import (
     MeasureCall,
     StandbyCall,
+    parse_disk,
     parse_listeners,
     parse_measure,
     parse_settings,
@@ -29,6 +30,7 @@ from pgdrill.errors import BuildMisbehaved, PgdrillError, UsageError
 from pgdrill.postgres.builds.build import Build
 from pgdrill.postgres.servers.cluster import Cluster, start_cluster
 from pgdrill.postgres.servers.listener_positions import ListenerPositions
+from pgdrill.postgres.servers.slow_disk import SlowDisk
 from pgdrill.postgres.servers.standby import primary_settings, start_standby
 from pgdrill.postgres.servers.tcp import LOOPBACK
 from pgdrill.runs.schema import Cell, Conditions
@@ -76,6 +78,7 @@ class ServerRequirements:
     connections: int = 250
     settings: dict[str, str] = field(default_factory=dict)
     standby: StandbyCall | None = None
+    disk: SlowDisk | None = None
     warned_of_host: bool = False
 
 
@@ -135,6 +138,8 @@ class Side:
                     self._add_listeners(words)
                 elif verb == "standby":
                     self._require_standby(parse_standby(words))
+                elif verb == "disk":
+                    self._require_disk(parse_disk(words))
                 else:
                     self._require_settings(parse_settings(words, "setting"))
                 self.shell.reply("ok")
@@ -244,6 +249,13 @@ class Side:
         if not self.standby:
             raise RestartWithNewSettings
 
+    def _require_disk(self, disk: SlowDisk | None) -> None:
+        if self.requirements.disk not in (None, disk):
+            raise UsageError("disk: a scenario can have only one. Sweep it with `param`")
+        self.requirements.disk = disk
+        if self.cluster.disk != disk:
+            raise RestartWithNewSettings
+
     def _require_connections(self, extra: int) -> None:
         needed = len(self.listeners.all) + extra + _OWN_SESSIONS
         limit = int(self.cluster.settings["max_connections"])
@@ -264,7 +276,7 @@ def start_side(testbed: Testbed, workload: Workload, requirements: ServerRequire
     connections = int(settings.get("max_connections", requirements.connections))
     defaults = {name: values[0] for name, values in workload.scenario.defaults.items() if name in os.environ}
     with contextlib.ExitStack() as stack:
-        cluster = stack.enter_context(start_cluster(build, settings, connections, template))
+        cluster = stack.enter_context(start_cluster(build, settings, connections, template, disk=requirements.disk))
         standby = stack.enter_context(start_standby(build, cluster, template)) if requirements.standby else None
         client, log_folder = testbed.client, None
         if testbed.own_clients:

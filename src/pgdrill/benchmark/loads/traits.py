@@ -116,6 +116,8 @@ def _run_census(side: Side, rounds: int, seconds: float) -> tuple[CommandResult,
     may_drop = any(len(commit) > 1 for commit in chain(*commits))
     if received < expected and not may_drop:
         received = _await_receipts(side, received_before, expected)
+    if received and not commits:  # The sender is a session that the script has started, such as an outbox's relay.
+        return run.result, Census(notifications=0, deliveries=0, constant=False), 0
     lost, dropped = expected - received, False
     if lost > 0 and may_drop:
         lost = expected - _replay(side, commits, expected)

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from pgdrill.benchmark.loads.script import PARAM_NAME
+from pgdrill.benchmark.loads.script import PARAM_NAME, parse_duration
 from pgdrill.errors import UsageError
 from pgdrill.postgres.servers.cluster import RESERVED_SETTINGS
+from pgdrill.postgres.servers.slow_disk import SlowDisk
 
 _MAX_NAME_BYTES = 63
+_MAX_FLUSH_SECONDS, _MAX_FLUSHES = 1, 1_000_000
 _MAX_TRIES = 2**31 - 1
 _UNPAUSABLE_OPTIONS = {
     "rate": "pgbench's -R would catch up after each pause",
@@ -74,6 +76,20 @@ def parse_standby(words: list[str]) -> StandbyCall:
     parser = _Parser("standby", add_help=False)
     parser.add_argument("--sync", action="store_true")
     return StandbyCall(parser.parse_args(words).sync)
+
+
+def parse_disk(words: list[str]) -> SlowDisk | None:
+    """Return None if the call changes nothing."""
+    parser = _Parser("disk", add_help=False)
+    parser.add_argument("--flush", default="host")
+    parser.add_argument("--flushes", type=float, default=0)
+    call = parser.parse_args(words)
+    flush_seconds = 0 if call.flush == "host" else parse_duration(call.flush)
+    if flush_seconds is None or flush_seconds > _MAX_FLUSH_SECONDS:
+        parser.error(f"--flush takes host, or a time of up to {_MAX_FLUSH_SECONDS}s such as 2.5ms, not {call.flush!r}")
+    if not (call.flushes == 0 or 1 <= call.flushes <= _MAX_FLUSHES):
+        parser.error(f"--flushes is from 1 to {_MAX_FLUSHES:,} a second, or 0 for no limit")
+    return SlowDisk(flush_seconds, call.flushes) if flush_seconds or call.flushes else None
 
 
 def parse_listeners(words: list[str]) -> ListenersCall:

@@ -1,6 +1,5 @@
 import sys
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -126,7 +125,7 @@ def collect(
     goal_options = [f"--{name}={percent:g}" for name, percent in percents.items()]
     if open_ended:
         goal_options.append(f"--metric={metric}")
-    command = ["pgdrill", *_without_out(sys.argv[1:])]
+    command = ["pgdrill", *options.without_out(sys.argv[1:])]
     plan = Plan(
         workloads=workloads,
         builds=[],
@@ -168,8 +167,3 @@ def collect(
     finish_run(out, form)
     if gate is not None:
         enforce_gate(goal.compare(open_run(out)), goal.metric, gate, "give it a longer --time")
-
-
-def _without_out(words: list[str]) -> list[str]:
-    """Return the command line without --out and its value, which a second run could not use."""
-    return [word for before, word in pairwise(["", *words]) if "--out" not in (before, word.partition("=")[0])]

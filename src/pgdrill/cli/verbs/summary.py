@@ -14,8 +14,8 @@ def summary(
         str | None,
         Option(
             metavar="NAME",
-            help="Only: findings, hosts, overview, verdicts, costs, limits, groups, studies, bill, throughput, "
-            "delivery, latency, waits, journey, locks, functions or quality; of an attach also load, "
+            help="Only: findings, rehearsal, hosts, overview, verdicts, costs, limits, groups, studies, bill, "
+            "throughput, delivery, latency, waits, journey, locks, functions or quality; of an attach also load, "
             "channels, listeners or live.",
         ),
     ] = None,

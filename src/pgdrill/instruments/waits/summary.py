@@ -3,6 +3,7 @@
 import statistics
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -68,6 +69,28 @@ def commit_lock_readings(evidence: Evidence) -> tuple[str, list[tuple[CommitLock
     alone = replace(evidence, captures=list(filter(times_the_lock_alone, evidence.captures)))
     readings = alone.readings(CommitLock)
     return ("commit-lock", readings) if readings else ("waits", evidence.readings(CommitLock))
+
+
+class LockFigures(NamedTuple):
+    hold_us: float | None
+    flush_us: float | None  # None unless most holders flushed
+    flushes_each: float | None  # 0 unless most holders flushed
+    queue_share: float | None  # of the samples
+
+
+def lock_figures(evidence: Evidence) -> LockFigures:
+    """Sum the commit lock up, in the same way for a live server as for its twin."""
+    locks = [lock for lock, _ in commit_lock_readings(evidence)[1]]
+    delays, holds = [lock.delays for lock in locks if lock.delays], spread([lock.hold for lock in locks])
+    samples = wait_samples(evidence)
+    queue_share = statistics.fmean(sample.lock_waiters > 0 for sample in samples) if samples else None
+    if not (holds and delays):
+        return LockFigures(None, None, None, queue_share)
+    flushes_each = sum(delay.flushes for delay in delays) / holds.count
+    if flushes_each < 0.5:
+        return LockFigures(holds.mean_us, None, 0, queue_share)
+    flush_us = quotient((1e6 * delay.flushing, delay.flushes) for delay in delays)
+    return LockFigures(holds.mean_us, flush_us, flushes_each, queue_share)
 
 
 NO_HOLDER = "no session took the commit lock while it was traced"

@@ -27,7 +27,7 @@ from pgdrill.instruments.traffic.recorders import DeliveryProbe, ListenerProbe, 
 from pgdrill.instruments.waits.sampler import SamplerThread
 from pgdrill.postgres.servers import describe
 from pgdrill.postgres.servers.guarded_sql import TIMEOUT_ERRORS, Session
-from pgdrill.postgres.servers.locate import find_postmaster, find_postmaster_again, verify_postmaster
+from pgdrill.postgres.servers.locate import cluster_id, find_postmaster, find_postmaster_again, verify_postmaster
 from pgdrill.postgres.servers.login import Login
 from pgdrill.postgres.servers.names import NameMasker
 from pgdrill.postgres.servers.target import Target
@@ -221,6 +221,7 @@ def connect_server(
             builds=[build],
             scenarios=[ScenarioInfo(name=CELL.scenario, description="A live server, under its own load.")],
             settings=describe.read_settings(session),
+            cluster_id=cluster_id(target.postmaster) if target.postmaster else None,
             warnings=warnings,
         )
         tracker = SessionTracker(session, target, mask)

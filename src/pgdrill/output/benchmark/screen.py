@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pgdrill.benchmark.metrics import get_metric
+from pgdrill.benchmark.rehearsal import RehearsalResult
 from pgdrill.benchmark.results import BenchmarkResult, comparison_of
 from pgdrill.benchmark.summary import NOT_ASKED_FOR, BenchmarkSummary
 from pgdrill.instruments.result import MINOR_WARNINGS
 from pgdrill.instruments.tables import CELL_COLUMNS, common_unit
 from pgdrill.output.benchmark.limits import RESOURCE_PHRASES, limit_sentence
 from pgdrill.output.benchmark.overview import received_text, unit_note
+from pgdrill.output.benchmark.rehearsal import rehearsal_tables
 from pgdrill.output.benchmark.sections import benchmark_sections
 from pgdrill.output.benchmark.verdict_tables import cost_verdicts, workload_of
 from pgdrill.output.environment import unusual_set_up
@@ -25,6 +27,8 @@ _MAX_EXTRA_LINES = 30
 
 def screen_parts(run: Run, summary: BenchmarkSummary) -> list[Table | Prose]:
     """Tables that only some runs have, such as those of a sweep or of `--probe`, are shown as far as they fit."""
+    if summary.rehearsal:
+        return _rehearsal_parts(run, summary, summary.rehearsal)
     at_fixed_rate = [comparison for comparison in summary.comparisons if not comparison.is_about_tps]
     tables = [table for table in (wrapped(_results_table(run, summary)), cost_verdicts(at_fixed_rate)) if table.rows]
     lines_left, left_out = _MAX_EXTRA_LINES, dict[str, None]()
@@ -45,6 +49,15 @@ def screen_parts(run: Run, summary: BenchmarkSummary) -> list[Table | Prose]:
         Prose("Warnings", comparison_caveats(summary)),
         replace(gaps, items=[item for item in gaps.items if NOT_ASKED_FOR not in item]),
         Prose(f"The rest is in {run.path}", pointers),
+    ]
+
+
+def _rehearsal_parts(run: Run, summary: BenchmarkSummary, rehearsal: RehearsalResult) -> list[Table | Prose]:
+    pointer = "inputs/twin.sh is the scenario, which holds none of your names or data. summary.txt has every table."
+    return [
+        *rehearsal_tables(rehearsal),
+        Prose("Warnings", comparison_caveats(summary)),
+        Prose(f"The rest is in {run.path}", [pointer]),
     ]
 
 

@@ -8,6 +8,7 @@ from pgdrill.instruments.bill.tables import bill_tables
 from pgdrill.instruments.tables import CELL_COLUMNS, Section, cell_names, spread_cells, spread_columns
 from pgdrill.output.benchmark.limits import limit_tables
 from pgdrill.output.benchmark.overview import hosts_table, overview, throughput_table
+from pgdrill.output.benchmark.rehearsal import rehearsal_tables
 from pgdrill.output.benchmark.scaling import scaling_tables
 from pgdrill.output.benchmark.sweeps import sweep_tables
 from pgdrill.output.benchmark.verdict_tables import verdict_tables
@@ -19,6 +20,7 @@ def benchmark_sections(summary: BenchmarkSummary) -> list[Section]:
     results, verdicts = summary.results, verdict_tables(summary.comparisons)
     main_sections, detail_sections = instrument_sections(results)
     return [
+        Section("rehearsal", rehearsal_tables(summary.rehearsal) if summary.rehearsal else []),
         Section("hosts", [hosts_table(summary)] if summary.hosts else [], is_result=True, is_brief=True),
         Section("overview", [overview(summary)], is_result=True),
         Section("verdicts", verdicts[:1]),

@@ -27,6 +27,8 @@ _VERDICTS = {
 
 def command_to_repeat(manifest: Manifest) -> str:
     words = [word for word in manifest.command if word != "--resume"]
+    if manifest.rehearsal:
+        return shlex.join(["sudo", *words])
     if manifest.seed is not None and not any(word.partition("=")[0] == "--seed" for word in words):
         words += ["--seed", str(manifest.seed)]
     traced = any(name in TRACED_PASSES for name in manifest.passes) or any(word.startswith("--probe") for word in words)

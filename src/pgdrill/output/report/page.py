@@ -27,7 +27,7 @@ from pgdrill.tables import as_text
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ("page.js", "tree.js", "source.js", "functions.js", "explorer.js")
-_SHOWN_APART = ("bill", "verdicts", "costs")  # The template has a place for each of these sections.
+_SHOWN_APART = ("bill", "rehearsal", "verdicts", "costs")  # The template has a place for each of these sections.
 _CSS_VARIABLES = {INK: "--ink", MUTED: "--muted", RULE: "--rule", PAPER: "--paper"}
 
 
@@ -56,6 +56,7 @@ def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
         warnings=overview.topics(summary, lambda result: result.warnings),
         gaps=gaps_prose(summary),
         results=[table for section in sections if section.is_result for table in section.tables],
+        rehearsal=[table for section in sections if section.key == "rehearsal" for table in section.tables],
         bills=[table for section in sections if section.key == "bill" for table in section.tables],
         details=[table for section in details for table in section.tables],
         drawings=[(chart.title, _inline_svg(chart.svg)) for chart in charts],

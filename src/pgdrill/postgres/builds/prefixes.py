@@ -28,6 +28,16 @@ def find_bindir(prefix: Path) -> Path:
     raise UsageError(f"{prefix} is not an install prefix: it has no bin/postgres and bin/initdb{hint}")
 
 
+def packaged_installs() -> dict[int, Path]:
+    """Return the bin folder of each major version that a Debian or RPM package has installed."""
+    installs = {}
+    for pattern in ("lib/postgresql/*/bin/initdb", "pgsql-*/bin/initdb"):
+        for initdb in Path("/usr").glob(pattern):
+            if (major := initdb.parents[1].name.removeprefix("pgsql-")).isdecimal():
+                installs[int(major)] = initdb.parent
+    return installs
+
+
 def require_reachable(folder: Path, alternative: str) -> None:
     """Raise unless the server user can enter the folder."""
     user = server_user()

@@ -18,6 +18,7 @@ from psycopg.conninfo import make_conninfo
 from pgdrill.errors import BuildMisbehaved, PgdrillError
 from pgdrill.postgres.builds.build import Build
 from pgdrill.postgres.builds.sandbox import run_confined
+from pgdrill.postgres.servers.slow_disk import SlowDisk, require_loaded
 from pgdrill.postgres.servers.target import MONITOR_NAME, Target
 from pgdrill.postgres.servers.tcp import TcpAccess, tcp_access
 from pgdrill.runs.schema import Transport
@@ -56,6 +57,7 @@ class Cluster:
     settings: dict[str, str]
     tcp: TcpAccess | None = None
     is_standby: bool = False
+    disk: SlowDisk | None = None
 
     @property
     def port(self) -> int:
@@ -130,6 +132,7 @@ def start_cluster(
     also_writable: Sequence[Path] = (),
     *,
     is_standby: bool = False,
+    disk: SlowDisk | None = None,
 ) -> Iterator[Cluster]:
     """Start a server with room for `connections` sessions, unless `settings` has its own max_connections.
 
@@ -154,6 +157,7 @@ def start_cluster(
             process = stack.enter_context(
                 spawn(
                     [build.bindir / "postgres", "-D", data, *(f"--{key}={value}" for key, value in options.items())],
+                    env=disk.install(data) if disk else None,
                     user=server_user(),
                     cwd=data,
                     cgroup=cgroup,
@@ -166,10 +170,12 @@ def start_cluster(
         conninfo = _conninfo(data, port)
         connect = functools.partial(psycopg.connect, conninfo, application_name=MONITOR_NAME, autocommit=True)
         target = Target(connect, build.info.major, process.pid, cgroup)
-        cluster = Cluster(build.info.name, process, data, log, target, run_settings, tcp, is_standby)
+        cluster = Cluster(build.info.name, process, data, log, target, run_settings, tcp, is_standby, disk)
         if not wait_until(lambda: _is_ready(cluster), 60):
             log_tail = tail(cluster.log_since(0))
             raise BuildMisbehaved(cluster.name, f"the {cluster.name} server was not ready within 60 s:\n{log_tail}")
+        if disk:
+            require_loaded(process.pid)
         if tcp:
             _set_password(cluster, tcp.verifier)
         yield cluster

@@ -5,6 +5,7 @@ or, for a postmaster that the user names, once its cluster, its start and its ch
 """
 
 import contextlib
+import hashlib
 import os
 import socket
 import struct
@@ -56,10 +57,8 @@ def verify_postmaster(session: Session, pid: int) -> int:
             raise PgdrillError(f"--pid {pid} is not a PostgreSQL server")
         if parent := _postgres_parent(process):
             raise PgdrillError(f"--pid {pid} is a backend; its postmaster is {parent.pid}")
-        folder = Path(f"/proc/{pid}/cwd")
-        with (folder / "global" / "pg_control").open("rb") as control:
-            same_cluster = control.read(8) == struct.pack("=q", identifier)
-        started = (folder / "postmaster.pid").read_bytes().splitlines()[2]
+        same_cluster = _system_identifier(pid) == struct.pack("=q", identifier)
+        started = Path(f"/proc/{pid}/cwd/postmaster.pid").read_bytes().splitlines()[2]
         child = _child(process, backend)
     except psutil.NoSuchProcess:
         raise PgdrillError(f"--pid {pid}: this host has no such process") from None
@@ -77,11 +76,27 @@ def verify_postmaster(session: Session, pid: int) -> int:
 
 def find_postmaster_again(session: Session) -> int:
     """Return the current postmaster of a server that `--pid` named, and that may have been restarted since."""
-    for process in psutil.process_iter():
+    for pid in running_postmasters():
         with contextlib.suppress(PgdrillError, psutil.Error):
-            if _is_postgres(process) and not _postgres_parent(process):
-                return verify_postmaster(session, process.pid)
+            return verify_postmaster(session, pid)
     raise Unavailable("the server that --pid named is no longer on this host")
+
+
+def running_postmasters() -> list[int]:
+    pids = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if _is_postgres(process) and not _postgres_parent(process) and _is_alive(process.pid):
+                pids.append(process.pid)
+    return pids
+
+
+def cluster_id(postmaster: int) -> str | None:
+    """Return a hash that a server keeps when it restarts, and shares with its standbys. None if it cannot be read."""
+    try:
+        return hashlib.sha256(b"pgdrill\0" + _system_identifier(postmaster)).hexdigest()[:12]
+    except OSError:
+        return None
 
 
 def exclusive_cgroup(postmaster: int) -> Path | None:
@@ -99,6 +114,15 @@ def exclusive_cgroup(postmaster: int) -> Path | None:
     unrelated = (members & later) - family
     outside = filter(_is_alive, family - members - later)
     return cgroup if postmaster in members and not unrelated and not any(outside) else None
+
+
+def _system_identifier(postmaster: int) -> bytes:
+    """Any user can give a process the name of a server, and so could put a pipe in the place of this file."""
+    descriptor = os.open(f"/proc/{postmaster}/cwd/global/pg_control", os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    try:
+        return os.read(descriptor, 8)
+    finally:
+        os.close(descriptor)
 
 
 def _by_credentials(client: socket.socket, backend: int) -> int:

@@ -1,13 +1,10 @@
 """Compile the client on first use."""
 
-import hashlib
-import os
 import shutil
-import tempfile
 from pathlib import Path
 
 from pgdrill.errors import PgdrillError
-from pgdrill.system.paths import cache_dir
+from pgdrill.system.compiler import compiled
 from pgdrill.system.process import run
 
 SOURCE = Path(__file__).with_name("client.c")
@@ -15,14 +12,7 @@ SOURCE = Path(__file__).with_name("client.c")
 
 def client_program(fallback: Path | None = None) -> Path:
     """Return the compiled client. It links to the host's libpq, or else to that of the `fallback` bindir."""
-    flags = ["-O2", "-std=c11", "-Wall", "-Wextra", *libpq_flags(fallback)]
-    digest = hashlib.sha256(SOURCE.read_bytes() + repr(flags).encode()).hexdigest()[:16]
-    program = cache_dir() / f"client-{digest}"
-    if not program.exists():
-        with tempfile.TemporaryDirectory(dir=cache_dir(writing=True), prefix=".client-") as folder:
-            run([os.environ.get("CC", "cc"), SOURCE, "-o", Path(folder, "client"), *flags], timeout=120)
-            Path(folder, "client").replace(program)
-    return program
+    return compiled(SOURCE, libpq_flags(fallback))
 
 
 def libpq_flags(fallback: Path | None = None) -> list[str]:

@@ -1,0 +1,99 @@
+"""What a run of a twin says: the figures to hold against its server's, and what each fix gains."""
+
+from msgspec import Struct
+
+from pgdrill.benchmark.evidence import BenchmarkEvidence
+from pgdrill.benchmark.intervals import estimate
+from pgdrill.benchmark.metrics import get_metric
+from pgdrill.benchmark.results import Comparison
+from pgdrill.errors import PgdrillError
+from pgdrill.instruments.evidence import quotient
+from pgdrill.instruments.result import Estimate
+from pgdrill.instruments.waits.summary import lock_figures
+from pgdrill.runs.reader import Run
+from pgdrill.runs.schema import LoadFigures, Rehearsal, TwinCheck
+
+_POINT, _CEILING, _OBSERVED = "load", "ceiling", "observed"  # the labels that a twin's script gives its points
+
+
+class Prediction(Struct, kw_only=True):
+    fix: str  # or the baseline's name
+    ceiling: Estimate = Estimate(None)  # commits a second
+    gain: Estimate = Estimate(None)  # the ceiling over the baseline's
+    latency_ms: Estimate = Estimate(None)  # a transaction's mean, at the server's rate or else at the ceiling
+    cpu_us: Estimate = Estimate(None)  # of the whole server for one transaction, at the same rate
+    gives_up: str = ""
+
+
+class RehearsalResult(Struct, kw_only=True):
+    agrees: bool
+    checks: list[TwinCheck]
+    differences: list[str]
+    is_saturated: bool
+    writers: int
+    predictions: list[Prediction]  # none unless the twin agrees
+    not_tried: dict[str, str]
+
+
+def twin_figures(run: Run) -> tuple[LoadFigures, float]:
+    """Return the baseline's figures at the server's rate, and its ceiling."""
+    at_ceiling, at_rate = _points(run, run.manifest.builds[0].name)
+    if not (at_ceiling and at_rate):
+        raise PgdrillError("the twin's trial measured nothing")
+    lock, loads = lock_figures(at_rate), at_rate.slices
+    deliveries = [load.delivery for load in loads if load.delivery]
+    figures = LoadFigures(
+        commits_per_second=quotient((load.transactions, load.seconds) for load in loads),
+        cpu_us=_cpu_us(at_rate).mean,
+        deliveries=quotient((delivery.received, delivery.transactions) for delivery in deliveries),
+        hold_us=lock.hold_us,
+        flush_us=lock.flush_us,
+        queue_share=lock.queue_share,
+        cpus=run.manifest.host.cpus,
+    )
+    return figures, _ceiling(at_ceiling).mean or 0
+
+
+def rehearsal_result(run: Run, rehearsal: Rehearsal, comparisons: list[Comparison]) -> RehearsalResult:
+    builds = [build.name for build in run.manifest.builds] if rehearsal.agrees else []
+    return RehearsalResult(
+        agrees=rehearsal.agrees,
+        checks=rehearsal.checks,
+        differences=rehearsal.differences,
+        is_saturated=rehearsal.is_saturated,
+        writers=rehearsal.writers,
+        predictions=[_prediction(run, name, rehearsal.gives_up.get(name, ""), comparisons) for name in builds],
+        not_tried=rehearsal.not_tried,
+    )
+
+
+def _prediction(run: Run, build: str, gives_up: str, comparisons: list[Comparison]) -> Prediction:
+    """A build that has no verdict has no figures. Nor has the baseline, if no other build has a verdict."""
+    prediction = Prediction(fix=build, gives_up=gives_up)
+    own = [comparison for comparison in comparisons if comparison.other == build]
+    is_withheld = any(comparison.withheld for comparison in own) if own else all(c.withheld for c in comparisons)
+    at_ceiling, at_rate = _points(run, build)
+    if is_withheld or not (at_ceiling and at_rate):
+        return prediction
+    prediction.ceiling, prediction.cpu_us = _ceiling(at_ceiling), _cpu_us(at_rate)
+    latency = get_metric("latency").series(at_rate)
+    prediction.latency_ms = estimate([latency.value_of(row) for row in latency.rows.values()])
+    for comparison in own:
+        if comparison.params.get(_POINT) == _CEILING:
+            prediction.gain = Estimate(comparison.ratio, comparison.low, comparison.high)
+    return prediction
+
+
+def _points(run: Run, build: str) -> tuple[BenchmarkEvidence | None, BenchmarkEvidence | None]:
+    """Return a build's evidence at its ceiling, and at the server's rate. For a saturated server they are one."""
+    points = {cell.params.get(_POINT): BenchmarkEvidence.of(run, cell) for cell in run.cells() if cell.build == build}
+    return points.get(_CEILING), points.get(_OBSERVED, points.get(_CEILING))
+
+
+def _ceiling(evidence: BenchmarkEvidence) -> Estimate:
+    return estimate(list(evidence.block_tps.values()))
+
+
+def _cpu_us(evidence: BenchmarkEvidence) -> Estimate:
+    """A fix may change how many notifications are sent, so CPU time is for one transaction."""
+    return estimate([1e6 * cpu / count for cpu, count in evidence.block_cpu(per_transaction=True).values() if count])
