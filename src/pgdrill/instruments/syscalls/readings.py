@@ -35,6 +35,7 @@ class Wakeups(Reading, kw_only=True, tag="wakeups"):
 
     total: int
     wasted: int  # those in which it had nothing to deliver
+    notifier_sends: int | None = None  # to their clients, by the notifiers that outlasted the window
 
     def limits(self, extent: Extent) -> Iterator[Limit]:
         yield "its wasted wake-ups", self.wasted, self.total

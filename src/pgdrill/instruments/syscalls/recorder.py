@@ -44,7 +44,8 @@ class WakeupCounter(ProbeRecorder):
             sum(count for (pid,), count in maps.counts(name).items() if window.role(pid) == "listener")
             for name in ("@useful", "@wasted")
         )
-        yield Wakeups(total=useful + wasted, wasted=wasted)
+        sends = sum(count for (pid,), count in maps.counts("@sends").items() if window.role(pid) == "notifier")
+        yield Wakeups(total=useful + wasted, wasted=wasted, notifier_sends=sends)
 
 
 WAKEUPS_WINDOW = Window("wakeups", (WakeupCounter,), counts_only=True)

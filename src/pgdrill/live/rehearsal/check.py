@@ -3,18 +3,19 @@
 from dataclasses import replace
 
 from pgdrill.live.rehearsal.observation import Observation
-from pgdrill.live.rehearsal.twin import Twin
+from pgdrill.live.rehearsal.twin import MAX_STATEMENTS, Twin
 from pgdrill.runs.schema import LoadFigures, TwinCheck
 
 MAX_TRIALS = 5
 _TOLERANCE = 1.4  # The larger of two figures that agree is at most so many times the smaller.
-_CLOSE = 1.2  # Beyond this, a figure that can be adjusted is.
+_CLOSE = 1.25  # Beyond this, a figure that can be adjusted is.
 _COLD_US = 250  # Below its ceiling a server's CPUs sleep, and waking them may add this much to a hold or a flush.
 _DELIVERIES_MARGIN = 0.2
 _QUEUE_MARGIN = 0.35  # in the share of samples
 _MIN_PILEUP_QUEUE = 0.25  # the same share, in a twin of a server that had a pile-up
 _SATURATED_SHARE = 0.9  # of the twin's ceiling, from which a fixed rate would only measure its own backlog
-_USUAL_US_PER_ROW = 0.04
+_CPU_NOISE_US = 75  # On a VM, the cost of sleeping and waking in one commit varies by this much from run to run.
+_USUAL_LOOKUP_US = 80.0
 
 
 def adjusted(observed: Observation, trials: list[tuple[Twin, LoadFigures]], ceiling: float) -> Twin:
@@ -29,15 +30,25 @@ def adjusted(observed: Observation, trials: list[tuple[Twin, LoadFigures]], ceil
             return replace(twin, uses_host_disk=False)
     if not twin.is_saturated and twin.rate > _SATURATED_SHARE * ceiling:
         return replace(twin, is_saturated=True)
-    if not (server.cpu_us and measured.cpu_us) or _agree(server.cpu_us, measured.cpu_us, _CLOSE):
-        return twin
-    plain_us = [figures.cpu_us or 0 for earlier, figures in trials if not earlier.work_rows][-1]
-    missing_us = server.cpu_us - plain_us
-    if not 0 < missing_us < observed.notifier_cpu_us:
-        return twin  # The difference is not in the writers' transactions.
-    added_us = measured.cpu_us - plain_us
-    us_per_row = added_us / twin.work_rows if twin.work_rows and added_us > 0 else _USUAL_US_PER_ROW
-    return replace(twin, work_rows=max(1, int(float(f"{missing_us / us_per_row:.2g}"))))
+    return replace(twin, lookups=_lookups_needed(observed, trials))
+
+
+def _lookups_needed(observed: Observation, trials: list[tuple[Twin, LoadFigures]]) -> int:
+    """Return the number of lookups with which the twin would take the server's CPU time."""
+    (twin, measured), real_us = trials[-1], observed.figures.cpu_us
+    if not (real_us and measured.cpu_us):
+        return twin.lookups
+    if _agree(real_us, measured.cpu_us, _CLOSE, _CPU_NOISE_US) and _agree(real_us, measured.cpu_us, _TOLERANCE):
+        return twin.lookups
+    missing_us = real_us - measured.cpu_us
+    if abs(missing_us) > observed.notifier_cpu_us:
+        return twin.lookups  # The difference is not in the writers' work.
+    lookup_us = _USUAL_LOOKUP_US
+    for earlier, figures in trials:
+        if earlier.lookups != twin.lookups and figures.cpu_us:
+            slope = (measured.cpu_us - figures.cpu_us) / (twin.lookups - earlier.lookups)
+            lookup_us = max(slope, _USUAL_LOOKUP_US / 4)
+    return min(max(0, twin.lookups + round(missing_us / lookup_us)), MAX_STATEMENTS)
 
 
 def compare(server: LoadFigures, measured: LoadFigures, is_saturated: bool) -> list[TwinCheck]:

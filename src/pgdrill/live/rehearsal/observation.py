@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.host.totals import HostLoad
+from pgdrill.instruments.syscalls.readings import Wakeups
 from pgdrill.instruments.waits.summary import LockFigures, lock_figures
 from pgdrill.live.activity import traffic
 from pgdrill.live.activity.sessions import SessionHistory, by_application
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.headroom import is_lock_saturated, unrelated_cores
-from pgdrill.live.rehearsal.twin import Audience, Twin
+from pgdrill.live.rehearsal.twin import MAX_STATEMENTS, Audience, Twin, spare_round_trips
 from pgdrill.live.summary import summarize_live
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import LoadFigures
@@ -65,6 +66,7 @@ def observe(run: Run) -> Observation:
     # The server folds the equal notifications of a transaction, and the shortest payloads cannot all differ.
     distinct = min(notifications, 10 ** min(payload_bytes, 9))
     row_bytes = _row_bytes(live, lock, notifications)
+    round_trips = _round_trips(live, per_commit)
     twin = Twin(
         major=live.build.major,
         writers=_writers(live, notifiers, saturated),
@@ -77,6 +79,8 @@ def observe(run: Run) -> Observation:
         settings=_settings(run.manifest.settings, commits_async=row_bytes is not None and lock.flushes_each == 0),
         flush_ms=_flush_ms(live, lock),
         flushes_per_second=_flush_limit(host, rate * (1 if lock.flushes_each is None else lock.flushes_each)),
+        round_trips=round_trips,
+        lookups=spare_round_trips(round_trips),
     )
     unrelated = unrelated_cores(host, live)
     cpus = min(host.cpu.cpus - host.cpu.steal - host.cpu.other_programs, host.cpu.quota or math.inf) - unrelated
@@ -119,6 +123,12 @@ def _writers(live: LiveEvidence, notifiers: list[SessionHistory], is_saturated: 
         return connected
     busy = 1 + statistics.fmean(sample.lock_waiters for sample in live.samples)
     return connected if _BUSY_SHARE * connected <= busy <= connected + 1 else round(busy)
+
+
+def _round_trips(live: LiveEvidence, notifies_per_commit: float) -> int:
+    """Where they were not counted, the twin starts with one."""
+    per_notify = quotient((reading.notifier_sends, load.notifications) for reading, load in live.readings(Wakeups))
+    return min(max(1, round((per_notify or 0) * notifies_per_commit)), MAX_STATEMENTS)
 
 
 def _payload_bytes(live: LiveEvidence) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 SCRIPT_NAME = "twin.sh"
+MAX_STATEMENTS = 1000  # both of round trips and of lookups, for one commit
 _TEMPLATE = Path(__file__).with_name("twin.sh.j2")
 
 
@@ -40,8 +41,9 @@ class Twin:
     settings: dict[str, str]
     flush_ms: float | None  # None if commits do not flush, or if a limit on the disk hides how long that takes
     flushes_per_second: int | None  # that such a limit allows
+    round_trips: int  # of a writer, for each commit that notifies
+    lookups: int  # of a row by its key. They stand for all the other work that a writer does for such a commit.
     uses_host_disk: bool = True  # whether `flush_ms` is left unused, because this host's disk is like the server's
-    work_rows: int = 0  # A transaction counts so many rows, to use the CPU time of the real one's other work.
 
     @property
     def params(self) -> dict[str, list[str]]:
@@ -49,7 +51,13 @@ class Twin:
         return {"flush": ["host"]} if self.flush_ms and self.uses_host_disk else {}
 
     def script(self) -> str:
+        spare = spare_round_trips(self.round_trips)
         templates = Environment(
             undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
         )
-        return templates.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(vars(self))
+        return templates.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(vars(self), spare=spare)
+
+
+def spare_round_trips(round_trips: int) -> int:
+    """Return how many are left for other statements than the one that notifies. Of three, two are BEGIN and COMMIT."""
+    return round_trips - 3 if round_trips >= 3 else round_trips - 1

@@ -27,6 +27,7 @@ static struct {
 	double budget;       /* the flushes that are left in this period */
 	double owed_seconds; /* by which the flushes so far fall short of their time */
 	double real_seconds; /* a moving average of what this host's disk takes */
+	double cpu_seconds;  /* the same of a real flush's CPU time */
 } *shared;
 
 static double flush_seconds, flushes_per_second;
@@ -47,12 +48,17 @@ __attribute__((constructor)) static void start(void)
 		abort();
 }
 
-static double now(void)
+static double read_clock(clockid_t clock)
 {
 	struct timespec time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	clock_gettime(clock, &time);
 	return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+static double now(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
 }
 
 static void sleep_until(double deadline)
@@ -82,17 +88,29 @@ static void wait_for_budget(void)
 	shared->budget -= 1;
 }
 
-/* The real flush is kept for its CPU time, unless this host's disk is the slower one. The data is thrown away anyway. */
+static int flush_and_measure(int descriptor)
+{
+	double started = now(), cpu_before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+
+	if (syscall(SYS_fdatasync, descriptor) < 0)
+		return -1;
+	shared->real_seconds += (now() - started - shared->real_seconds) / AVERAGED_FLUSHES;
+	shared->cpu_seconds += (read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before - shared->cpu_seconds) / AVERAGED_FLUSHES;
+	return 0;
+}
+
+/* If this host's disk is the slower one, the flush is left out, and only its CPU time is spent. */
 static int flush_in_set_time(int descriptor)
 {
 	double started = now();
 
 	if (shared->real_seconds < flush_seconds) {
-		if (syscall(SYS_fdatasync, descriptor) < 0)
+		if (flush_and_measure(descriptor) < 0)
 			return -1;
-		shared->real_seconds += (now() - started - shared->real_seconds) / AVERAGED_FLUSHES;
 	} else {
 		shared->real_seconds *= FORGETTING;
+		while (now() < started + shared->cpu_seconds && now() < started + flush_seconds / 2)
+			continue;
 	}
 	double deadline = started + flush_seconds + shared->owed_seconds;
 
