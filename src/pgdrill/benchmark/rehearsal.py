@@ -14,6 +14,7 @@ from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import LoadFigures, Rehearsal, TwinCheck
 
 _POINT, _CEILING, _OBSERVED = "load", "ceiling", "observed"  # the labels that a twin's script gives its points
+_FAR_APART = 1.25
 
 
 class Prediction(Struct, kw_only=True):
@@ -33,6 +34,8 @@ class RehearsalResult(Struct, kw_only=True):
     writers: int
     predictions: list[Prediction]  # none unless the twin agrees
     not_tried: dict[str, str]
+    has_fewer_cpus: bool  # whether the twin had clearly fewer than the server
+    drift: float | None  # the baseline's ceiling over that in the check, if they are far apart
 
 
 def twin_figures(run: Run) -> tuple[LoadFigures, float]:
@@ -56,14 +59,21 @@ def twin_figures(run: Run) -> tuple[LoadFigures, float]:
 
 def rehearsal_result(run: Run, rehearsal: Rehearsal, comparisons: list[Comparison]) -> RehearsalResult:
     builds = [build.name for build in run.manifest.builds] if rehearsal.agrees else []
+    predictions = [_prediction(run, name, rehearsal.gives_up.get(name, ""), comparisons) for name in builds]
+    checks = {check.quantity: check for check in rehearsal.checks}
+    cpus, rate, drift = checks.get("cpus"), checks.get("commits_per_second"), None
+    if rehearsal.is_saturated and predictions and rate:
+        drift = quotient([(predictions[0].ceiling.mean, rate.twin)])
     return RehearsalResult(
         agrees=rehearsal.agrees,
         checks=rehearsal.checks,
         differences=rehearsal.differences,
         is_saturated=rehearsal.is_saturated,
         writers=rehearsal.writers,
-        predictions=[_prediction(run, name, rehearsal.gives_up.get(name, ""), comparisons) for name in builds],
+        predictions=predictions,
         not_tried=rehearsal.not_tried,
+        has_fewer_cpus=bool(cpus and cpus.twin and cpus.server > _FAR_APART * cpus.twin),
+        drift=drift if drift and max(drift, 1 / drift) > _FAR_APART else None,
     )
 
 
@@ -71,7 +81,8 @@ def _prediction(run: Run, build: str, gives_up: str, comparisons: list[Compariso
     """A build that has no verdict has no figures. Nor has the baseline, if no other build has a verdict."""
     prediction = Prediction(fix=build, gives_up=gives_up)
     own = [comparison for comparison in comparisons if comparison.other == build]
-    is_withheld = any(comparison.withheld for comparison in own) if own else all(c.withheld for c in comparisons)
+    withheld = [bool(comparison.withheld) for comparison in own or comparisons]
+    is_withheld = any(withheld) if own else all(withheld)
     at_ceiling, at_rate = _points(run, build)
     if is_withheld or not (at_ceiling and at_rate):
         return prediction

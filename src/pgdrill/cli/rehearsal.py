@@ -43,7 +43,7 @@ class Rehearser:
         trial = self.out / "trial"
         twin, measured = self._adjust_twin(trial)
         rehearsal = Rehearsal(
-            checks=check.compare(self.observed.figures, measured, twin.is_saturated),
+            checks=check.compare(self.observed, measured),
             differences=check.other_differences(self.observed, measured),
             is_saturated=twin.is_saturated,
             writers=twin.writers,

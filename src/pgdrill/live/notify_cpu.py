@@ -1,5 +1,6 @@
 """The part of a live server's CPU time that NOTIFY causes. The rest is its other work, and no cost of a NOTIFY."""
 
+import math
 from collections import defaultdict
 
 from pgdrill.errors import Unavailable
@@ -50,6 +51,21 @@ def notify_cpu_us(evidence: LiveEvidence) -> dict[Role, float]:
         )
     by_role = {role: 1e6 * untraced * share for role, share in shares.items()}
     return by_role | {"listener": max(by_role["listener"], herd_us)}
+
+
+def least_work_share(evidence: LiveEvidence) -> float:
+    """Return a lower bound on the share of the notifiers' CPU time that is neither in commits nor NOTIFY's."""
+    profile, _ = stored_profiles(evidence)
+    if not (profile and profile.samples):
+        return 0
+    all_samples = work_samples = 0.0
+    for stack, weight in profile.stacks.items():
+        if stack[0] == "notifier":
+            samples, names = profile.samples * weight / profile.total, set(map(tidy_name, stack))
+            all_samples += samples
+            if "PostgresMain" in names and names.isdisjoint({"CommitTransactionCommand", *_SENDING}):
+                work_samples += samples
+    return max(0, work_samples - 2 * math.sqrt(work_samples)) / all_samples if all_samples else 0
 
 
 def _herd_cpu_us(evidence: LiveEvidence) -> float:

@@ -84,7 +84,7 @@ def lock_figures(evidence: Evidence) -> LockFigures:
     delays, holds = [lock.delays for lock in locks if lock.delays], spread([lock.hold for lock in locks])
     samples = wait_samples(evidence)
     queue_share = statistics.fmean(sample.lock_waiters > 0 for sample in samples) if samples else None
-    if not (holds and delays):
+    if not (holds and holds.count and delays):
         return LockFigures(None, None, None, queue_share)
     flushes_each = sum(delay.flushes for delay in delays) / holds.count
     if flushes_each < 0.5:

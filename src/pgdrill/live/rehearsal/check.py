@@ -3,19 +3,17 @@
 from dataclasses import replace
 
 from pgdrill.live.rehearsal.observation import Observation
-from pgdrill.live.rehearsal.twin import MAX_STATEMENTS, Twin
+from pgdrill.live.rehearsal.twin import LOOKUP_US, MAX_STATEMENTS, Twin
 from pgdrill.runs.schema import LoadFigures, TwinCheck
 
 MAX_TRIALS = 5
 _TOLERANCE = 1.4  # The larger of two figures that agree is at most so many times the smaller.
 _CLOSE = 1.25  # Beyond this, a figure that can be adjusted is.
-_COLD_US = 250  # Below its ceiling a server's CPUs sleep, and waking them may add this much to a hold or a flush.
 _DELIVERIES_MARGIN = 0.2
 _QUEUE_MARGIN = 0.35  # in the share of samples
 _MIN_PILEUP_QUEUE = 0.25  # the same share, in a twin of a server that had a pile-up
 _SATURATED_SHARE = 0.9  # of the twin's ceiling, from which a fixed rate would only measure its own backlog
-_CPU_NOISE_US = 75  # On a VM, the cost of sleeping and waking in one commit varies by this much from run to run.
-_USUAL_LOOKUP_US = 80.0
+_MIN_WRITERS_SHARE = 2 / 3  # of the CPU time. With less, the listeners' variation would pass for the writers' work.
 
 
 def adjusted(observed: Observation, trials: list[tuple[Twin, LoadFigures]], ceiling: float) -> Twin:
@@ -24,10 +22,12 @@ def adjusted(observed: Observation, trials: list[tuple[Twin, LoadFigures]], ceil
     The disk comes first, because it changes the other figures.
     """
     server, (twin, measured) = observed.figures, trials[-1]
-    if twin.flush_ms and twin.uses_host_disk:
-        is_alike = _agree(server.flush_us, measured.flush_us, _CLOSE, 0 if twin.is_saturated else _COLD_US)
-        if not is_alike:
-            return replace(twin, uses_host_disk=False)
+    if observed.not_imitated:
+        return twin
+    times = [(server.flush_us, measured.flush_us), (server.hold_us, measured.hold_us)]
+    is_disk_alike = all(_agree(real, imitated, _CLOSE, _lock_noise_us(twin.rate)) for real, imitated in times)
+    if twin.flush_ms and twin.uses_host_disk and not is_disk_alike:
+        return replace(twin, uses_host_disk=False)
     if not twin.is_saturated and twin.rate > _SATURATED_SHARE * ceiling:
         return replace(twin, is_saturated=True)
     return replace(twin, lookups=_lookups_needed(observed, trials))
@@ -36,30 +36,38 @@ def adjusted(observed: Observation, trials: list[tuple[Twin, LoadFigures]], ceil
 def _lookups_needed(observed: Observation, trials: list[tuple[Twin, LoadFigures]]) -> int:
     """Return the number of lookups with which the twin would take the server's CPU time."""
     (twin, measured), real_us = trials[-1], observed.figures.cpu_us
-    if not (real_us and measured.cpu_us):
+    if not (real_us and measured.cpu_us) or observed.writers_share < _MIN_WRITERS_SHARE:
         return twin.lookups
-    if _agree(real_us, measured.cpu_us, _CLOSE, _CPU_NOISE_US) and _agree(real_us, measured.cpu_us, _TOLERANCE):
+    if _agree(real_us, measured.cpu_us, _CLOSE, _cpu_noise_us(observed)):
         return twin.lookups
-    missing_us = real_us - measured.cpu_us
-    if abs(missing_us) > observed.notifier_cpu_us:
-        return twin.lookups  # The difference is not in the writers' work.
-    lookup_us = _USUAL_LOOKUP_US
+    lookup_us = LOOKUP_US
     for earlier, figures in trials:
         if earlier.lookups != twin.lookups and figures.cpu_us:
             slope = (measured.cpu_us - figures.cpu_us) / (twin.lookups - earlier.lookups)
-            lookup_us = max(slope, _USUAL_LOOKUP_US / 4)
-    return min(max(0, twin.lookups + round(missing_us / lookup_us)), MAX_STATEMENTS)
+            lookup_us = max(slope, LOOKUP_US / 2)
+    return min(max(0, twin.lookups + round((real_us - measured.cpu_us) / lookup_us)), MAX_STATEMENTS)
 
 
-def compare(server: LoadFigures, measured: LoadFigures, is_saturated: bool) -> list[TwinCheck]:
+def _lock_noise_us(rate: float) -> float:
+    """At a low rate CPUs sleep between commits, and the time to wake them varies. This is at most 10% of the lock."""
+    return min(150, 100_000 / rate)
+
+
+def _cpu_noise_us(observed: Observation) -> float:
+    """Add up the variation of a commit's sleeps, that of cold caches, and an idle server's 0.5% of a core."""
+    sleeps_us = 75 if observed.figures.flush_us else 20
+    return sleeps_us + _lock_noise_us(observed.twin.rate) + 5000 / observed.twin.rate
+
+
+def compare(observed: Observation, measured: LoadFigures) -> list[TwinCheck]:
     """Return a check of each figure that the server has. Fewer CPUs than the server's only make a ceiling cautious."""
-    cold_us = 0 if is_saturated else _COLD_US
+    server, rate = observed.figures, observed.twin.rate
     limits = {
         "commits_per_second": (_TOLERANCE, 0.0),
-        "cpu_us": (_TOLERANCE, 0),
+        "cpu_us": (_TOLERANCE, _cpu_noise_us(observed)),
         "deliveries": (_TOLERANCE, _DELIVERIES_MARGIN),
-        "hold_us": (_TOLERANCE, cold_us),
-        "flush_us": (_TOLERANCE, cold_us),
+        "hold_us": (_TOLERANCE, _lock_noise_us(rate)),
+        "flush_us": (_TOLERANCE, _lock_noise_us(rate)),
         "queue_share": (1, _QUEUE_MARGIN),
         "cpus": (_TOLERANCE, 0),
     }
@@ -67,7 +75,7 @@ def compare(server: LoadFigures, measured: LoadFigures, is_saturated: bool) -> l
     for name, (factor, margin) in limits.items():
         real, imitated = getattr(server, name), getattr(measured, name)
         if real is not None:
-            agrees = _agree(real, imitated, factor, margin) or (name == "cpus" and imitated < real)
+            agrees = (name == "cpus" and imitated < real) or _agree(real, imitated, factor, margin)
             checks.append(TwinCheck(name, real, imitated, agrees))
     return checks
 
@@ -79,6 +87,13 @@ def other_differences(observed: Observation, measured: LoadFigures) -> list[str]
         differences.append(
             "Sessions piled up at the server's commit lock, and at the same mean rate the twin's do not. If the load "
             "comes in bursts, attach during one, with a shorter --time."
+        )
+    real_us, imitated_us = observed.figures.cpu_us or 0, measured.cpu_us or 0
+    takes_more = real_us > imitated_us and not _agree(real_us, imitated_us, _TOLERANCE, _cpu_noise_us(observed))
+    if takes_more and observed.writers_share < _MIN_WRITERS_SHARE:
+        differences.append(
+            f"Only {observed.writers_share:.0%} of the server's CPU time was the writers'. The rest is for the "
+            "listeners and their applications' queries, and a twin's listeners run none."
         )
     return differences
 

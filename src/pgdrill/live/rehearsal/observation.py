@@ -16,7 +16,8 @@ from pgdrill.live.activity import traffic
 from pgdrill.live.activity.sessions import SessionHistory, by_application
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.headroom import is_lock_saturated, unrelated_cores
-from pgdrill.live.rehearsal.twin import MAX_STATEMENTS, Audience, Twin, spare_round_trips
+from pgdrill.live.notify_cpu import least_work_share
+from pgdrill.live.rehearsal.twin import LOOKUP_US, MAX_STATEMENTS, Audience, Twin, spare_round_trips
 from pgdrill.live.summary import summarize_live
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import LoadFigures
@@ -31,6 +32,7 @@ _SETTING_VALUE = re.compile(r"on|off|[0-9]{1,9}(?:[kMGT]B)?")  # Nothing else fr
 _MIN_COMMITS = 20
 _EMPTY_COMMIT_WAL_BYTES = 80  # A commit that only notifies writes about half of this.
 _ROW_WAL_BYTES = 200  # for the twin's smallest row, with its index entry and its commit
+_COLD_WORK_US = 400  # With cold caches, even the twin's plainest transaction may take this long outside its commit.
 _MAX_ROW_BYTES = 100_000
 _MAX_WRITES_PER_FLUSH = 4  # with the file system's journal; any more are not the flushes'
 _NEAR_BYTES_LIMIT = 0.25
@@ -42,7 +44,7 @@ _WHOLE_SHARE = 0.9  # of the notifications, from which all of them count as hear
 class Observation:
     twin: Twin  # a first guess, which trials adjust
     figures: LoadFigures
-    notifier_cpu_us: float  # the notifiers' part of `figures.cpu_us`
+    writers_share: float  # of `figures.cpu_us`
     had_pileups: bool
     not_imitated: list[str]  # sentences on what the server had, and no twin can have
 
@@ -67,6 +69,8 @@ def observe(run: Run) -> Observation:
     distinct = min(notifications, 10 ** min(payload_bytes, 9))
     row_bytes = _row_bytes(live, lock, notifications)
     round_trips = _round_trips(live, per_commit)
+    notifier_cores = sum(load.cores for load in host.applications if load.role == "notifier") + host.cpu.passing
+    work_us = 1e6 * notifier_cores / rate * least_work_share(live)
     twin = Twin(
         major=live.build.major,
         writers=_writers(live, notifiers, saturated),
@@ -80,22 +84,22 @@ def observe(run: Run) -> Observation:
         flush_ms=_flush_ms(live, lock),
         flushes_per_second=_flush_limit(host, rate * (1 if lock.flushes_each is None else lock.flushes_each)),
         round_trips=round_trips,
-        lookups=spare_round_trips(round_trips),
+        lookups=min(max(spare_round_trips(round_trips), round((work_us - _COLD_WORK_US) / LOOKUP_US)), MAX_STATEMENTS),
     )
     unrelated = unrelated_cores(host, live)
     cpus = min(host.cpu.cpus - host.cpu.steal - host.cpu.other_programs, host.cpu.quota or math.inf) - unrelated
+    cores = max(notifier_cores, sum(load.cores for load in host.applications) + host.cpu.passing - unrelated)
     figures = LoadFigures(
         commits_per_second=rate,
-        cpu_us=1e6 * (sum(load.cores for load in host.applications) + host.cpu.passing - unrelated) / rate,
+        cpu_us=1e6 * cores / rate,
         deliveries=deliveries,
         hold_us=lock.hold_us,
         flush_us=lock.flush_us,
         queue_share=lock.queue_share,
         cpus=max(0, cpus),
     )
-    notifier_cores = sum(load.cores for load in host.applications if load.role == "notifier") + host.cpu.passing
     not_imitated = list(_not_imitated(summary.result.harmful_findings, host))
-    return Observation(twin, figures, 1e6 * notifier_cores / rate, bool(whole.view.pileups), not_imitated)
+    return Observation(twin, figures, notifier_cores / cores if cores else 0, bool(whole.view.pileups), not_imitated)
 
 
 def _commit_rate(live: LiveEvidence) -> float:

@@ -1,5 +1,6 @@
 """A twin: the shape of a live server's load, in numbers alone, and the scenario that has this shape."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from jinja2 import Environment, StrictUndefined
 
 SCRIPT_NAME = "twin.sh"
 MAX_STATEMENTS = 1000  # both of round trips and of lookups, for one commit
+LOOKUP_US = 15.0  # roughly; trials correct it
+_MIN_RATE_EACH = 5  # commits a second, for one writer at a fixed rate
 _TEMPLATE = Path(__file__).with_name("twin.sh.j2")
 
 
@@ -51,11 +54,14 @@ class Twin:
         return {"flush": ["host"]} if self.flush_ms and self.uses_host_disk else {}
 
     def script(self) -> str:
-        spare = spare_round_trips(self.round_trips)
+        derived = {
+            "spare": spare_round_trips(self.round_trips),
+            "enough_writers": math.ceil(self.rate / _MIN_RATE_EACH),
+        }
         templates = Environment(
             undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
         )
-        return templates.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(vars(self), spare=spare)
+        return templates.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(vars(self) | derived)
 
 
 def spare_round_trips(round_trips: int) -> int:

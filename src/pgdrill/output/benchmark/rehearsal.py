@@ -15,7 +15,6 @@ _QUANTITIES = {
     "cpus": "CPUs free for this load",
 }
 _VERDICTS = {True: "agree", False: "DIFFER", None: "not checked"}
-_MANY_MORE_CPUS = 1.25
 
 
 def rehearsal_tables(rehearsal: RehearsalResult) -> list[Table]:
@@ -88,7 +87,10 @@ def _method_note(rehearsal: RehearsalResult) -> str:
     else:
         note += "at the server's rate."
     note += " +- is the twin's 95% interval. It leaves out how the twin differs from the server."
-    for check in rehearsal.checks:
-        if check.quantity == "cpus" and check.twin and check.server > _MANY_MORE_CPUS * check.twin:
-            note += " The server has more CPUs than the twin, so its ceilings may be higher."
+    if rehearsal.has_fewer_cpus:
+        note += " The server has more CPUs than the twin, so its ceilings may be higher."
+    if rehearsal.drift:
+        note += (
+            f" This machine's speed has changed since the check: as-is now has {rehearsal.drift:.2g} times the rate."
+        )
     return note

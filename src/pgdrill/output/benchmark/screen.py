@@ -54,9 +54,11 @@ def screen_parts(run: Run, summary: BenchmarkSummary) -> list[Table | Prose]:
 
 def _rehearsal_parts(run: Run, summary: BenchmarkSummary, rehearsal: RehearsalResult) -> list[Table | Prose]:
     pointer = "inputs/twin.sh is the scenario, which holds none of your names or data. summary.txt has every table."
+    # Nothing here is a cost per NOTIFY.
+    caveats = [text for text in comparison_caveats(summary) if not text.startswith("[estimated-notifications]")]
     return [
         *rehearsal_tables(rehearsal),
-        Prose("Warnings", comparison_caveats(summary)),
+        Prose("Warnings", caveats),
         Prose(f"The rest is in {run.path}", [pointer]),
     ]
 
