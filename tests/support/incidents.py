@@ -91,6 +91,22 @@ def healthy(stage):
     stage.load("shop", "INSERT INTO sales (body) VALUES ('x')", 4, "--rate=100")
 
 
+def varied(stage):
+    """A healthy load with a little of everything that a twin imitates. Each notification reaches two listeners."""
+    stage.sql("CREATE TABLE orders (id bigserial PRIMARY KEY, body text)")
+    stage.sql("CREATE DATABASE archive")
+    for application in ("billing", "shipping"):
+        for region in range(4):
+            stage.listeners(application, 1, f"region_{region}")
+    for number in range(20):
+        stage.session("gateway", f"LISTEN user_{number}")
+    for _ in range(5):
+        stage.session("archiver", "LISTEN region_0", dsn=f"{stage.target.dsn} dbname=archive")
+    statements = ["BEGIN", "SELECT max(id) FROM orders", "INSERT INTO orders (body) VALUES (repeat('y', 1500))"]
+    statements += ["SELECT pg_notify('region_' || :region, lpad(n::text, 200)) FROM generate_series(1, 3) n", "COMMIT"]
+    stage.load("shop", "\\set region random(0, 3)\n" + ";\n".join(statements), 8, "--rate=200")
+
+
 def hot_row(stage):
     stage.sql("DROP TABLE IF EXISTS stock; CREATE TABLE stock AS SELECT 1 AS n")
     stage.listeners("till", 1, "sold")

@@ -63,6 +63,17 @@ class Collect:
             )
 
 
+@dataclass(frozen=True)
+class Rehearse:
+    """A rehearsal of a new attach, with every fix that applies."""
+
+    attach: Attach
+
+    def record(self, out):
+        self.attach.record(out.parent / "attach")
+        pgdrill_process("rehearse", out.parent / "attach", "--time", 3, "--out", out)
+
+
 def shipped(name):
     return (SCENARIOS / f"{name}.sh").read_text()
 
@@ -156,6 +167,9 @@ RECORDINGS = {
     "one-slow-of-eleven": Collect(shipped("slow-listener"), passes="timing"),
     "journey-1x100": Collect(shipped("1x100"), builds=PACKAGED, seconds=4, passes="locks,journey"),
     "journey-100x1": Collect(shipped("100x1"), builds=PACKAGED, seconds=4, passes="locks,journey"),
+    # For rehearsals.
+    "varied": Attach(incidents.varied),
+    "rehearsal": Rehearse(Attach(host_incidents.slow_disk)),
 }
 # The first finding of each recording in which a queue at the commit lock is only the symptom.
 CAUSES = {

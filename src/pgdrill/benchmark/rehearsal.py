@@ -9,7 +9,7 @@ from pgdrill.benchmark.results import Comparison
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.result import Estimate
-from pgdrill.instruments.waits.summary import lock_figures
+from pgdrill.instruments.waits.summary import busy_notifiers, lock_figures
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import LoadFigures, Rehearsal, TwinCheck
 
@@ -43,6 +43,8 @@ def twin_figures(run: Run) -> tuple[LoadFigures, float]:
     at_ceiling, at_rate = _points(run, run.manifest.builds[0].name)
     if not (at_ceiling and at_rate):
         raise PgdrillError("the twin's trial measured nothing")
+    if at_ceiling.rests_on_busy_blocks and not run.manifest.allow_busy:
+        raise PgdrillError(f"no prediction, because {at_ceiling.busy_cause}. Use a quiet host, or add --allow-busy")
     lock, loads = lock_figures(at_rate), at_rate.slices
     deliveries = [load.delivery for load in loads if load.delivery]
     figures = LoadFigures(
@@ -52,6 +54,7 @@ def twin_figures(run: Run) -> tuple[LoadFigures, float]:
         hold_us=lock.hold_us,
         flush_us=lock.flush_us,
         queue_share=lock.queue_share,
+        busy_writers=busy_notifiers(at_rate),
         cpus=run.manifest.host.cpus,
     )
     return figures, _ceiling(at_ceiling).mean or 0
@@ -78,19 +81,18 @@ def rehearsal_result(run: Run, rehearsal: Rehearsal, comparisons: list[Compariso
 
 
 def _prediction(run: Run, build: str, gives_up: str, comparisons: list[Comparison]) -> Prediction:
-    """A build that has no verdict has no figures. Nor has the baseline, if no other build has a verdict."""
+    """A fix that lacks a verdict has no figures. Nor has the baseline, if no fix has any."""
     prediction = Prediction(fix=build, gives_up=gives_up)
-    own = [comparison for comparison in comparisons if comparison.other == build]
-    withheld = [bool(comparison.withheld) for comparison in own or comparisons]
-    is_withheld = any(withheld) if own else all(withheld)
+    withheld = {comparison.other for comparison in comparisons if comparison.withheld}
+    judged = [comparison for comparison in comparisons if comparison.other not in withheld]
     at_ceiling, at_rate = _points(run, build)
-    if is_withheld or not (at_ceiling and at_rate):
+    if not (at_ceiling and at_rate and any(build in (comparison.base, comparison.other) for comparison in judged)):
         return prediction
     prediction.ceiling, prediction.cpu_us = _ceiling(at_ceiling), _cpu_us(at_rate)
     latency = get_metric("latency").series(at_rate)
     prediction.latency_ms = estimate([latency.value_of(row) for row in latency.rows.values()])
-    for comparison in own:
-        if comparison.params.get(_POINT) == _CEILING:
+    for comparison in judged:
+        if (comparison.other, comparison.params.get(_POINT)) == (build, _CEILING):
             prediction.gain = Estimate(comparison.ratio, comparison.low, comparison.high)
     return prediction
 

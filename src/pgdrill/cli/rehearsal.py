@@ -1,7 +1,9 @@
 """Run a twin: first by itself until it is like its server, and then with each fix. This joins the two halves."""
 
+import contextlib
 import os
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from pgdrill.benchmark.comparison.plan import Plan
 from pgdrill.benchmark.comparison.run import run_comparison
 from pgdrill.benchmark.loads.script import plan_workloads
 from pgdrill.benchmark.rehearsal import twin_figures
+from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.benchmark.verdicts.gate import Goal
 from pgdrill.capture.window import Window
 from pgdrill.errors import PgdrillError
@@ -22,6 +25,7 @@ from pgdrill.live.rehearsal.observation import Observation
 from pgdrill.live.rehearsal.twin import SCRIPT_NAME, Twin
 from pgdrill.runs.schema import LoadFigures, Rehearsal
 from pgdrill.runs.writer import RunWriter
+from pgdrill.summaries import Summary
 from pgdrill.system.progress import say
 from pgdrill.system.scratch import scratch_folder
 
@@ -40,6 +44,10 @@ class Rehearser:
 
     def run(self) -> None:
         """Write the run into `out`. If the twin differs from its server, that is the run of its last trial."""
+        with _limited_cpus(self.observed.figures.cpus or 1):
+            self._check_and_measure()
+
+    def _check_and_measure(self) -> None:
         trial = self.out / "trial"
         twin, measured = self._adjust_twin(trial)
         rehearsal = Rehearsal(
@@ -86,9 +94,24 @@ class Rehearser:
             run_comparison(plan, out, command=self.command, options=plan.options(), goal=Goal("tps"), resumable=False)
 
 
-def limit_cpus(count: float) -> None:
+@contextlib.contextmanager
+def _limited_cpus(count: float) -> Iterator[None]:
     """Keep pgdrill, and so the twin, from using more CPUs than the server had free."""
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: max(1, round(count))])
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[: max(1, round(count))])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def require_prediction(summary: Summary) -> None:
+    assert isinstance(summary, BenchmarkSummary) and summary.rehearsal
+    if not summary.rehearsal.agrees:
+        raise PgdrillError("no prediction, because the twin is not like the server")
+    if not any(prediction.gain.mean for prediction in summary.rehearsal.predictions):
+        reasons = (comparison.withheld for comparison in summary.comparisons if comparison.withheld)
+        raise PgdrillError(f"no prediction, because {next(reasons, 'nothing was measured')}")
 
 
 def require_memory(twin: Twin, builds: int) -> None:

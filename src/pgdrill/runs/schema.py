@@ -131,6 +131,7 @@ class LoadFigures(Struct, kw_only=True, frozen=True):
     hold_us: float | None  # of the commit lock
     flush_us: float | None
     queue_share: float | None  # of the samples, in which a session waited for the commit lock
+    busy_writers: float | None  # on average
     cpus: float | None  # that other work left free
 
 

@@ -48,9 +48,9 @@ def default_folder(kind: str) -> Path:
     return Path("results") / f"{kind}-{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}"
 
 
-def refuse_existing(path: Path) -> None:
+def refuse_existing(path: Path, *, resumable: bool = False) -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        hint = ", or go on with it by adding --resume" if (path / MANIFEST).exists() else ""
+        hint = ", or go on with it by adding --resume" if resumable and (path / MANIFEST).exists() else ""
         raise PgdrillError(f"{path} exists and is never overwritten: choose another --out{hint}")
 
 

@@ -18,6 +18,7 @@ from pgdrill.system.process import Argv, describe_exit, readable, spawn, tail
 from pgdrill.system.scratch import scratch_folder
 
 _POLL_SECONDS = 0.25
+_SCRATCH = "scratch"  # the folder for the script's own files
 _LOG_PREFIX = "transactions"
 
 
@@ -27,7 +28,7 @@ class Shell:
     ) -> None:
         self._name, self._process, self.pid, self._socket = name, process, process.pid, connection
         self._folder, self._log_folder, self._script_log = folder, log_folder, folder / "script.log"
-        self._pending = b""
+        self.scratch, self._pending = folder / _SCRATCH, b""
         connection.settimeout(_POLL_SECONDS)
 
     def reply(self, line: str) -> None:
@@ -128,8 +129,8 @@ def start_shell(
         parent_end, child_end = map(stack.enter_context, socket.socketpair())
         variables = {**env, "SQL": str(SCENARIOS / "sql"), "HERE": str(scenario.path.parent), "PSQLRC": os.devnull}
         variables |= {"PGDRILL_SOCKET": str(child_end.fileno()), "PGDRILL_OUTPUT": str(folder / "output")}
-        (folder / "scratch").mkdir()
-        variables["SCRATCH"] = str(folder / "scratch")
+        (folder / _SCRATCH).mkdir()
+        variables["SCRATCH"] = str(folder / _SCRATCH)
         log = stack.enter_context((folder / "script.log").open("ab"))
         argv: Argv = ["bash", "-c", 'source "$1"; source "$2"', scenario.path, SCENARIOS / "lib" / "verbs.sh", script]
         process = stack.enter_context(

@@ -118,7 +118,7 @@ def collect(
     if resume:
         open_run(out)  # to fail before compiling
     else:
-        refuse_existing(out)
+        refuse_existing(out, resumable=True)
 
     percents = {name: value for name, value in (("precision", precision), ("gate", gate)) if value is not None}
     goal = Goal(str(metric), **{name: percent / 100 for name, percent in percents.items()})

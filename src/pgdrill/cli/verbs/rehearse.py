@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from pgdrill.cli import options
-from pgdrill.errors import PgdrillError, UsageError
+from pgdrill.errors import UsageError
 from pgdrill.tables import Format
 
 _TRY_HELP = "Of no-notify, batch, async-commit, one-listener and upgrade. Default: each that applies."
@@ -32,7 +32,7 @@ def rehearse(
     from pgdrill.benchmark.comparison.plan import Plan
     from pgdrill.benchmark.loads.placement import Pin
     from pgdrill.cli.finish import finish_run
-    from pgdrill.cli.rehearsal import Rehearser, limit_cpus, require_memory
+    from pgdrill.cli.rehearsal import Rehearser, require_memory, require_prediction
     from pgdrill.doctor.packages import ensure_packages
     from pgdrill.instruments.registry import open_run
     from pgdrill.live.rehearsal.builds import baseline_spec, provide_twin_builds, upgrade_spec
@@ -78,9 +78,5 @@ def rehearse(
         build_settings={name: FIXES[name].settings for name in chosen},
         allow_busy=allow_busy,
     )
-    limit_cpus(observed.figures.cpus or 1)
     Rehearser(observed, plan, not_tried, ["pgdrill", *options.without_out(sys.argv[1:])], out).run()
-    finish_run(out, form)
-    rehearsal = open_run(out).manifest.rehearsal
-    if rehearsal and not rehearsal.agrees:
-        raise PgdrillError("no prediction, because the twin is not like the server")
+    require_prediction(finish_run(out, form))

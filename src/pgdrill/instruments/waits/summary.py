@@ -78,6 +78,14 @@ class LockFigures(NamedTuple):
     queue_share: float | None  # of the samples
 
 
+def busy_notifiers(evidence: Evidence) -> float | None:
+    """Return the mean number of notifiers that ran or waited for the server. It is their rate times their latency."""
+    samples = wait_samples(evidence)
+    counts = (count for sample in samples for count in sample.events if count.role == "notifier")
+    busy = sum(count.sessions for count in counts if not count.event.startswith(("Client/", "idle")))
+    return busy / len(samples) if samples else None
+
+
 def lock_figures(evidence: Evidence) -> LockFigures:
     """Sum the commit lock up, in the same way for a live server as for its twin."""
     locks = [lock for lock, _ in commit_lock_readings(evidence)[1]]

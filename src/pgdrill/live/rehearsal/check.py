@@ -10,6 +10,7 @@ MAX_TRIALS = 5
 _TOLERANCE = 1.4  # The larger of two figures that agree is at most so many times the smaller.
 _CLOSE = 1.25  # Beyond this, a figure that can be adjusted is.
 _DELIVERIES_MARGIN = 0.2
+_BUSY_MARGIN = 1  # session
 _QUEUE_MARGIN = 0.35  # in the share of samples
 _MIN_PILEUP_QUEUE = 0.25  # the same share, in a twin of a server that had a pile-up
 _SATURATED_SHARE = 0.9  # of the twin's ceiling, from which a fixed rate would only measure its own backlog
@@ -69,6 +70,7 @@ def compare(observed: Observation, measured: LoadFigures) -> list[TwinCheck]:
         "hold_us": (_TOLERANCE, _lock_noise_us(rate)),
         "flush_us": (_TOLERANCE, _lock_noise_us(rate)),
         "queue_share": (1, _QUEUE_MARGIN),
+        "busy_writers": (_TOLERANCE, _BUSY_MARGIN),
         "cpus": (_TOLERANCE, 0),
     }
     checks = []

@@ -11,7 +11,7 @@ from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.host.totals import HostLoad
 from pgdrill.instruments.syscalls.readings import Wakeups
-from pgdrill.instruments.waits.summary import LockFigures, lock_figures
+from pgdrill.instruments.waits.summary import LockFigures, busy_notifiers, lock_figures
 from pgdrill.live.activity import traffic
 from pgdrill.live.activity.sessions import SessionHistory, by_application
 from pgdrill.live.evidence import LiveEvidence
@@ -25,7 +25,7 @@ from pgdrill.runs.schema import LoadFigures
 # A twin has these troubles too, if its server does. Any other harmful finding is beyond it.
 _IMITATED_FINDINGS = {
     "commit-lock", "fsync-under-lock", "near-ceiling", "slow-disk", "notify-storm", "nobody-listens", "fan-out",
-    "wasted-wakeups", "listener-leak", "listener-gone", "channel-hoard", "channel-mismatch",
+    "wasted-wakeups", "listener-leak", "channel-hoard",
 }  # fmt: skip
 _COPIED_SETTINGS = {"commit_delay": "0", "fsync": "on", "max_wal_size": "1GB", "notify_buffers": "128kB"}  # defaults
 _SETTING_VALUE = re.compile(r"on|off|[0-9]{1,9}(?:[kMGT]B)?")  # Nothing else from a run folder goes into the script.
@@ -36,6 +36,7 @@ _COLD_WORK_US = 400  # With cold caches, even the twin's plainest transaction ma
 _MAX_ROW_BYTES = 100_000
 _MAX_WRITES_PER_FLUSH = 4  # with the file system's journal; any more are not the flushes'
 _NEAR_BYTES_LIMIT = 0.25
+_MIN_STANDBY_SHARE = 0.1  # of the commit lock's busy time
 _BUSY_SHARE = 0.85  # of the notifiers, from which all of them count as busy
 _WHOLE_SHARE = 0.9  # of the notifications, from which all of them count as heard
 
@@ -58,7 +59,9 @@ def observe(run: Run) -> Observation:
     live = replace(whole, captures=[capture for capture in whole.captures if capture.pass_name != "history"])
     rate, host = _commit_rate(live), live.view.host
     notifiers = [session for session in live.sessions.values() if session.notifies.total()]
-    if not (host and notifiers):
+    if not host:
+        raise PgdrillError(f"{run.path} has no samples of the server's host, which a twin needs. Attach again, as root")
+    if not notifiers:
         raise PgdrillError(f"{run.path} does not show the sessions that notify, so it cannot be rehearsed")
 
     lock, saturated = lock_figures(live), is_lock_saturated(live)
@@ -68,6 +71,11 @@ def observe(run: Run) -> Observation:
     # The server folds the equal notifications of a transaction, and the shortest payloads cannot all differ.
     distinct = min(notifications, 10 ** min(payload_bytes, 9))
     row_bytes = _row_bytes(live, lock, notifications)
+    if row_bytes is not None and lock.hold_us is None and not saturated:
+        raise PgdrillError(
+            f"the commit lock was not timed in {run.path}, so the time of a flush is not known. "
+            "Attach with the default --passes, and rehearse that run"
+        )
     round_trips = _round_trips(live, per_commit)
     notifier_cores = sum(load.cores for load in host.applications if load.role == "notifier") + host.cpu.passing
     work_us = 1e6 * notifier_cores / rate * least_work_share(live)
@@ -96,9 +104,10 @@ def observe(run: Run) -> Observation:
         hold_us=lock.hold_us,
         flush_us=lock.flush_us,
         queue_share=lock.queue_share,
+        busy_writers=busy_notifiers(live),
         cpus=max(0, cpus),
     )
-    not_imitated = list(_not_imitated(summary.result.harmful_findings, host))
+    not_imitated = list(_not_imitated(summary.result.harmful_findings, live, host))
     return Observation(twin, figures, notifier_cores / cores if cores else 0, bool(whole.view.pileups), not_imitated)
 
 
@@ -125,7 +134,7 @@ def _writers(live: LiveEvidence, notifiers: list[SessionHistory], is_saturated: 
     connected = max(1, sum(session.last_seen == end for session in notifiers))
     if not is_saturated:
         return connected
-    busy = 1 + statistics.fmean(sample.lock_waiters for sample in live.samples)
+    busy = max(busy_notifiers(live) or 0, 1 + statistics.fmean(sample.lock_waiters for sample in live.samples))
     return connected if _BUSY_SHARE * connected <= busy <= connected + 1 else round(busy)
 
 
@@ -214,9 +223,11 @@ def _flush_limit(host: HostLoad, flushes_per_second: float) -> int | None:
     return max(1, round(limit.per_second / min(max(1, writes_each), _MAX_WRITES_PER_FLUSH)))
 
 
-def _not_imitated(findings: list[str], host: HostLoad) -> Iterator[str]:
+def _not_imitated(findings: list[str], live: LiveEvidence, host: HostLoad) -> Iterator[str]:
     if others := [name for name in findings if name not in _IMITATED_FINDINGS]:
         yield f"The server had {', '.join(others)}, which a twin does not imitate. Deal with that, and attach again."
+    if live.holder and live.holder.waiting_for_standby >= _MIN_STANDBY_SHARE:
+        yield "The server's commits wait for a synchronous standby, which a twin does not imitate."
     limit = host.disk.limit if host.disk else None
     if limit and limit.unit != "writes" and limit.used >= _NEAR_BYTES_LIMIT:
         yield f"The server used {limit.used:.0%} of a limit on the bytes that it writes, which a twin does not imitate."

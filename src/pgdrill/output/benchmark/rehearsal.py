@@ -12,6 +12,7 @@ _QUANTITIES = {
     "hold_us": "hold of the commit lock, us",
     "flush_us": "flush of WAL, us",
     "queue_share": "share of time with a queue",
+    "busy_writers": "writers in a statement",
     "cpus": "CPUs free for this load",
 }
 _VERDICTS = {True: "agree", False: "DIFFER", None: "not checked"}
