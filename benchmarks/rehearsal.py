@@ -29,7 +29,7 @@ from pgdrill.live.fixes import batch_through_outbox
 
 TARGET = 0.25
 PAYLOAD = "extract(epoch FROM clock_timestamp())::text"
-PAIRS, SECONDS = 3, 4  # of plain runs without and with each fix
+PAIRS, SECONDS = 4, 3  # of plain runs without and with each fix
 
 
 class Load(NamedTuple):

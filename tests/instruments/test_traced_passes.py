@@ -132,17 +132,17 @@ def test_fan_out_wastes_no_wakeup_and_its_sleeps_agree_with_proc(fan_out, tmp_pa
 
     def run_load():
         before = sleeps()
-        with fan_out.cluster.target.connect() as session:
-            for _ in range(100):
-                fan_out.notify_and_wait(session)
+        for _ in range(100):
+            fan_out.notify_and_wait(session)
         slept.append(sleeps() - before)
         listeners = {listener.pid: "listener" for listener in fan_out.listeners.all}
-        return Load(seconds=1, transactions=100, notifications=100), listeners
+        return Load(seconds=1, transactions=100, notifications=100), listeners | {session.info.backend_pid: "notifier"}
 
     slept = []
-    result = record(tmp_path, fan_out.cluster.target, [SyscallCounter, WakeupCounter], run_load)
+    with fan_out.cluster.target.connect(prepare_threshold=None) as session:
+        result = record(tmp_path, fan_out.cluster.target, [SyscallCounter, WakeupCounter], run_load)
     assert reading(result, ContextSwitches).voluntary["listener"] == pytest.approx(slept[0], abs=200)
-    assert reading(result, Wakeups) == Wakeups(total=100 * 100, wasted=0)
+    assert reading(result, Wakeups) == Wakeups(total=100 * 100, wasted=0, notifier_sends=100)
 
 
 def test_connecting_is_kept_apart(single, tmp_path):

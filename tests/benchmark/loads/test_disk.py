@@ -12,8 +12,8 @@ SELECT clock_timestamp() AS started \\gset
 SELECT 'INSERT INTO t VALUES (1)' FROM generate_series(1, 10) \\gexec
 SELECT extract(epoch FROM clock_timestamp() - :'started');
 SQL
-echo 'INSERT INTO t VALUES (1)' >"$SCRATCH/load.sql"
-measure pgbench -n -f "$SCRATCH/load.sql"
+echo 'INSERT INTO t VALUES (1)' >"$PGDRILL_SCRATCH/load.sql"
+measure pgbench -n -f "$PGDRILL_SCRATCH/load.sql"
 """
 
 

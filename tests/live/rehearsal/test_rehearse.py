@@ -15,8 +15,16 @@ from pgdrill.live.rehearsal.neighbours import refuse_beside_server
 from pgdrill.live.rehearsal.observation import observe
 
 
-def rehearse(bench, run, *options, status=0):
+def of_release(name, folder, major):
+    """Return a recording, as if its server had been of this release."""
+    manifest = unpack(name, folder) / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"major": 15', f'"major": {major}'))
+    return manifest.parent
+
+
+def rehearse(bench, name, *options, status=0):
     """Other tests have servers running, on a busy host."""
+    run = of_release(name, bench.folder, system_prefix().name)
     words = ["rehearse", run, "--time", 0.8, "--beside-server", "--allow-busy", "--out", bench.out, *options]
     return pgdrill(*words, status=status, env=bench.env)
 
@@ -26,9 +34,9 @@ def summary_of(run):
 
 
 @pytest.mark.tracing
-def test_a_rehearsal_is_an_ordinary_run_with_a_build_for_each_fix(bench, recorded):
+def test_a_rehearsal_is_an_ordinary_run_with_a_build_for_each_fix(bench):
     with mock.patch("pgdrill.live.rehearsal.check._agree", return_value=True):  # The figures depend on the host.
-        done = rehearse(bench, recorded("slow-disk"), "--try", "no-notify")
+        done = rehearse(bench, "slow-disk", "--try", "no-notify")
     assert "What each fix would gain" in done.stdout and not (bench.out / "trial").exists()
     summary = summary_of(bench.out)
     [comparison] = summary["comparisons"]
@@ -39,13 +47,13 @@ def test_a_rehearsal_is_an_ordinary_run_with_a_build_for_each_fix(bench, recorde
     assert [result["notifications_per_transaction"] for result in summary["results"]] == [1, 0]
     assert all(check["twin"] is not None for check in summary["rehearsal"]["checks"])
     assert (bench.out / "inputs" / "twin.sh").read_text() == pgdrill(
-        "rehearse", recorded("slow-disk"), "--print"
+        "rehearse", bench.folder / "slow-disk", "--print"
     ).stdout
 
 
 @pytest.mark.tracing
-def test_a_twin_that_differs_says_where_and_predicts_nothing(bench, recorded):
-    done = rehearse(bench, recorded("cpu-quota"), status=1)
+def test_a_twin_that_differs_says_where_and_predicts_nothing(bench):
+    done = rehearse(bench, "cpu-quota", status=1)
     text = " ".join(done.stdout.split())
     assert "CPUs free for this load: 1.00 in the twin, and 0.050 on the server" in text
     assert "The server had cpu-throttled" in text and "would gain" not in text
@@ -98,8 +106,7 @@ def test_it_refuses_to_run_beside_the_server_that_was_attached_to(tmp_path):
 
 @pytest.mark.server
 def test_a_baseline_of_another_release_is_refused(tmp_path):
-    run = unpack("pileup", tmp_path)
-    (run / "manifest.json").write_text((run / "manifest.json").read_text().replace('"major": 15', '"major": 13'))
+    run = of_release("pileup", tmp_path, 13)
     options = ["--build", system_prefix(), "--try", "batch", "--beside-server", "--out", tmp_path / "out"]
     assert "and the server ran 13" in pgdrill("rehearse", run, *options, status=2).stderr
 

@@ -130,7 +130,7 @@ def start_shell(
         variables = {**env, "SQL": str(SCENARIOS / "sql"), "HERE": str(scenario.path.parent), "PSQLRC": os.devnull}
         variables |= {"PGDRILL_SOCKET": str(child_end.fileno()), "PGDRILL_OUTPUT": str(folder / "output")}
         (folder / _SCRATCH).mkdir()
-        variables["SCRATCH"] = str(folder / _SCRATCH)
+        variables["PGDRILL_SCRATCH"] = str(folder / _SCRATCH)
         log = stack.enter_context((folder / "script.log").open("ab"))
         argv: Argv = ["bash", "-c", 'source "$1"; source "$2"', scenario.path, SCENARIOS / "lib" / "verbs.sh", script]
         process = stack.enter_context(

@@ -211,7 +211,7 @@ def _flush_ms(live: LiveEvidence, lock: LockFigures) -> float | None:
     if not lock.flush_us or live.strain.is_at_disk_limit or live.run.manifest.settings.get("fsync") == "off":
         return None
     flush_ms, delay_ms = lock.flush_us / 1000, live.strain.commit_delay_ms
-    return round(flush_ms - delay_ms if flush_ms > delay_ms else flush_ms, 2) or None
+    return max(0.01, round(flush_ms - delay_ms if flush_ms > delay_ms else flush_ms, 2))
 
 
 def _flush_limit(host: HostLoad, flushes_per_second: float) -> int | None:
