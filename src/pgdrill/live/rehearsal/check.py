@@ -1,5 +1,6 @@
 """Hold a twin's trial against its server: adjust what may be adjusted, and judge the rest."""
 
+import math
 from dataclasses import replace
 
 from pgdrill.live.rehearsal.observation import Observation
@@ -64,7 +65,7 @@ def compare(observed: Observation, measured: LoadFigures) -> list[TwinCheck]:
     """Return a check of each figure that the server has. Fewer CPUs than the server's only make a ceiling cautious."""
     server, rate = observed.figures, observed.twin.rate
     limits = {
-        "commits_per_second": (_TOLERANCE, 0.0),
+        "commits_per_second": (_TOLERANCE, 2 * math.sqrt(rate)),  # At a fixed rate, commits arrive at random.
         "cpu_us": (_TOLERANCE, _cpu_noise_us(observed)),
         "deliveries": (_TOLERANCE, _DELIVERIES_MARGIN),
         "hold_us": (_TOLERANCE, _lock_noise_us(rate)),
