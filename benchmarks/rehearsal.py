@@ -1,6 +1,6 @@
 """A rehearsal must predict within 25% what a fix gains when it is really applied, as plain pgbench measures it.
 
-usage: python benchmarks/rehearsal.py [--prefix DIR] [--rounds N] [SITUATION...]. Run it as root. 10 minutes a round.
+usage: python benchmarks/rehearsal.py [--prefix DIR] [--rounds N] [SITUATION...]. Run it as root. 12 minutes a round.
 """
 
 import argparse
@@ -129,7 +129,7 @@ def one_round(situation, prefix, folder):
         done = subprocess.run(argv, capture_output=True, text=True, check=False)
         rehearsal = json.loads(done.stdout or sys.exit(done.stderr))["rehearsal"]
         checks = (f"{check['quantity']} {check['twin']:.3g}/{check['server']:.3g}" for check in rehearsal["checks"])
-        print(f"  twin/server: {', '.join(checks)}{'' if rehearsal['agrees'] else '; NO PREDICTION'}", flush=True)
+        print(f"  twin/server: {', '.join(checks)}", *rehearsal["differences"], flush=True)
         gains = {}
         for prediction in rehearsal["predictions"][1:]:
             fix, predicted = prediction["fix"], prediction["gain"]["mean"]

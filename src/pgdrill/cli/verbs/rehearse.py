@@ -18,7 +18,7 @@ def rehearse(
     fixes: Annotated[list[str] | None, Option("--try", metavar="FIX,...", help=_TRY_HELP)] = None,
     build: Annotated[str | None, Option(metavar="WHAT", help=_BUILD_HELP)] = None,
     source: Annotated[str | None, Option(metavar="SRC", help=_SOURCE_HELP)] = None,
-    time: Annotated[float, Option(metavar="SECONDS", help="Of load, for each fix.")] = 12,
+    time: Annotated[float, Option(metavar="SECONDS", help="Of load at each ceiling.")] = 12,
     out: Annotated[Path | None, Option(metavar="DIR", help="A new run folder. Default: one in results/.")] = None,
     print_only: Annotated[bool, Option("--print", help="Print the twin's scenario, and run nothing.")] = False,
     beside_server: Annotated[
