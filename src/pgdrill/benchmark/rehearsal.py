@@ -9,7 +9,7 @@ from pgdrill.benchmark.results import Comparison
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.result import Estimate
-from pgdrill.instruments.waits.summary import busy_notifiers, lock_figures
+from pgdrill.instruments.waits.summary import busy_notifiers, lock_figures, queue_share
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import LoadFigures, Rehearsal, TwinCheck
 
@@ -53,7 +53,7 @@ def twin_figures(run: Run) -> tuple[LoadFigures, float]:
         deliveries=quotient((delivery.received, delivery.transactions) for delivery in deliveries),
         hold_us=lock.hold_us,
         flush_us=lock.flush_us,
-        queue_share=lock.queue_share,
+        queue_share=queue_share(at_rate),
         busy_writers=busy_notifiers(at_rate),
         cpus=run.manifest.host.cpus,
     )

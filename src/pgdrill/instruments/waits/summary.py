@@ -75,7 +75,6 @@ class LockFigures(NamedTuple):
     hold_us: float | None
     flush_us: float | None  # None unless most holders flushed
     flushes_each: float | None  # 0 unless most holders flushed
-    queue_share: float | None  # of the samples
 
 
 def busy_notifiers(evidence: Evidence) -> float | None:
@@ -86,19 +85,23 @@ def busy_notifiers(evidence: Evidence) -> float | None:
     return busy / len(samples) if samples else None
 
 
+def queue_share(evidence: Evidence) -> float | None:
+    """Return the share of the samples in which a session waited for the commit lock."""
+    samples = wait_samples(evidence)
+    return statistics.fmean(sample.lock_waiters > 0 for sample in samples) if samples else None
+
+
 def lock_figures(evidence: Evidence) -> LockFigures:
     """Sum the commit lock up, in the same way for a live server as for its twin."""
     locks = [lock for lock, _ in commit_lock_readings(evidence)[1]]
     delays, holds = [lock.delays for lock in locks if lock.delays], spread([lock.hold for lock in locks])
-    samples = wait_samples(evidence)
-    queue_share = statistics.fmean(sample.lock_waiters > 0 for sample in samples) if samples else None
     if not (holds and holds.count and delays):
-        return LockFigures(None, None, None, queue_share)
+        return LockFigures(None, None, None)
     flushes_each = sum(delay.flushes for delay in delays) / holds.count
     if flushes_each < 0.5:
-        return LockFigures(holds.mean_us, None, 0, queue_share)
+        return LockFigures(holds.mean_us, None, 0)
     flush_us = quotient((1e6 * delay.flushing, delay.flushes) for delay in delays)
-    return LockFigures(holds.mean_us, flush_us, flushes_each, queue_share)
+    return LockFigures(holds.mean_us, flush_us, flushes_each)
 
 
 NO_HOLDER = "no session took the commit lock while it was traced"

@@ -21,7 +21,7 @@ _MIN_TAKEN = 0.3  # of the CPUs' time, by whoever is blamed
 _MIN_STEAL = 0.3  # of the time that the machine wanted to run
 _MIN_CLIENTS_RATIO = 2  # of the local clients' CPU time to the server's, before they count as a neighbour
 _SLOW_FLUSH_MS = 2
-_WRITES_PER_FLUSH = 4  # at most, with the file system's journal
+WRITES_PER_FLUSH = 4  # at most, with the file system's journal
 _RATE_SAMPLES, _MAX_RATE_RATIO = 4, 3
 _FULL_DISK_LIMIT = 0.85  # of a cgroup's limit
 
@@ -91,7 +91,7 @@ class Strain:
         if not (self.holder and self.host) or self.is_at_disk_limit:
             return False
         flush_ms, write_ms = self.holder.flush_ms or 0, self.host.disk.write_ms if self.host.disk else None
-        is_disk_quick = _WRITES_PER_FLUSH * (write_ms or 0) < flush_ms
+        is_disk_quick = WRITES_PER_FLUSH * (write_ms or 0) < flush_ms
         return is_disk_quick and self.commit_delay_ms / 2 < flush_ms < 2 * self.commit_delay_ms
 
     @property

@@ -9,7 +9,7 @@ from pgdrill.runs.schema import LoadFigures, TwinCheck
 
 MAX_TRIALS = 5
 _TOLERANCE = 1.4  # The larger of two figures that agree is at most so many times the smaller.
-_CLOSE = 1.25  # Beyond this, a figure that can be adjusted is.
+_CLOSE = 1.25  # The twin is adjusted if its flush or its CPU time differs by more than this factor.
 _DELIVERIES_MARGIN = 0.2
 _BUSY_MARGIN = 1  # session
 _QUEUE_MARGIN = 0.35  # in the share of samples

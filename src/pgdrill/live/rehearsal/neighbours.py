@@ -7,13 +7,15 @@ from pgdrill.runs.schema import Manifest
 
 
 def refuse_beside_server(attach: Manifest) -> None:
-    """Raise if the server, or a standby or copy of it, runs here. On its own host, so does one that may be it."""
+    """Raise if the server, or a standby or copy of it, runs here. On its own host, any unknown server may be it."""
     is_its_host = attach.host.id == describe_host().id
     for pid in running_postmasters():
         found = cluster_id(pid)
-        is_known = bool(found and attach.cluster_id)
-        if found == attach.cluster_id if is_known else is_its_host:
-            server = "the server that was attached to, or a copy of it," if is_known else "a server that may be the one"
+        if found and attach.cluster_id:
+            is_in_danger, server = found == attach.cluster_id, "the server that was attached to, or a copy of it,"
+        else:
+            is_in_danger, server = is_its_host, "a server that may be the one"
+        if is_in_danger:
             raise PgdrillError(
                 f"a rehearsal takes all the CPUs and the disk for minutes, and {server} runs on this host, as pid "
                 f"{pid}. Copy the run folder to a machine like this one, and rehearse there. To slow the server down "

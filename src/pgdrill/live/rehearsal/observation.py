@@ -11,9 +11,10 @@ from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.host.totals import HostLoad
 from pgdrill.instruments.syscalls.readings import Wakeups
-from pgdrill.instruments.waits.summary import LockFigures, busy_notifiers, lock_figures
+from pgdrill.instruments.waits.summary import LockFigures, busy_notifiers, lock_figures, queue_share
 from pgdrill.live.activity import traffic
 from pgdrill.live.activity.sessions import SessionHistory, by_application
+from pgdrill.live.activity.strain import WRITES_PER_FLUSH
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.headroom import is_lock_saturated, unrelated_cores
 from pgdrill.live.notify_cpu import least_work_share
@@ -34,7 +35,6 @@ _EMPTY_COMMIT_WAL_BYTES = 80  # A commit that only notifies writes about half of
 _ROW_WAL_BYTES = 200  # for the twin's smallest row, with its index entry and its commit
 _COLD_WORK_US = 400  # With cold caches, even the twin's plainest transaction may take this long outside its commit.
 _MAX_ROW_BYTES = 100_000
-_MAX_WRITES_PER_FLUSH = 4  # with the file system's journal; any more are not the flushes'
 _NEAR_BYTES_LIMIT = 0.25
 _MIN_STANDBY_SHARE = 0.1  # of the commit lock's busy time
 _BUSY_SHARE = 0.85  # of the notifiers, from which all of them count as busy
@@ -103,7 +103,7 @@ def observe(run: Run) -> Observation:
         deliveries=deliveries,
         hold_us=lock.hold_us,
         flush_us=lock.flush_us,
-        queue_share=lock.queue_share,
+        queue_share=queue_share(live),
         busy_writers=busy_notifiers(live),
         cpus=max(0, cpus),
     )
@@ -220,7 +220,7 @@ def _flush_limit(host: HostLoad, flushes_per_second: float) -> int | None:
     if not (limit and limit.unit == "writes" and flushes_per_second):
         return None
     writes_each = limit.used * limit.per_second / flushes_per_second
-    return max(1, round(limit.per_second / min(max(1, writes_each), _MAX_WRITES_PER_FLUSH)))
+    return max(1, round(limit.per_second / min(max(1, writes_each), WRITES_PER_FLUSH)))
 
 
 def _not_imitated(findings: list[str], live: LiveEvidence, host: HostLoad) -> Iterator[str]:

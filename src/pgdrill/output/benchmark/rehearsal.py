@@ -22,7 +22,7 @@ def rehearsal_tables(rehearsal: RehearsalResult) -> list[Table]:
     return [_checks_table(rehearsal), *([_predictions_table(rehearsal)] if rehearsal.predictions else [])]
 
 
-def disagreement(rehearsal: RehearsalResult) -> str:
+def _disagreement(rehearsal: RehearsalResult) -> str:
     """Say where a twin differs from its server."""
     figures = [
         f"{_quantity(check)}: {number(check.twin or 0)} in the twin, and {number(check.server)} on the server"
@@ -42,7 +42,7 @@ def _checks_table(rehearsal: RehearsalResult) -> Table:
     rows: list[list[Value]] = [
         [_quantity(check), check.server, check.twin, _VERDICTS[check.agrees]] for check in rehearsal.checks
     ]
-    notes = [] if rehearsal.agrees else [disagreement(rehearsal)]
+    notes = [] if rehearsal.agrees else [_disagreement(rehearsal)]
     if any(check.agrees is None for check in rehearsal.checks):
         notes.append("To check every figure, a rehearsal needs root and bpftrace.")
     return Table("The twin beside the server, with no fix", columns, rows, notes)
