@@ -96,6 +96,12 @@ def test_a_lock_that_nobody_took_while_it_was_timed_gives_no_flush(tmp_path):
     assert "the time of a flush is not known" in pgdrill("rehearse", run, "--print", status=1).stderr
 
 
+def test_deliveries_that_were_not_counted_are_not_taken_for_none(tmp_path):
+    run = unpack("varied", tmp_path)
+    drop_readings(run, "deliveries")
+    assert "no probe counted the deliveries" in pgdrill("rehearse", run, "--print", status=1).stderr
+
+
 def test_commits_that_write_and_do_not_flush_are_asynchronous(tmp_path):
     run = unpack("varied", tmp_path)
     edit_readings(run, "commit-lock", lambda reading: reading["delays"].update(flushes=0, flushing=0))

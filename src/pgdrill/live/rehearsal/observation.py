@@ -68,6 +68,8 @@ def observe(run: Run) -> Observation:
     per_commit = live.view.rates.notifies_per_commit or 1
     notifications, payload_bytes = max(1, round(per_commit)), _payload_bytes(live)
     deliveries = _deliveries_per_commit(live)
+    if deliveries is None and live.listeners:
+        raise PgdrillError(f"no probe counted the deliveries in {run.path}, so it does not show who gets what")
     # The server folds the equal notifications of a transaction, and the shortest payloads cannot all differ.
     distinct = min(notifications, 10 ** min(payload_bytes, 9))
     row_bytes = _row_bytes(live, lock, notifications)
