@@ -51,13 +51,14 @@ def test_the_method_suits_the_load_and_is_recorded(bench, command, sql, method, 
 def test_a_load_whose_sessions_time_out_moves_to_restarted_slices(bench, command):
     """Only the steady run, which is known by its -T, has a statement_timeout."""
     script = f"""pgbench() {{
-            if [[ $* == *"-T 2000000"* ]]; then PGOPTIONS+=" -c statement_timeout=1"; fi
+            if [[ $* == *"-T 2000000"* ]]; then PGOPTIONS+=" -c statement_timeout=100"; fi
             command pgbench "$@"
         }}
         wrapper() {{ "$@"; }}
         measure {command} -n -f "$HERE/load.sql"
     """
-    [result] = bench.results(bench.scenario(script, load="SELECT pg_sleep(0.005);"))
+    load = "SELECT pg_sleep(0.005), pg_sleep_for(10 * current_setting('statement_timeout')::interval);"
+    [result] = bench.results(bench.scenario(script, load=load))
     assert result["conditions"]["method"] == "restarted"
     assert result["conditions"]["reason"] == "the server timed its sessions out during a pause"
 
