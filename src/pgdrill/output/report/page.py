@@ -4,7 +4,6 @@ import base64
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -17,16 +16,17 @@ from pgdrill.output.live.diagnosis import diagnosis
 from pgdrill.output.notices import gaps_prose
 from pgdrill.output.report import overview
 from pgdrill.output.report.facts import command_to_repeat, environment, legend
-from pgdrill.output.report.views import KIND_TITLES, stack_views
+from pgdrill.output.report.stacks import STACK_SCRIPTS, stack_section
 from pgdrill.output.summary import summary_sections
 from pgdrill.runs.reader import Run
-from pgdrill.runs.schema import ROLES, Manifest
+from pgdrill.runs.schema import Manifest
 from pgdrill.summaries import Summary
 from pgdrill.system.text import printable_lines
 from pgdrill.tables import as_text
 
 _HERE = Path(__file__).parent
-_SCRIPTS = ("page.js", "tree.js", "source.js", "functions.js", "explorer.js")
+_SCRIPTS = ("page.js", *STACK_SCRIPTS)
+_STYLES = ("report.css", "stacks.css")
 _SHOWN_APART = ("bill", "rehearsal", "verdicts", "costs")  # The template has a place for each of these sections.
 _CSS_VARIABLES = {INK: "--ink", MUTED: "--muted", RULE: "--rule", PAPER: "--paper"}
 
@@ -34,9 +34,6 @@ _CSS_VARIABLES = {INK: "--ink", MUTED: "--muted", RULE: "--rule", PAPER: "--pape
 def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
     sections = summary_sections(summary)
     details = [section for section in sections if not section.is_result and section.key not in _SHOWN_APART]
-    views = stack_views(summary)
-    recorded = [view for view in views if view.packed]
-    scenarios = dict.fromkeys(view.scenario for view in recorded)
     script = "\n".join((_HERE / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     templates = Environment(
         loader=FileSystemLoader(_HERE),
@@ -60,17 +57,9 @@ def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
         bills=[table for section in sections if section.key == "bill" for table in section.tables],
         details=[table for section in details for table in section.tables],
         drawings=[(chart.title, _inline_svg(chart.svg)) for chart in charts],
-        views=[asdict(view) for view in views if view.scenario in scenarios],
-        first_view=recorded[0] if recorded else None,
-        why_no_stacks=dict.fromkeys(view.missing for view in views if view.kind == "cpu"),
-        choices={
-            "scenario": {scenario: scenario for scenario in scenarios},
-            "build": {view.build: view.build for view in views},
-            "role": {role: role for role in ("all", *ROLES)},
-            "kind": {kind: title for kind, title in KIND_TITLES.items() if any(view.kind == kind for view in views)},
-        },
+        stacks=stack_section(summary),
         environment=environment(run.manifest, summary),
-        style=Markup((_HERE / "report.css").read_text(encoding="utf-8")),
+        style=Markup("\n".join((_HERE / name).read_text(encoding="utf-8") for name in _STYLES)),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
