@@ -18,6 +18,7 @@ from pgdrill.live.host_causes import HOST_CAUSES
 from pgdrill.live.results import KeyFigures, LiveResult
 from pgdrill.live.wording import describe_headroom, join_quoted
 from pgdrill.runs.schema import Capture, Measurement
+from pgdrill.system.durations import duration
 
 # A gap between two samples is too long at some multiple of the usual interval, which grows with the number of sessions.
 _GAP_FACTOR, _MIN_GAP_SECONDS, _MAX_GAP_SECONDS = 4, 2, 5
@@ -70,7 +71,7 @@ def _verdict(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Ans
         text = f"pgdrill cannot tell whether NOTIFY is this server's problem, because {blind}."
         return Answer(text=text, blind=blind)
     caveat = ", as far as SQL alone can show" if result.notifications_per_second is None else ""
-    text = f"NOTIFY is not this server's problem{caveat}. It was watched for {max(live.seconds, 1):,.0f} s."
+    text = f"NOTIFY is not this server's problem{caveat}. It was watched for {duration(max(live.seconds, 1))}."
     return Answer(text=text, checked=list(_checked(result, figures, live)), instead=list(_other_waits(live)))
 
 
@@ -124,7 +125,7 @@ def unsampled_time(measurements: Iterable[Measurement]) -> str | None:
     span = times[-1] - times[0]
     if blind <= _MAX_BLIND_SHARE * span:
         return None
-    return f"the server did not answer pgdrill's session for {blind:,.0f} of {span:,.0f} s"
+    return f"the server did not answer pgdrill's session for {duration(blind)} of {duration(span)}"
 
 
 def _checked(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Iterator[str]:
@@ -135,7 +136,7 @@ def _checked(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Ite
     if live.view.queue:
         yield f"The notification queue: {live.view.queue.peak:.4%} full at most."
     seen = "" if live.view.all_listeners_known else " seen"
-    delay = "" if figures.max_late_seconds is None else f", none more than {figures.max_late_seconds:.1f} s late"
+    delay = "" if figures.max_late_seconds is None else f", none more than {duration(figures.max_late_seconds, 1)} late"
     yield f"Listeners: {figures.listeners:,}{seen}{delay}."
     if host := live.view.host:
         busy, server = host.cpu.busy / host.cpu.cpus, host.cpu.server / host.cpu.cpus

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+from pgdrill.system.durations import rough_duration
 from pgdrill.system.text import printable, printable_lines
 
 _PLAIN_INTERVAL_SECONDS = 5.0
@@ -47,8 +48,7 @@ class Task:
         text = f"{self.fraction:.0%}"
         if self._worked and self._worked >= 0.02 * self.total:
             seconds_left = (time.monotonic() - self._started) * max(0, self.total - self.done) / self._worked
-            minutes, seconds = divmod(round(seconds_left), 60)
-            text += f", about {minutes}:{seconds:02} left"
+            text += f", about {rough_duration(seconds_left)} left"
         if self.detail:
             text += f" ({self.detail})"
         return printable(f"{text}; {self.note}" if self.note else text)

@@ -24,6 +24,7 @@ from pgdrill.postgres.servers.names import name_masker
 from pgdrill.runs.schema import Capture, Notice
 from pgdrill.runs.writer import RunWriter, refuse_existing, write_run
 from pgdrill.system import progress
+from pgdrill.system.durations import duration
 
 MAX_CALLS_A_SECOND = 20_000  # of a function that `--probe` names; that many cost about a tenth of a core
 _BY_CGROUP = (CpuProfile, SyscallCheck)  # the readings that may hold whatever is in the server's cgroup
@@ -54,7 +55,7 @@ def run_attach(
         server.manifest.command = ["pgdrill", "attach", *options]
         with write_run(out, server.manifest) as writer:
             try:
-                with progress.task(f"Watching the server for {seconds:g} s", seconds) as task:
+                with progress.task(f"Watching the server for {duration(seconds)}", seconds) as task:
                     Rounds(server, schedule, passes, writer, task, functions).record_all()
                 if gap := unsampled_time(writer.run.measurements.values()):
                     raise ServerSilent(gap)

@@ -6,6 +6,7 @@ from pgdrill.live.causes import had_unread, listeners_in
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, listened_channels, name_sessions, on_channels
+from pgdrill.system.durations import duration
 
 RANK = 15
 _FIX = "Give LISTEN a connection of its own, and run queries on another."
@@ -18,8 +19,9 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     longest = max(max(session.longest_transaction, session.stuck_seconds) for session in sessions)
     channels = listened_channels(sessions)
     problem = (
-        f"A listener{on_channels(channels)} runs transactions of {longest:,.1f} s or more: {name_sessions(sessions)}. "
-        "PostgreSQL delivers only between a session's transactions, so its notifications are that late."
+        f"A listener{on_channels(channels)} runs transactions of {duration(longest, 1)} or more: "
+        f"{name_sessions(sessions)}. PostgreSQL delivers only between a session's transactions, so its notifications "
+        "are that late."
     )
     # A listener that was sent nothing between its transactions has no notifications to be late with.
     is_harmful = any(session.deliveries != 0 or not session.transactions_ended for session in sessions)

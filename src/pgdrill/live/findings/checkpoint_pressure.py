@@ -12,6 +12,7 @@ from pgdrill.live.host_causes import attribute_cause, harm, megabytes, sessions_
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import name_sessions
 from pgdrill.runs.schema import SessionId
+from pgdrill.system.durations import duration
 
 RANK = 5
 _MIN_CHECKPOINTS, _MAX_INTERVAL_SECONDS = 2, 30  # PostgreSQL's own checkpoint_warning is 30 s.
@@ -45,7 +46,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
 def _too_frequent(work: Workload, live: LiveEvidence) -> Finding:
     strain, setting = live.strain, live.run.manifest.settings.get("max_wal_size", "")
     interval, max_bytes = work.seconds / work.requested_checkpoints, _size(setting)
-    problem = f"{work.requested_checkpoints} checkpoints were forced in {work.seconds:.0f} s"
+    problem = f"{work.requested_checkpoints} checkpoints were forced in {duration(work.seconds)}"
     sql = []
     if (work.wal_bytes_per_second or 0) * interval >= _MIN_WAL_SHARE * max_bytes > 0:
         problem += f", because the server writes {megabytes(work.wal_bytes_per_second or 0)} of WAL a second and "

@@ -16,6 +16,7 @@ from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, name_application, on_channels
 from pgdrill.postgres.versions import IDLE_SESSION_TIMEOUT_FROM
 from pgdrill.runs.schema import SessionId
+from pgdrill.system.durations import duration
 
 RANK = 46
 _MIN_LIFETIME_SECONDS = 0.25  # beyond what samples cannot resolve. Anything briefer is listen-churn.
@@ -58,8 +59,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     regularity = "each time after about" if worst.is_regular else "usually after"
     problem = (
         f"A listener of {name_application(who)}{on_channels(channels)} was dropped {worst.drops} times "
-        f"in {live.seconds:,.0f} s, {regularity} {worst.lifetime:,.1f} s, and came back. PostgreSQL keeps nothing for "
-        "a session that is away."
+        f"in {duration(live.seconds)}, {regularity} {duration(worst.lifetime, 1)}, and came back. PostgreSQL keeps "
+        "nothing for a session that is away."
     )
     if counts := _missed(worst, live):
         missed, due = counts

@@ -1,7 +1,6 @@
 """An application keeps opening connections that listen, and closes none."""
 
 from collections import Counter
-from datetime import timedelta
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
@@ -9,6 +8,7 @@ from pgdrill.live.activity.sessions import SessionHistory, by_application
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, listened_channels, name_application, on_channels
+from pgdrill.system.durations import duration, rough_duration
 
 RANK = 16
 _MIN_SECONDS = 5
@@ -29,7 +29,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     growth, channels = len(_arrivals(sessions)), listened_channels(sessions)
     problem = (
         f"The listeners of {name_application(sessions[0].who)}{on_channels(channels)} went from "
-        f"{len(sessions) - growth:,} to {len(sessions):,} in {live.seconds:,.0f} s, at a steady pace."
+        f"{len(sessions) - growth:,} to {len(sessions):,} in {duration(live.seconds)}, at a steady pace."
     )
     if max(Counter(frozenset(session.listens_to) for session in sessions).values()) > len(sessions) / 2 and channels:
         problem += " They repeat each other's channels, so each of them is sent the same notifications."
@@ -37,9 +37,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if limit.isdecimal():
         connected = sum(wait.sessions for wait in live.samples[-1].events if not wait.event.startswith("Activity/"))
         seconds_left = max(0, int(limit) - connected) * live.seconds / growth
-        problem += (
-            f" At that pace, max_connections ({limit}) is reached in about {timedelta(seconds=round(seconds_left))}."
-        )
+        problem += f" At that pace, max_connections ({limit}) is reached in about {rough_duration(seconds_left)}."
     return attribute(make_finding("listener-leak", "warning", problem, _FIX), live.span, sessions, channels)
 
 

@@ -1,13 +1,12 @@
 """The notification queue of a live server is growing, or is already half full."""
 
-from datetime import timedelta
-
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding, Severity
 from pgdrill.live.causes import listeners_in, queue_holders
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, listened_channels, name_sessions
+from pgdrill.system.durations import duration, rough_duration
 
 RANK = 80
 _CRITICAL_USAGE = 0.5  # from here on PostgreSQL itself warns
@@ -21,8 +20,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         return None
     problem, seconds_left = f"The notification queue is {queue.last:.4%} full", queue.seconds_to_full
     if queue.growth:
-        problem += f", up from {queue.first:.4%} in {queue.seconds:.0f} s. At that rate it is full in about "
-        problem += str(timedelta(seconds=round(seconds_left)))
+        problem += f", up from {queue.first:.4%} in {duration(queue.seconds)}. At that rate it is full in about "
+        problem += rough_duration(seconds_left)
     sessions = queue_holders(live)
     severity: Severity = "info"
     if queue.last >= _CRITICAL_USAGE or (seconds_left < _HOUR and queue.held_back):

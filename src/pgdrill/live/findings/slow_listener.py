@@ -7,6 +7,7 @@ from pgdrill.live.causes import is_queue_full, listeners_in
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, backlog, listened_channels, name_sessions, on_channels
+from pgdrill.system.durations import duration
 
 RANK = 70
 _FIX = "Have the client read at once and hand the work to a queue of its own, or send it less."
@@ -16,7 +17,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if not (sessions := listeners_in("slow", live)):
         return None
     worst, channels = sessions[0], listened_channels(sessions)
-    late = f", and its place in the queue was up to {worst.late_seconds:,.0f} s old" if worst.late_seconds else ""
+    late = f", and its place in the queue was up to {duration(worst.late_seconds)} old" if worst.late_seconds else ""
     problem = (
         f"A listener reads, but more slowly than notifications arrive{on_channels(channels)}: "
         f"{name_sessions(sessions)}. It was waiting for its client in {worst.events[BLOCKED] / live.view.looks:.0%} "

@@ -9,6 +9,7 @@ from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import attribute, backlog, join_names, listened_channels, name_application, on_channels
 from pgdrill.postgres.versions import TRANSACTION_TIMEOUT_FROM
+from pgdrill.system.durations import duration
 
 RANK = 10
 _CRITICAL_SECONDS = 300
@@ -64,9 +65,9 @@ def _describe(sessions: list[SessionHistory]) -> str:
     for session in sessions:
         assert session.stuck
         if session.is_blocked:
-            phrase = f"blocked on its client for at least {session.stuck.seconds:,.0f} s{backlog(session)}"
+            phrase = f"blocked on its client for at least {duration(session.stuck.seconds)}{backlog(session)}"
         else:
-            phrase = f"in a transaction for {session.stuck.seconds:,.0f} s ({session.stuck.state}){backlog(session)}"
+            phrase = f"in a transaction for {duration(session.stuck.seconds)} ({session.stuck.state}){backlog(session)}"
         application = name_application(session.who, [session.who.port])
         phrase += f", listening{on_channels(session.listens_to)}" if session.listens_to else ""
         phrases.append(f"pid {session.who.pid}, {phrase}" + (f", of {application}" if application else ""))

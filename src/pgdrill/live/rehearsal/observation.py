@@ -22,6 +22,7 @@ from pgdrill.live.rehearsal.twin import LOOKUP_US, MAX_STATEMENTS, Audience, Twi
 from pgdrill.live.summary import summarize_live
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import LoadFigures
+from pgdrill.system.durations import duration
 
 # A twin has these troubles too, if its server does. Any other harmful finding is beyond it.
 _IMITATED_FINDINGS = {
@@ -125,7 +126,7 @@ def _commit_rate(live: LiveEvidence) -> float:
     if rate < 1 or rate * live.seconds < _MIN_COMMITS:
         raise PgdrillError(
             f"{live.run.path} has too few commits that notify to rehearse: {rate * live.seconds:.0f} in "
-            f"{live.seconds:.0f} s. It takes {_MIN_COMMITS}, and one a second. Attach while the server is busy"
+            f"{duration(live.seconds)}. It takes {_MIN_COMMITS}, and one a second. Attach while the server is busy"
         )
     return rate
 
