@@ -7,6 +7,7 @@ from pgdrill.instruments.tables import Section
 from pgdrill.live.summary import LiveSummary
 from pgdrill.output.benchmark.screen import screen_parts
 from pgdrill.output.benchmark.sections import benchmark_sections
+from pgdrill.output.benchmark.worse import worse_prose
 from pgdrill.output.environment import environment_prose
 from pgdrill.output.exports import summary_csv, summary_json
 from pgdrill.output.live.diagnosis import Diagnosis, diagnosis
@@ -41,7 +42,7 @@ def summary_text(run: Run, summary: Summary, form: Format) -> str:
     if isinstance(summary, LiveSummary):
         parts = [diagnosis(summary), *tables, warnings_prose(summary)]
     else:
-        parts = [*tables, warnings_prose(summary), findings_prose(summary)]
+        parts = [worse_prose(summary.comparisons), *tables, warnings_prose(summary), findings_prose(summary)]
     return _write_parts([*parts, gaps_prose(summary), *details, environment_prose(run.manifest, summary)], form)
 
 

@@ -1,10 +1,8 @@
 """The one screen that `collect` ends with. All that it leaves out is in the summary."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 
-from pgdrill.benchmark.metrics import get_metric
 from pgdrill.benchmark.rehearsal import RehearsalResult
 from pgdrill.benchmark.results import BenchmarkResult, comparison_of
 from pgdrill.benchmark.summary import NOT_ASKED_FOR, BenchmarkSummary
@@ -14,7 +12,8 @@ from pgdrill.output.benchmark.limits import RESOURCE_PHRASES, limit_sentence
 from pgdrill.output.benchmark.overview import received_text, unit_note
 from pgdrill.output.benchmark.rehearsal import rehearsal_tables
 from pgdrill.output.benchmark.sections import benchmark_sections
-from pgdrill.output.benchmark.verdict_tables import cost_verdicts, workload_of
+from pgdrill.output.benchmark.verdict_tables import cost_verdicts
+from pgdrill.output.benchmark.worse import worse_prose
 from pgdrill.output.environment import unusual_set_up
 from pgdrill.output.notices import Prose, cells_by_notice, comparison_caveats, gaps_prose
 from pgdrill.output.result_tables import doubt_note, marked_names
@@ -22,6 +21,7 @@ from pgdrill.runs.reader import Run
 from pgdrill.tables import Column, Table, Value, as_text, wrapped
 
 _MAX_LIMITS = 6
+_MAX_WORSE = 10
 _MAX_EXTRA_LINES = 30
 
 
@@ -30,7 +30,8 @@ def screen_parts(run: Run, summary: BenchmarkSummary) -> list[Table | Prose]:
     if summary.rehearsal:
         return _rehearsal_parts(run, summary, summary.rehearsal)
     at_fixed_rate = [comparison for comparison in summary.comparisons if not comparison.is_about_tps]
-    tables = [table for table in (wrapped(_results_table(run, summary)), cost_verdicts(at_fixed_rate)) if table.rows]
+    results = wrapped(_results_table(run, summary))
+    tables = [table for table in [cost_verdicts(at_fixed_rate)] if table.rows]
     lines_left, left_out = _MAX_EXTRA_LINES, dict[str, None]()
     for section in (section for section in benchmark_sections(summary) if section.is_brief):
         for table in (table for table in section.tables if table.rows):
@@ -40,10 +41,12 @@ def screen_parts(run: Run, summary: BenchmarkSummary) -> list[Table | Prose]:
             else:
                 tables.append(table)
                 lines_left -= lines
-    gaps, pointers = gaps_prose(summary), list(_pointers(summary))
+    gaps, pointers = gaps_prose(summary), [_what_else_to_read(summary)]
     if left_out:
-        pointers.append(f"`pgdrill summary --table NAME` prints all of: {', '.join(left_out)}.")
+        pointers.append(f"`pgdrill summary {run.path} --table NAME` prints all of: {', '.join(left_out)}.")
     return [
+        *([results] if results.rows else []),
+        _worse(run, summary),
         *tables,
         _limits(summary),
         Prose("Warnings", comparison_caveats(summary)),
@@ -58,9 +61,19 @@ def _rehearsal_parts(run: Run, summary: BenchmarkSummary, rehearsal: RehearsalRe
     caveats = [text for text in comparison_caveats(summary) if not text.startswith("[estimated-notifications]")]
     return [
         *rehearsal_tables(rehearsal),
+        _worse(run, summary),
         Prose("Warnings", caveats),
         Prose(f"The rest is in {run.path}", [pointer]),
     ]
+
+
+def _worse(run: Run, summary: BenchmarkSummary) -> Prose:
+    """A sweep can have more of these than a screen holds."""
+    worse = worse_prose(summary.comparisons)
+    if len(worse.items) > _MAX_WORSE + 1:
+        rest = f"and {len(worse.items) - _MAX_WORSE} more, at the top of {run.path / 'summary.txt'}"
+        return replace(worse, items=[*worse.items[:_MAX_WORSE], rest])
+    return worse
 
 
 def _results_table(run: Run, summary: BenchmarkSummary) -> Table:
@@ -103,7 +116,7 @@ def _limits(summary: BenchmarkSummary) -> Prose:
         return Prose("What limits the load", [f"That is not known, because {reason}." for reason in reasons])
     items = [f"{workload}: {limit_sentence(limit)}" for workload, limit in baselines.items()]
     if len(items) > _MAX_LIMITS + 1:
-        items[_MAX_LIMITS:] = [f"and {len(items) - _MAX_LIMITS} more, in `pgdrill summary --table limits`"]
+        items[_MAX_LIMITS:] = [f"and {len(items) - _MAX_LIMITS} more, in summary.txt"]
     others: defaultdict[str, list[str]] = defaultdict(list)
     for result in known:
         if result.workload in baselines and result.limit.resource != baselines[result.workload].resource:
@@ -116,16 +129,7 @@ def _limits(summary: BenchmarkSummary) -> Prose:
     return Prose(title, items)
 
 
-def _pointers(summary: BenchmarkSummary) -> Iterator[str]:
-    """Say what else there is to read. A build that is faster and also has worse latencies must not pass unnoticed."""
-    worse: dict[str, dict[str, None]] = {}
-    for comparison in (comparison for comparison in summary.comparisons if comparison.verdict != "slower"):
-        for name, change in comparison.metrics.items():
-            if change.verdict == "worse" and comparison.is_about_tps:
-                worse.setdefault(f"{comparison.other} on {workload_of(comparison)}", {})[get_metric(name).title] = None
-    if worse:
-        cells = (f"{cell} ({', '.join(names)})" for cell, names in worse.items())
-        yield f"Worse, although not in tps: {'; '.join(cells)}"
+def _what_else_to_read(summary: BenchmarkSummary) -> str:
     findings = dict.fromkeys(notice.id for notice in cells_by_notice(summary, lambda result: result.findings))
     warnings = (notice.id for notice in cells_by_notice(summary, lambda result: result.warnings))
     minor = dict.fromkeys(warning for warning in warnings if warning in MINOR_WARNINGS)
@@ -133,4 +137,4 @@ def _pointers(summary: BenchmarkSummary) -> Iterator[str]:
     for title, ids in (("Findings", findings), ("Minor warnings", minor)):
         if ids:
             text += f" {title}: {', '.join(ids)}."
-    yield text
+    return text

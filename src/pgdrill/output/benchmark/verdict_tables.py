@@ -33,18 +33,32 @@ def verdicts(comparisons: list[Comparison]) -> Table:
 
 
 def cost_verdicts(comparisons: list[Comparison]) -> Table:
-    columns = [*(Column(key, key) for key in ("scenario", "other", "metric")), *_INTERVAL, Column("verdict", "verdict")]
+    columns = [Column(key, key) for key in ("scenario", "other", "metric", "ratio", "low", "high", "verdict")]
     rows: list[list[Value]] = []
     for comparison, name in itertools.product(comparisons, COST_METRICS):
         if cost := comparison.metrics.get(name):
             names = workload_of(comparison), comparison.other, get_metric(name).title
-            rows.append([*names, cost.ratio, cost.low, ">1000" if (cost.high or 0) > 1000 else cost.high, cost.verdict])
+            rows.append([*names, cost.ratio, cost.low, _upper_end(cost), cost.verdict])
     bases = ", ".join(dict.fromkeys(comparison.base for comparison in comparisons))
     note = f"Each ratio is over {bases}, so under 1 is better. The 95% intervals allow for all the rows. {METRIC_NOTE}"
     table = Table("Verdicts on CPU time and latency", columns, rows, [note])
     if fixed_rate := [comparison for comparison in comparisons if not comparison.is_about_tps]:
         table.notes += ["A load at a fixed rate has no verdict on its tps.", *comparison_notes(fixed_rate)]
     return table
+
+
+def _upper_end(cost: MetricRatio) -> Value:
+    return ">1000" if (cost.high or 0) > 1000 else cost.high
+
+
+def ratio_text(cost: MetricRatio) -> str:
+    """Return a ratio and its interval, with the digits that `cost_verdicts` shows."""
+    ratio, low, high = map(Column("", "").text, (cost.ratio, cost.low, _upper_end(cost)))
+    return f"{ratio} times as long ({low} to {high})"
+
+
+def change_text(cost: MetricRatio) -> str:
+    return f"{cost.ratio - 1:+.1%} ({interval_text(cost)})"
 
 
 def workload_of(comparison: Comparison) -> str:

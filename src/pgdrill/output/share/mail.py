@@ -12,6 +12,7 @@ from pgdrill.instruments.bill.tables import CHANGES_NOTE, bill_changes
 from pgdrill.instruments.tables import cell_names
 from pgdrill.output.benchmark.overview import overview
 from pgdrill.output.benchmark.verdict_tables import CHANGE_COLUMNS, METRIC_NOTE, interval_text, workload_of
+from pgdrill.output.benchmark.worse import worse_prose
 from pgdrill.output.environment import environment_prose
 from pgdrill.output.notices import Prose, comparison_caveats
 from pgdrill.output.profiles.figures import shown_change
@@ -29,9 +30,11 @@ def mail_text(manifest: Manifest, summary: BenchmarkSummary, attached: Attachmen
     subject = f"{', '.join(others)} against {base}" if others else f"measurements of {base}"
     loads = [f"{info.name}: {info.description or 'see the attachment'}" for info in manifest.scenarios]
     caveats = comparison_caveats(summary)
+    worse = worse_prose(summary.comparisons, in_percent=True)
     checkout = " --source /path/to/postgres" if any(map(_needs_source, manifest.builds)) else ""
     parts = [
         paragraph(f"Subject: {subject}", rest=" ") + "\n",
+        *([worse.as_text()] if worse.items else []),
         environment_prose(manifest, summary).as_text(),
         Prose("Workload", loads).as_text(),
         as_text(wrapped(_results_table(summary) if summary.comparisons else overview(summary))),
