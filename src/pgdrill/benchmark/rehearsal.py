@@ -1,10 +1,12 @@
 """What a run of a twin says: the figures to hold against its server's, and what each fix gains."""
 
+import numpy as np
 from msgspec import Struct
 
 from pgdrill.benchmark.evidence import BenchmarkEvidence
 from pgdrill.benchmark.intervals import estimate
 from pgdrill.benchmark.metrics import get_metric
+from pgdrill.benchmark.metrics.base import Series, quotient_series
 from pgdrill.benchmark.results import Comparison
 from pgdrill.errors import PgdrillError
 from pgdrill.instruments.evidence import quotient
@@ -89,8 +91,7 @@ def _prediction(run: Run, build: str, gives_up: str, comparisons: list[Compariso
     if not (at_ceiling and at_rate and any(build in (comparison.base, comparison.other) for comparison in judged)):
         return prediction
     prediction.ceiling, prediction.cpu_us = _ceiling(at_ceiling), _cpu_us(at_rate)
-    latency = get_metric("latency").series(at_rate)
-    prediction.latency_ms = estimate([latency.value_of(row) for row in latency.rows.values()])
+    prediction.latency_ms = _pooled(get_metric("latency").series(at_rate))
     for comparison in judged:
         if (comparison.other, comparison.params.get(_POINT)) == (build, _CEILING):
             prediction.gain = Estimate(comparison.ratio, comparison.low, comparison.high)
@@ -109,4 +110,14 @@ def _ceiling(evidence: BenchmarkEvidence) -> Estimate:
 
 def _cpu_us(evidence: BenchmarkEvidence) -> Estimate:
     """A fix may change how many notifications are sent, so CPU time is for one transaction."""
-    return estimate([1e6 * cpu / count for cpu, count in evidence.block_cpu(per_transaction=True).values() if count])
+    used = evidence.block_cpu(per_transaction=True)
+    return _pooled(quotient_series({number: (1e6 * cpu, count) for number, (cpu, count) in used.items()}))
+
+
+def _pooled(series: Series) -> Estimate:
+    """Return the value of all blocks together, which the run's other tables show, with the margin of the blocks."""
+    by_block = estimate([series.value_of(row) for row in series.rows.values()])
+    if by_block.mean is None or by_block.high is None:
+        return by_block
+    value, margin = series.value_of(np.sum(list(series.rows.values()), axis=0)), by_block.high - by_block.mean
+    return Estimate(value, max(0, value - margin), value + margin)

@@ -83,6 +83,13 @@ class BenchmarkResult(Result, kw_only=True):
     def unit(self) -> Unit:
         return self.bill.unit if self.bill else "NOTIFY"
 
+    @property
+    def notify_rate(self) -> float | None:
+        """NOTIFYs a second, to show beside the tps. Like that, and unlike the JSON's rate, it weighs blocks alike."""
+        if self.tps.mean is None or self.notifications_per_transaction is None:
+            return self.notifications_per_second
+        return self.tps.mean * self.notifications_per_transaction
+
 
 class MetricRatio(Struct):
     ratio: float  # other's value over base's

@@ -5,14 +5,17 @@ import statistics
 from collections.abc import Iterator
 
 from pgdrill.benchmark.evidence import BenchmarkEvidence
+from pgdrill.benchmark.lock_waiters import mean_lock_waiters
 from pgdrill.benchmark.results import BenchmarkResult
 from pgdrill.benchmark.verdicts.validity import throughput_doubts
 from pgdrill.instruments.cpu.profiles import stored_profiles
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.summary import derived_warnings, estimate_warnings, recorded_warnings
+from pgdrill.instruments.tables import shown_sessions
 from pgdrill.instruments.waits.readings import HolderTime
 from pgdrill.instruments.waits.summary import WAITS, commit_lock_readings, wait_samples
 from pgdrill.runs.schema import Notice
+from pgdrill.tables import number
 
 _CONNECTING = {"InitPostgres", "InitProcess", "fork_process", "proc_exit", "do_exit_[k]"}
 _MAX_CONNECTING_SHARE = 0.15
@@ -77,7 +80,7 @@ def _connecting_share(evidence: BenchmarkEvidence) -> float:
 
 def _passes_disagree(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Iterator[Notice]:
     """By Little's law, the time waited in each second is the number of sessions that wait."""
-    wait, sampled = result.part(WAITS).lock_wait, result.part(WAITS).lock_waiters
+    wait, sampled = result.part(WAITS).lock_wait, mean_lock_waiters(result.part(WAITS))
     if not wait or wait.mean_us is None or sampled is None:
         return
     _, readings = commit_lock_readings(evidence)
@@ -85,6 +88,7 @@ def _passes_disagree(result: BenchmarkResult, evidence: BenchmarkEvidence) -> It
     larger, counts = max(timed, sampled), [sample.lock_waiters for sample in wait_samples(evidence)]
     chance = 2 * statistics.stdev(counts) / math.sqrt(len(counts)) if len(counts) > 1 else 0
     if larger >= _MIN_WAITERS and abs(timed - sampled) > _MAX_WAITERS_GAP * larger + chance:
-        queued = f"{timed:.1f} sessions queued for the commit lock on average, and by pg_locks {sampled:.1f}"
+        by_times, by_samples = (number(shown_sessions(mean)) for mean in (timed, sampled))
+        queued = f"{by_times} sessions queued for the commit lock on average, and by the samples {by_samples}"
         advice = "A window that is short beside the waits does that: give a longer --time."
         yield Notice("passes-disagree", f"By the timed waits, {queued}. {advice}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pgdrill.instruments.evidence import Unit
 from pgdrill.instruments.result import Result
 from pgdrill.instruments.spread import Spread
-from pgdrill.tables import Column, Table, Value
+from pgdrill.tables import Column, Table, Value, inexact
 
 CELL_COLUMNS = [Column("scenario", "scenario", read=lambda result: result.workload), Column("build", "build")]
 
@@ -35,6 +35,11 @@ def common_unit(results: Sequence[Result]) -> Unit:
 
 def role_name(role: str, result: Result) -> str:
     return "client" if role == "notifier" and result.unit == "transaction" else role
+
+
+def shown_sessions(mean: float) -> float:
+    """Return a mean of sampled sessions, to be shown whole from ten on, and with one decimal below that."""
+    return inexact(mean, 1 if mean >= 10 else 0.1)
 
 
 def tps_change(result: Result, pass_name: str) -> Value:

@@ -20,6 +20,8 @@ RATE_COLUMNS = [
     Column("notifications_per_second", "NOTIFY\nper s"),
     Column("notifications_per_transaction", "NOTIFY\nper tx"),
 ]
+_TRACERS = (*TRACED_PASSES, "commit-lock")  # keys of `Result.passes`
+_TRACER_TITLES = {"syscalls": "sys-\ncalls", "commit-lock": "lock"}
 
 
 def cost_cells(result: Result) -> list[Value]:
@@ -48,7 +50,7 @@ def capture_quality(results: Sequence[Result]) -> Table:
         Column("coverage", "cover-\nage", ".0%"),
         Column("lost_samples", "lost"),
         Column("syscount_ratio", "bcc", ".3f"),
-        *(Column(f"{name}_tps_change", name.replace("syscalls", "sys-\ncalls"), "+.0%") for name in TRACED_PASSES),
+        *(Column(f"{name.replace('-', '_')}_tps_change", _TRACER_TITLES.get(name, name), "+.0%") for name in _TRACERS),
         Column("noise", "noise", ".0%"),
     ]
     rows: list[list[Value]] = []
@@ -56,7 +58,7 @@ def capture_quality(results: Sequence[Result]) -> Table:
         profile = result.part(PROFILE)
         if result.passes or profile.samples is not None:
             sampling = ("", "") if profile.samples is None else (profile.coverage, profile.lost_samples)
-            changes = [tps_change(result, name) for name in TRACED_PASSES]
+            changes = [tps_change(result, name) for name in _TRACERS]
             noise = max((cost.noise for cost in result.passes.values() if cost.noise is not None), default="")
             rows.append([*cell_names(result), *sampling, result.part(SYSCOUNT_RATIO) or "", *changes, noise])
     notes = []
@@ -66,4 +68,6 @@ def capture_quality(results: Sequence[Result]) -> Table:
         notes.append("bcc is syscount's total over pgdrill's.")
     if any(result.passes for result in results):
         notes.append("Under each pass is its change in tps. Chance alone can move that by the noise.")
+    if any("commit-lock" in result.passes for result in results):
+        notes.append("Under lock is the change while the commit lock was traced, which is done apart from other waits.")
     return Table("Quality of the captures", columns, rows, notes).without("")

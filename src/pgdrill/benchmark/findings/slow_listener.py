@@ -4,8 +4,10 @@ from pgdrill.benchmark.evidence import BenchmarkEvidence
 from pgdrill.benchmark.results import BenchmarkResult
 from pgdrill.instruments.findings import QUEUE_KEEPS_UNREAD, make_finding
 from pgdrill.instruments.result import Finding
+from pgdrill.instruments.tables import shown_sessions
 from pgdrill.instruments.waits.readings import BLOCKED
 from pgdrill.instruments.waits.summary import WAITS
+from pgdrill.tables import number
 
 RANK = 70
 _MIN_BLOCKED_SESSIONS = 0.5  # on average
@@ -18,11 +20,13 @@ def find(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Finding | None
     events = result.part(WAITS).events or []
     blocked = sum(share.sessions for share in events if (share.role, share.event) == ("listener", BLOCKED))
     if blocked >= _MIN_BLOCKED_SESSIONS:
-        facts.append(f"on average, {blocked:.1f} of them were blocked writing to a client that was not reading")
+        count = number(shown_sessions(blocked))
+        facts.append(f"on average, {count} of them were blocked writing to a client that was not reading")
     delivery = result.delivery
     late = (delivery.backlog or 0) / (delivery.received or 1)
     if late >= _MIN_LATE_SHARE and (delivery.drain_seconds or 0) >= _MIN_DRAIN_SECONDS:
-        facts.append(f"{late:.0%} of notifications arrived after the load ended, up to {delivery.drain_seconds:.1f} s")
+        longest = number(delivery.drain_seconds or 0)
+        facts.append(f"{late:.0%} of notifications arrived after the load ended, up to {longest} s")
     if not facts:
         return None
     problem = f"Listeners fall behind: {'; '.join(facts)}. {QUEUE_KEEPS_UNREAD}"

@@ -3,6 +3,7 @@
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding, Result
 from pgdrill.postgres.versions import TARGETED_WAKEUPS_FROM
+from pgdrill.tables import number
 
 MANY_LISTENERS = 10  # for each NOTIFY
 WASTED_SHARE = 0.5  # of wake-ups
@@ -17,12 +18,12 @@ _HARMLESS = "At this rate it does no harm."
 def fan_out(result: Result, deliveries_per_notify: float | None, major: int) -> Finding | None:
     signals, costs = result.kill_by_cause.notify, result.per_notify
     if signals is not None and signals >= MANY_LISTENERS:
-        woken, problem = signals, f"Each NOTIFY signals {signals:,.0f} listeners, one kill() after another"
+        woken, problem = signals, f"Each NOTIFY signals {number(signals)} listeners, one kill() after another"
     elif deliveries_per_notify is not None and deliveries_per_notify >= MANY_LISTENERS:
         woken, problem = deliveries_per_notify, f"Each NOTIFY goes to {deliveries_per_notify:,.0f} listeners"
     else:
         return None
-    problem += f", and costs the server {costs.cpu_us:,.0f} us of CPU." if costs.cpu_us else "."
+    problem += f", and costs the server {number(costs.cpu_us)} us of CPU." if costs.cpu_us else "."
     if likely_cores(result, woken * (result.notifications_per_second or 0)) < _HARMFUL_FAN_OUT_CORES:
         return make_finding("fan-out", "info", problem, _HARMLESS)
     fix = "Use fewer listening sessions, and fan out in the application."
@@ -39,8 +40,8 @@ def wasted_wakeups(result: Result, major: int) -> Finding | None:
     share, rate = wasted / wakeups, result.notifications_per_second or 0
     cause = "listens to other channels" if major < TARGETED_WAKEUPS_FROM else "had fallen behind on other channels"
     problem = (
-        f"{share:.0%} of listeners' wake-ups were wasted: {wasted:,.1f} times per NOTIFY, a listener woke and had "
-        f"nothing to deliver. Either it {cause}, or an earlier wake-up had delivered the notification."
+        f"{share:.0%} of listeners' wake-ups were wasted: {number(wasted)} times per NOTIFY, a listener woke and "
+        f"had nothing to deliver. Either it {cause}, or an earlier wake-up had delivered the notification."
     )
     if cores := _listeners_cores(result):
         problem += f" Listeners used {cores:.0%} of a core."

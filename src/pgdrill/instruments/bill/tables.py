@@ -55,7 +55,10 @@ def bill_tables(results: Sequence[Result]) -> list[Table]:
             if any(wal := [bill.wal_bytes for bill in bills.values()]):
                 rows.append(["WAL bytes", "all", *wal])
             columns = [Column("item", ""), Column("role", "role"), *(Column(f"build:{name}", name) for name in bills)]
-            tables.append(Table(f"The bill for one {unit}: {label}", columns, rows, _distortion_notes(billed)))
+            notes = _distortion_notes(billed)
+            if _has_signals(list(bills.values())) and any(bill.total.syscalls for bill in bills.values()):
+                notes.append("The total of syscalls includes kill(), which has its own rows above.")
+            tables.append(Table(f"The bill for one {unit}: {label}", columns, rows, notes))
     if tables:
         tables[-1].notes.append(f"Roles and syscalls under {_MIN_SHOWN} are left out here, and are in the JSON.")
     return tables
@@ -83,7 +86,7 @@ def _count_pairs(base: Bill, other: Bill) -> Iterator[tuple[str, float | None, f
         else:
             heading = label
         yield label, read(base.total), read(other.total)
-    for name in (base.total.syscalls or {}) | (other.total.syscalls or {}):
+    for name in _syscall_names([base, other]):
         yield f"syscall {name}", _syscall(name, base.total), _syscall(name, other.total)
     for name in base.total.counts:
         yield name, _other_count(name, base.total), _other_count(name, other.total)
@@ -114,7 +117,7 @@ def _distortion_notes(results: list[Result]) -> list[str]:
 def _rows(bills: list[Bill]) -> Iterator[list[Value]]:
     for label, read in _ITEMS.items():
         yield from _item_rows(label, read, bills)
-    for name in dict.fromkeys(name for bill in bills for name in bill.total.syscalls or {}):
+    for name in _syscall_names(bills):
         if _is_shown([_syscall(name, bill.total) for bill in bills]):
             yield from _item_rows(f"  {name}", partial(_syscall, name), bills)
     for name in dict.fromkeys(name for bill in bills for name in bill.total.counts):
@@ -132,6 +135,16 @@ def _item_rows(label: str, read: Item, bills: list[Bill]) -> list[list[Value]]:
                 return [[label, role, *totals]]
             rows.append(["", role, *values])
     return rows
+
+
+def _syscall_names(bills: Sequence[Bill]) -> list[str]:
+    """Leave kill out where the signals pass counted it. The syscalls pass has another count, from another window."""
+    names = dict.fromkeys(name for bill in bills for name in bill.total.syscalls or {})
+    return [name for name in names if name != "kill" or not _has_signals(bills)]
+
+
+def _has_signals(bills: Sequence[Bill]) -> bool:
+    return any(bill.total.costs.kill is not None for bill in bills)
 
 
 def _syscall(name: str, part: RoleCosts) -> float | None:

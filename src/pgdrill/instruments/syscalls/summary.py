@@ -7,6 +7,7 @@ from pgdrill.instruments.result import Result, ResultPart
 from pgdrill.instruments.signals.readings import Signals
 from pgdrill.instruments.syscalls.readings import SyscallCheck, Syscalls
 from pgdrill.runs.schema import Notice
+from pgdrill.tables import number
 
 _MAX_GAP = 0.2  # Counts of signals depend on timing, which no two tracers disturb alike.
 _MIN_KILLS = 100
@@ -31,7 +32,7 @@ def kill_count_warnings(result: Result, evidence: Evidence) -> Iterator[Notice]:
     if larger * units >= _MIN_KILLS and abs(signalled - called) > max(_MAX_GAP * larger, 0.05):
         yield Notice(
             "passes-disagree",
-            f"The signals pass counted {signalled:,.2f} kill() per {bill.unit}, and the syscalls pass {called:,.2f}. "
-            "Either the number depends on timing, which tracing changes, or a pass missed calls. Quote both, or "
-            "neither.",
+            f"The signals pass counted {number(signalled)} kill() per {bill.unit}, which the tables show, and the "
+            f"syscalls pass {number(called)}. Either the number depends on timing, which tracing changes, or a pass "
+            "missed calls. Quote both, or neither.",
         )

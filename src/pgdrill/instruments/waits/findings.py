@@ -10,6 +10,7 @@ from pgdrill.instruments.waits.readings import WaitSample
 from pgdrill.instruments.waits.summary import WAITS
 from pgdrill.postgres.versions import is_wal_flush
 from pgdrill.runs.names import clock
+from pgdrill.tables import number
 
 COMMIT_LOCK_PROBLEM = "Commits that notify take turns on one lock"
 BATCH_ADVICE = (
@@ -34,8 +35,8 @@ def timed_lock_facts(result: Result, slowing: str = "") -> list[str]:
     wait, hold = result.part(WAITS).lock_wait, result.part(WAITS).lock_hold
     if not (wait and wait.mean_us and hold and hold.mean_us):
         return []
-    wait_ms = wait.mean_us / 1000
-    return [f"under tracing{slowing}, a commit waited {wait_ms:.2f} ms to hold it for {hold.mean_us:,.0f} us"]
+    waited, held = number(wait.mean_us), number(hold.mean_us)
+    return [f"under tracing{slowing}, a commit waited {waited} us to hold it for {held} us"]
 
 
 def sampled_flushes(samples: Sequence[WaitSample]) -> str | None:

@@ -4,7 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 from pgdrill.instruments.result import Result
 from pgdrill.instruments.spread import Spread
-from pgdrill.instruments.tables import CELL_COLUMNS, Section, role_name, spread_cells, spread_columns, tps_change
+from pgdrill.instruments.tables import (
+    CELL_COLUMNS,
+    Section,
+    role_name,
+    shown_sessions,
+    spread_cells,
+    spread_columns,
+    tps_change,
+)
 from pgdrill.instruments.waits.summary import WAITS, Waits
 from pgdrill.tables import Column, Table, Value
 
@@ -22,9 +30,9 @@ def wait_sections(results: Sequence[Result]) -> Iterator[Section]:
 
 
 def _wait_events(results: Sequence[Result]) -> Table:
-    columns = [Column("role", "role"), Column("event", "wait event"), Column("sessions", "sessions", ".1f")]
+    columns = [Column("role", "role"), Column("event", "wait event"), Column("sessions", "sessions")]
     rows: list[list[Value]] = [
-        [result.workload, result.build, role_name(share.role, result), share.event, share.sessions]
+        [result.workload, result.build, role_name(share.role, result), share.event, shown_sessions(share.sessions)]
         for result in results
         for share in sorted(result.part(WAITS).events or [], key=lambda share: share.role)
         if share.sessions >= _MIN_SESSIONS and not share.event.startswith("Activity/")
@@ -35,11 +43,13 @@ def _wait_events(results: Sequence[Result]) -> Table:
 
 def _durations(title: str, results: Sequence[Result], pick: Callable[[Waits], tuple[Spread | None, str]]) -> Table:
     """Make a table of times. `pick` returns the times to show, and the name of the pass that took them."""
-    columns = [*CELL_COLUMNS, *spread_columns("times"), Column("tps_change", "traced\ntps", "+.0%")]
     rows: list[list[Value]] = []
+    tracer = "waits"
     for result in results:
         times, pass_name = pick(result.part(WAITS))
         if times and (times.count or result.unit == "NOTIFY"):
             rows.append([result.workload, result.build, *spread_cells(times), tps_change(result, pass_name)])
+            tracer = "lock" if pass_name == "commit-lock" else pass_name
+    columns = [*CELL_COLUMNS, *spread_columns("times"), Column("tps_change", f"tps, {tracer}\ntraced", "+.0%")]
     note = "Timed under tracing, which lengthens them. Percentiles and maxima are the upper edges of their buckets."
     return Table(title, columns, rows, [note]).without("")

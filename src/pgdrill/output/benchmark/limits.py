@@ -16,6 +16,10 @@ RESOURCE_PHRASES = {
     "rate": "the fixed rate",
     "waits": "waiting",
 }
+_UNTRACED_NOTE = (
+    "Tracing lengthens a hand-off. The held share here, and the gains, are estimates for the untraced server. The "
+    "other tables of the commit lock have its times under tracing."
+)
 _ROWS_PER_RESULT = 5
 _GAINS_PER_SENTENCE = 3
 
@@ -25,19 +29,24 @@ def limit_tables(results: Sequence[BenchmarkResult]) -> list[Table]:
     columns = [
         *CELL_COLUMNS,
         Column("limit", "limit", read=lambda result: RESOURCE_PHRASES[result.limit.resource].removeprefix("the ")),
-        Column("lock_busy", "commit lock\nbusy", ".0%", lambda result: result.limit.lock_busy),
-        Column("lock_held", "of that,\nheld", ".0%", lambda result: result.limit.lock_held or ""),
+        Column("lock_busy", "commit lock\nbusy, traced", ".0%", lambda result: result.limit.lock_busy),
+        Column("lock_held", "of that, held\nuntraced", ".0%", lambda result: result.limit.lock_held or ""),
         Column("cpu_busy", "CPUs\nbusy", ".0%", lambda result: result.limit.cpu_busy),
     ]
     note = (
         "The lock is busy while it is held or handed on, which was timed under tracing. Where it mostly waits for a "
         "CPU, the CPUs are the limit. They count as busy with the clients too, where those share them."
     )
-    return [table_of("What limits the throughput", known, columns, note).without(""), _gains_table(known)]
+    notes = [note, _UNTRACED_NOTE] if any(result.limit.lock_held for result in known) else [note]
+    return [table_of("What limits the throughput", known, columns, *notes).without(""), _gains_table(known)]
 
 
 def _gains_table(results: Sequence[BenchmarkResult]) -> Table:
-    columns = [Column("us", "us"), Column("percent", "% of\nlimit"), Column("max_gain", "most\ngain", "+,.0%")]
+    columns = [
+        Column("us", "us,\nuntraced"),
+        Column("percent", "% of\nlimit"),
+        Column("max_gain", "most\ngain", "+,.0%"),
+    ]
     rows: list[list[Value]] = []
     for result in results:
         for gain in result.limit.gains[:_ROWS_PER_RESULT]:

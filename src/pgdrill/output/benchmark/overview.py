@@ -1,5 +1,6 @@
 """The tables with a row for each scenario and build."""
 
+from dataclasses import replace
 from operator import attrgetter
 
 from pgdrill.benchmark.results import BenchmarkResult, comparison_of
@@ -37,7 +38,12 @@ def overview(summary: BenchmarkSummary) -> Table:
 
 def unit_note(results: list[BenchmarkResult]) -> str:
     """Name the loads whose costs are per transaction, in a table of costs per NOTIFY."""
-    without_notify = dict.fromkeys(result.workload for result in results if result.unit == "transaction")
+    notifying = {result.workload for result in results if result.unit == "NOTIFY"}
+    silent = [result for result in results if result.unit == "transaction"]
+    # Where the other builds of a scenario do notify, it is the build that has to be named.
+    without_notify = dict.fromkeys(
+        result.build if result.workload in notifying else result.workload for result in silent
+    )
     if not without_notify or common_unit(results) == "transaction":
         return ""
     return f" Where nothing notifies ({', '.join(without_notify)}), costs are per transaction."
@@ -65,7 +71,10 @@ def hosts_table(summary: BenchmarkSummary) -> Table:
 def throughput_table(results: list[BenchmarkResult]) -> Table:
     columns = [*CELL_COLUMNS, Column("tps", "tps", read=attrgetter("tps.mean"))]
     columns += [Column(key, key, read=attrgetter(f"tps.{key}")) for key in ("low", "high")]
-    columns += [Column("latency_ms", "latency\nms"), *(RATE_COLUMNS if common_unit(results) == "NOTIFY" else [])]
+    columns.append(Column("latency_ms", "latency\nms"))
+    if common_unit(results) == "NOTIFY":
+        per_second, per_transaction = RATE_COLUMNS
+        columns += [replace(per_second, read=attrgetter("notify_rate")), per_transaction]
     note = "Low to high is the 95% interval of the mean. It includes the machine's drift, which a verdict does not."
     notes = [note] if any(result.block_tps for result in results) else []
     return table_of("Throughput", results, columns, *notes)

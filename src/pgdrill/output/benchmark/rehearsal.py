@@ -38,11 +38,18 @@ def _quantity(check: TwinCheck) -> str:
 
 
 def _checks_table(rehearsal: RehearsalResult) -> Table:
-    columns = [Column("quantity", ""), Column("server", "server"), Column("twin", "twin"), Column("verdict", "")]
+    columns = [
+        Column("quantity", ""),
+        Column("server", "server"),
+        Column("twin", "twin, in\nits trial"),
+        Column("verdict", ""),
+    ]
     rows: list[list[Value]] = [
         [_quantity(check), check.server, check.twin, _VERDICTS[check.agrees]] for check in rehearsal.checks
     ]
     notes = [] if rehearsal.agrees else [_disagreement(rehearsal)]
+    if rehearsal.predictions:
+        notes.append("The trial is a short run before the fixes are tried. The twin is then measured again, as as-is.")
     if any(check.agrees is None for check in rehearsal.checks):
         notes.append("To check every figure, a rehearsal needs root and bpftrace.")
     return Table("The twin beside the server, with no fix", columns, rows, notes)
@@ -51,7 +58,7 @@ def _checks_table(rehearsal: RehearsalResult) -> Table:
 def _predictions_table(rehearsal: RehearsalResult) -> Table:
     columns = [Column("fix", "fix"), *_estimate_columns("ceiling", "ceiling,\ncommits/s")]
     columns += [*_estimate_columns("gain", "gain,\ntimes"), *_estimate_columns("latency_ms", "latency,\nms")]
-    columns += _estimate_columns("cpu_us", "CPU,\nus")
+    columns += _estimate_columns("cpu_us", "CPU per\ntx, us")
     baseline = rehearsal.predictions[0]
     rows = [_prediction_row(prediction, prediction is baseline) for prediction in rehearsal.predictions]
     notes = [_method_note(rehearsal)]

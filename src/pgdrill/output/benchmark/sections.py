@@ -59,7 +59,7 @@ def _delivery_table(results: list[BenchmarkResult]) -> Table:
         return Column(key, title, spec, attrgetter(f"delivery.{key}"))
 
     columns = [*CELL_COLUMNS, *(column(key, key) for key in ("expected", "received", "backlog"))]
-    columns += [column("drain_seconds", "drain\ns", ".3f"), column("lost", "lost"), column("duplicated", "dupl.")]
+    columns += [column("drain_seconds", "drain\ns"), column("lost", "lost"), column("duplicated", "dupl.")]
     counted = [result for result in results if result.delivery.received is not None]
     notifying = [result for result in counted if result.delivery.received or result.notifications_per_second]
     note = "Backlog is what had yet to arrive when pgbench ended; drain is the longest wait for it."
@@ -67,7 +67,7 @@ def _delivery_table(results: list[BenchmarkResult]) -> Table:
 
 
 def _commit_latency_table(results: list[BenchmarkResult]) -> Table:
-    columns = [*CELL_COLUMNS, *spread_columns("receipts"), Column("out_of_order", "out of\norder")]
+    columns = [*CELL_COLUMNS, *spread_columns("receipts\ntimed"), Column("out_of_order", "out of\norder")]
     rows: list[list[Value]] = [
         [*cell_names(result), *spread_cells(result.delivery.latency), result.delivery.out_of_order]
         for result in results
@@ -77,7 +77,7 @@ def _commit_latency_table(results: list[BenchmarkResult]) -> Table:
 
 
 def _receipt_latency_table(results: list[BenchmarkResult]) -> Table:
-    columns = [*CELL_COLUMNS, *spread_columns("receipts")]
+    columns = [*CELL_COLUMNS, *spread_columns("receipts\ntimed")]
     rows: list[list[Value]] = [
         [*cell_names(result), *spread_cells(result.delivery.latency)]
         for result in results

@@ -1,0 +1,76 @@
+"""One quantity has one figure, in recorded benchmarks."""
+
+import re
+
+import pytest
+from support.programs import pgdrill
+
+from pgdrill.benchmark.lock_waiters import mean_lock_waiters
+from pgdrill.instruments.registry import open_run
+from pgdrill.instruments.waits.summary import Waits, WaitShare
+from pgdrill.output.summary import summary_sections
+from pgdrill.summaries import summarize
+
+
+def rows_of(summary, title):
+    """Return the rows of a table as people see them, each by its columns' keys."""
+    tables = [table for section in summary_sections(summary) for table in section.tables]
+    [table] = [table for table in tables if table.title.startswith(title)]
+    return [dict(zip((column.key for column in table.columns), row, strict=True)) for row in table.cells()]
+
+
+def finding_text(summary, finding_id):
+    return next(finding.text for finding in summary.results[0].findings if finding.id == finding_id)
+
+
+@pytest.fixture(scope="module")
+def queued(recorded):
+    """In this run, pg_locks had 96 waiters and the wait events 97.2."""
+    return summarize(open_run(recorded("100x1")))
+
+
+def test_the_commit_locks_finding_has_the_figures_of_its_tables(queued):
+    [waiters] = [row["sessions"] for row in rows_of(queued, "Sessions by wait") if row["event"] == "Lock/object"]
+    wait, hold = (rows_of(queued, title)[0]["mean_us"] for title in ("Wait for the commit", "Hold of the commit"))
+    text = finding_text(queued, "commit-lock")
+    assert waiters == "97" and f"{waiters} sessions were waiting" in text
+    assert f"waited {wait} us to hold it for {hold} us" in text
+
+
+def test_waits_for_another_object_are_not_put_down_to_the_commit_lock():
+    assert mean_lock_waiters(Waits(events=[WaitShare("notifier", "Lock/object", 50)], lock_waiters=3)) == 3
+
+
+def test_the_findings_on_listeners_have_the_figures_of_the_bill(recorded):
+    summary = summarize(open_run(recorded("100x100-own")))
+    bill = {row["item"].strip(): row["build:stock"] for row in rows_of(summary, "The bill")}
+    assert f"signals {bill['to wake listeners']} listeners" in finding_text(summary, "fan-out")
+    assert f"{bill['wasted']} times per NOTIFY" in finding_text(summary, "wasted-wakeups")
+
+
+def test_the_bill_and_the_mail_count_kill_once(queued, recorded, tmp_path):
+    [kill] = [row for row in rows_of(queued, "The bill") if row["item"].strip() in ("kill", "kill()")]
+    assert kill["build:stock"] == rows_of(queued, "Throughput, and")[0]["kill"]
+    assert not re.search("syscall kill", pgdrill("share", recorded("100x1"), "--out", tmp_path).stdout)
+
+
+def test_one_notify_in_each_transaction_gives_one_rate(queued):
+    [table] = next(section.tables for section in summary_sections(queued) if section.key == "throughput")
+    stock = dict(zip((column.key for column in table.columns), table.cells()[0], strict=True))
+    assert stock["notifications_per_second"] == stock["tps"] == "15,472"
+
+
+def test_each_change_in_tps_names_its_tracer(recorded):
+    summary = summarize(open_run(recorded("planted-work")))
+    quality = rows_of(summary, "Quality of")[0]
+    assert quality["commit_lock_tps_change"] != quality["waits_tps_change"]
+    assert rows_of(summary, "Wait for the commit")[0]["tps_change"] == quality["commit_lock_tps_change"]
+    assert rows_of(summary, "Wait for a CPU")[0]["tps_change"] == quality["waits_tps_change"]
+
+
+def test_a_rehearsal_predicts_the_latency_that_its_other_tables_have(recorded):
+    summary = summarize(open_run(recorded("rehearsal")))
+    assert summary.rehearsal.predictions
+    for prediction in summary.rehearsal.predictions:
+        measured = [result.latency_ms for result in summary.results if result.build == prediction.fix]
+        assert pytest.approx(prediction.latency_ms.mean, rel=1e-9) in measured
