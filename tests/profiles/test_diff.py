@@ -2,9 +2,12 @@ import numpy
 import pytest
 from support.profiles import sampled
 
+from pgdrill.errors import PgdrillError
+from pgdrill.output.profiles.diff_tables import diff_tables
+from pgdrill.output.profiles.flame_svg import diff_svg
 from pgdrill.postgres.stacks.trunk import is_idle
 from pgdrill.profiles.diff.compare import diff_drill_down, diff_profiles
-from pgdrill.profiles.profile import Part
+from pgdrill.profiles.profile import NANOSECONDS, Part, Profile
 from pgdrill.profiles.views.view import Selection
 
 # 300 functions with a long tail, which take about 5,000 samples together.
@@ -104,13 +107,45 @@ def test_callers_never_outrank_the_function_that_explains_their_change(factor, l
         assert (names[1:3] if leaf else names[:2]) == ["IsListeningOn", "ProcessNotifyInterrupt"]
 
 
-def test_time_spent_idle_is_never_marked():
-    idle = {"other;PostmasterMain;WalWriterMain;epoll_wait": 1000, "listener;PostgresMain;secure_read;epoll_wait": 1000}
-    sides = sampled({**idle, "notifier;PostgresMain;ProcSleep;epoll_wait": 5000}, 1000), sampled(idle, 3000)
+IDLE = {
+    "other;PostmasterMain;WalWriterMain;epoll_wait": 1000,
+    "other;PostgresMain;exec_replication_command;WalSndLoop;epoll_wait": 1000,
+    "listener;PostgresMain;secure_read;epoll_wait": 1000,
+}
+BLOCKED = "notifier;PostgresMain;ProcSleep;epoll_wait"
+
+
+def off_cpu_diff(before, after):
+    """Compare two profiles of 1,000 transactions each. A weight is a microsecond per transaction."""
+    sides = [
+        Profile({tuple(stack.split(";")): cost * 1e6 for stack, cost in costs.items()}, NANOSECONDS, transactions=1000)
+        for costs in (before, after)
+    ]
     for side in sides:
-        side.off_cpu = True
-    diff = diff_profiles(*sides, is_idle=is_idle)
+        side.off_cpu = side.labelled = True
+    return diff_profiles(*sides, is_idle=is_idle)
+
+
+def test_off_the_cpu_only_blocked_time_is_compared():
+    diff = off_cpu_diff(IDLE | {BLOCKED: 9000}, dict.fromkeys(IDLE, 5000))
     assert marked(diff) == {"all", "notifier", "PostgresMain", "ProcSleep", "epoll_wait"}
+    assert (diff.whole.before, diff.whole.after, diff.tree.width) == pytest.approx((9000, 0, 9000))
+    assert {function.name: function.verdict for function in diff.functions} == dict.fromkeys(
+        ["PostgresMain", "ProcSleep", "epoll_wait"], "gone"
+    )
+    assert "left out as idle: 25% of" in " ".join(diff.notes)
+
+
+def test_two_idle_profiles_have_nothing_to_compare():
+    diff = off_cpu_diff(IDLE, IDLE)
+    assert "only idle time" in diff_tables(diff)[0].notes[0]
+    with pytest.raises(PgdrillError, match="only idle time"):
+        diff_svg(diff)
+
+
+def test_a_stray_sleep_is_not_marked_where_nothing_else_blocks():
+    assert not marked(off_cpu_diff(IDLE | {BLOCKED: 0.02}, IDLE | {BLOCKED: 0.03}))
+    assert marked(off_cpu_diff(IDLE | {BLOCKED: 20}, IDLE | {BLOCKED: 30}))
 
 
 def test_costs_are_per_transaction_not_shares():

@@ -124,7 +124,6 @@ def is_unnamed(frame: str) -> bool:
 
 
 def without_idle(stacks: dict[Stack, float], is_idle: IsIdle) -> dict[Stack, float]:
-    """Leave out the idle stacks. They fill the window, so their time per transaction only mirrors the throughput."""
     return {stack: weight for stack, weight in stacks.items() if not is_idle(stack)}
 
 

@@ -36,7 +36,7 @@ def changed_lines(diff: Diff, changes: Sequence[LineChange], form: Format) -> Ta
 def _ranked(diff: Diff, limit: int, spec: str, form: Format) -> Table:
     sides = [view.profile for view in (diff.before, diff.after)]
     old, new = (side.name + (f" ({side.counted_samples:,} samples)" if side.counted_samples else "") for side in sides)
-    title = ", ".join(filter(None, [f"From {old} to {new}", sides[0].qualifier]))
+    title = ", ".join(filter(None, [f"From {old} to {new}", diff.qualifier]))
     if diff.absolute:
         title += f": {number(diff.whole.before)} to {number(diff.whole.after)} {diff.unit} in all."
     else:
@@ -46,6 +46,8 @@ def _ranked(diff: Diff, limit: int, spec: str, form: Format) -> Table:
     if moved := sum(function.verdict == MOVED for function in diff.functions):
         note += f", and in {moved:,} more the cost only moved within a caller, as it does with a new name or wrapper"
     notes = [f"{note}. Only those have a verdict. A total includes all that the function calls.", *diff.notes]
+    if not diff.functions:
+        notes[0] = "Both profiles have only idle time, so there is nothing to compare."
     shown = diff.functions[: limit or None]
     columns = _columns("self", "self\n", spec) + _columns("total", "total\n", spec)
     rows: list[list[Value]] = [

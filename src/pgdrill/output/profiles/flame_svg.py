@@ -70,10 +70,14 @@ def diff_svg(diff: Diff) -> str:
             return _GREY
         return _blend(_MORE if box.change.excess > 0 else _LESS, box.change.strength)
 
-    title = f"From {diff.before.profile.name} to {diff.after.profile.name}"
+    if not diff.tree.width:
+        raise PgdrillError("there is no flame graph to draw, because both profiles have only idle time")
+    title = ", ".join(filter(None, [f"From {diff.before.profile.name} to {diff.after.profile.name}", diff.qualifier]))
     legend = "Red: costs more. Blue: costs less, or is gone. Grey: within noise and drift. Width: the larger side."
     totals = f"{number(diff.whole.before)} to {number(diff.whole.after)} {diff.unit}"
     legend = f"{totals}. {legend}" if diff.absolute else f"Shares of each total. {legend}"
+    if diff.before.profile.off_cpu:
+        legend = " ".join([legend, *diff.notes])
     return _draw(diff_boxes(diff, _MIN_PERCENT), title, legend, describe, colour)
 
 

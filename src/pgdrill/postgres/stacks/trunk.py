@@ -37,4 +37,6 @@ def is_idle(stack: Stack) -> bool:
     """Tell whether an off-CPU stack is that of a process that waits for work, and is not held up in it."""
     if "secure_read" in stack or "ReadCommand" in stack:
         return "ProcessClientReadInterrupt" not in stack
+    if "exec_replication_command" in stack:  # A WAL sender is a background process that runs under PostgresMain.
+        return True
     return "PostgresMain" not in stack and (stack[0] == "other" or "PostmasterMain" in stack)

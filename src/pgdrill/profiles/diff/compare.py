@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from pgdrill.profiles.diff.idle import blocked_time
 from pgdrill.profiles.diff.moved import mark_moved
 from pgdrill.profiles.diff.noise import Change, Noise
 from pgdrill.profiles.diff.ranking import FunctionChange, ranked
-from pgdrill.profiles.profile import Divisor, IsIdle, Profile, Stack, map_stacks, never_idle, without_idle
+from pgdrill.profiles.profile import Divisor, IsIdle, Profile, Stack, map_stacks, never_idle
 from pgdrill.profiles.views.call_tree import Node, call_tree, from_root, pruned
 from pgdrill.profiles.views.drill_down import expansion_mark
 from pgdrill.profiles.views.view import FunctionCost, Scale, Selection, View, function_costs, make_views, scale_of
@@ -42,6 +43,11 @@ class Diff:
         """Tell whether costs were compared, and not only shares of each side's total."""
         return self.unit != _SHARES
 
+    @property
+    def qualifier(self) -> str:
+        """Words that tell this from a comparison of CPU time, or else an empty string."""
+        return "blocked off the CPU" if self.before.profile.off_cpu else self.before.profile.qualifier
+
     def margin(self, change: Change) -> float:
         """Return how far a change may be off by the chance in sampling: two standard deviations, or 0 if unknown."""
         old, new = self.sample_costs
@@ -55,12 +61,18 @@ def diff_profiles(
     tree_root: str | None = None,
     is_idle: IsIdle = never_idle,
 ) -> Diff:
-    """Compare two profiles. If the selection has no root, `tree_root` roots the tree but not the ranking."""
+    """Compare two profiles. If the selection has no root, `tree_root` roots the tree but not the ranking.
+
+    Off the CPU only blocked time is compared, so either side, or both, can be left with no stack.
+    """
     selection = selection or Selection()
     scales, notes = _common_scales(before, after)
-    noise = Noise(make_views([before, after], Selection()), scales, is_idle)
-    # Before and after, and then the same two for each part that the noise is judged by.
-    views = make_views([before, after, *_noise_parts(before, after, noise.blocks, is_idle)], selection)
+    if before.off_cpu or after.off_cpu:
+        before, after, idle_notes = blocked_time(before, after, is_idle)
+        notes += idle_notes
+    noise = Noise(make_views([before, after], Selection()), scales)
+    # Before and after, and then the same two for each block that the noise is judged by.
+    views = make_views([before, after, *_block_profiles(before, after, noise.blocks)], selection)
     weights = _function_weights(views)
     noise.learn_usual_spread(own for own, _ in weights.values())
     changes = _function_changes(weights, noise)
@@ -76,9 +88,7 @@ def diff_profiles(
     return Diff(old, new, scales[0].unit, total, noise.drift, functions, tree, notes, sample_costs)
 
 
-def _noise_parts(before: Profile, after: Profile, blocks: list[int], is_idle: IsIdle) -> Iterator[Profile]:
-    if before.off_cpu or after.off_cpu:
-        yield from (replace(side, stacks=without_idle(side.stacks, is_idle)) for side in (before, after))
+def _block_profiles(before: Profile, after: Profile, blocks: list[int]) -> Iterator[Profile]:
     for number in blocks:
         for side in (before, after):
             stacks, scale = side.blocks[number]

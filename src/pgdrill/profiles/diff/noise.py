@@ -11,13 +11,14 @@ from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
-from pgdrill.profiles.profile import COUNTS, IsIdle, Profile, without_idle
+from pgdrill.profiles.profile import COUNTS, Profile
 from pgdrill.profiles.views.view import Scale, View, function_costs
 
 _FALSE_ALARM_RATE = 0.01  # the chance that sampling alone marks anything in a table; a default run has five
 _SLACK = 1.15  # the factor by which a cost may vary by chance, where no blocks show its spread
 _MIN_SAMPLES = 8  # fewer cannot make a significant change, so they do not count as a comparison
 _MIN_OFF_CPU_SHARE = 0.02
+_MIN_OFF_CPU_US = 1  # Where hardly anything blocks, one stray sleep is a large share of the total.
 _MIN_CPU_SHARE = 0.0025  # A small function's cost can differ this much by where a server's memory happens to lie.
 _MIN_BLOCKS = 2
 _MIN_SAMPLES_FOR_SPREAD = 50  # in a block, on both sides together
@@ -58,10 +59,10 @@ class Change(NamedTuple):
 class Noise:
     """Decides whether the difference between two weights is more than noise."""
 
-    def __init__(self, whole: list[View], scales: list[Scale], is_idle: IsIdle) -> None:
+    def __init__(self, whole: list[View], scales: list[Scale]) -> None:
         self.notes: list[str] = []
         self._factors = [scale.factor for scale in scales]
-        totals = [sum(without_idle(view.stacks, is_idle).values()) for view in whole]
+        totals = [view.total for view in whole]
         self._larger_total = max(total * factor for total, factor in zip(totals, self._factors, strict=True))
         self._sampled = not any(view.profile.off_cpu for view in whole)
         self._sample_weights = [_sample_weight(view.profile) for view in whole]
@@ -74,10 +75,12 @@ class Noise:
         self._slack = 1 if self.blocks else _SLACK
         if self.blocks:
             self.notes.append(f"The builds were profiled in turns. Noise is judged by {len(shared)} blocks' spread.")
+        self._min_off_cpu_cost = _MIN_OFF_CPU_US if scales[0].unit.startswith("us per") else 0
         if not self._sampled:
+            floor = f", unless they are under {_MIN_OFF_CPU_US} {scales[0].unit}" if self._min_off_cpu_cost else ""
             self.notes.append(
                 f"Off-CPU time is not sampled, so its noise is unknown. Changes over {_MIN_OFF_CPU_SHARE:.0%} of the "
-                f"total and {_SLACK - 1:.0%} of the function's own cost are marked. Time spent idle is never marked."
+                f"total and {_SLACK - 1:.0%} of the function's own cost are marked{floor}."
             )
         elif any(view.profile.unit == COUNTS for view in whole):
             self.notes.append("The noise is judged as if the weights' greatest common divisor were one sample.")
@@ -107,15 +110,14 @@ class Noise:
         return NormalDist().inv_cdf(1 - _FALSE_ALARM_RATE / 2 / max(count, 1))
 
     def change(self, weights: Sequence[float], threshold: float) -> Change:
-        """Judge the first two weights. The same pair follows for each of `blocks`, or off the CPU its non-idle part."""
-        shown, *parts = zip(weights[::2], weights[1::2], strict=True)
-        old, new = shown if self._sampled else parts[0]
+        """Judge the first two weights. The same pair follows for each of `blocks`."""
+        (old, new), *parts = zip(weights[::2], weights[1::2], strict=True)
         excess = self._excess(old, new, threshold, self._slack)
         if self._sampled and abs(excess) <= _MIN_CPU_SHARE * self._larger_total:
             excess = 0
         if excess and self._sampled and self.blocks and not self._blocks_agree(old, new, parts, threshold):
             excess = 0
-        return Change(shown[0] * self._factors[0], shown[1] * self._factors[1], excess)
+        return Change(old * self._factors[0], new * self._factors[1], excess)
 
     def delta(self, old: float, new: float) -> float:
         """Return the change in cost between two weights."""
@@ -136,7 +138,7 @@ class Noise:
         else:
             return 0
         if not self._sampled:
-            return excess if abs(excess) > _MIN_OFF_CPU_SHARE * self._larger_total else 0
+            return excess if abs(excess) > max(_MIN_OFF_CPU_SHARE * self._larger_total, self._min_off_cpu_cost) else 0
         return excess if self._deviations(old, new, bound) > threshold else 0
 
     def _blocks_agree(self, old: float, new: float, blocks: Sequence[Pair], threshold: float) -> bool:

@@ -97,7 +97,8 @@ def make_views(profiles: list[Profile], selection: Selection) -> list[View]:
             kept = map_stacks(kept, partial(without_kernel, keep=2 if profile.labelled and not root else 1))
         scale = scale_of(profile.unit, profile.per)
         views.append(View(profile, kept, profile.total, scale, root, [*notes, *profile.notes]))
-    if not any(weight for view in views for weight in view.stacks.values()):
+    has_stacks = any(profile.stacks for profile in profiles)
+    if has_stacks and not any(weight for view in views for weight in view.stacks.values()):
         raise NothingSelected(f"no stack of {profiles[0].name} is left by --root, --focus and --ignore")
     return views
 
