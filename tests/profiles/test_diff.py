@@ -136,6 +136,11 @@ def test_off_the_cpu_only_blocked_time_is_compared():
     assert "left out as idle: 25% of" in " ".join(diff.notes)
 
 
+def test_a_lock_that_is_gone_has_not_moved_to_another_short_sleep():
+    diff = off_cpu_diff({BLOCKED: 9000}, {"listener;PostgresMain;secure_write;epoll_wait": 30})
+    assert {function.name: function.verdict for function in diff.functions}["ProcSleep"] == "gone"
+
+
 def test_two_idle_profiles_have_nothing_to_compare():
     diff = off_cpu_diff(IDLE, IDLE)
     assert "only idle time" in diff_tables(diff)[0].notes[0]

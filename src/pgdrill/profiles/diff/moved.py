@@ -47,6 +47,7 @@ class _Calls:
     def __init__(self, changes: list[FunctionChange], views: Sequence[View], noise: Noise, absolute: bool) -> None:
         self._noise, self._absolute = noise, absolute
         self._sample_weights = [view.sample_weight for view in views]
+        self._off_cpu = any(view.profile.off_cpu for view in views)
         self._totals = {function.name: function.total for function in changes}
         self._new_or_gone = {name for name, total in self._totals.items() if not (total.before and total.after)}
         self._changed = {function.name for function in changes if function.verdict}
@@ -131,7 +132,9 @@ class _Calls:
                 elsewhere = [max(0, whole - part) for whole, part in zip(self._weights[callee], below, strict=True)]
                 other_side = 0 if total.delta > 0 else 1
                 was_only_way = elsewhere[1 - other_side] <= (1 - _ONLY_WAY_SHARE) * elsewhere[other_side]
-                if was_only_way and elsewhere[other_side] >= _MIN_SAMPLES * self._sample_weights[other_side]:
+                is_seen_elsewhere = elsewhere[other_side] >= _MIN_SAMPLES * self._sample_weights[other_side]
+                # All sleeps end in the same few functions, so off the CPU a shared callee alone proves nothing.
+                if was_only_way and is_seen_elsewhere and not self._off_cpu:
                     return True
                 if -_direction(total) * self._noise.clear_delta(*elsewhere) >= _MOVED_SHARE * amount:
                     return True
