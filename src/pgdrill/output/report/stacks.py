@@ -7,7 +7,10 @@ from pgdrill.runs.schema import ROLES
 from pgdrill.summaries import Summary
 
 # They are joined in this order into one script, after page.js, whose byId, element, announce and copy they use.
-STACK_SCRIPTS = ("tree.js", "source.js", "functions.js", "explorer.js")
+STACK_SCRIPTS = (
+    "figures.js", "boxes.js", "tree.js", "sums.js", "search.js", "places.js", "address.js", "chosen_view.js",
+    "flame.js", "drill_down.js", "mail_text.js", "functions.js", "source.js", "explorer.js", "input.js",
+)  # fmt: skip
 
 
 @dataclass

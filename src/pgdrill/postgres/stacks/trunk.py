@@ -23,8 +23,12 @@ def without_trunk(profile: Profile) -> Profile:
 
 
 def _shortened(stack: Stack) -> Stack:
-    start = stack.index(POSTGRES_ROOT, 1) if POSTGRES_ROOT in stack[1:] else 1
-    return stack[:1] + stack[start:]
+    return stack[:1] + stack[1 + len(callers_of_root(stack)) :]
+
+
+def callers_of_root(stack: Stack) -> Stack:
+    """Return the frames between a stack's role and PostgresMain, or none if it does not reach PostgresMain."""
+    return stack[1 : stack.index(POSTGRES_ROOT, 1)] if POSTGRES_ROOT in stack[1:] else ()
 
 
 def default_root(*profiles: Profile) -> str | None:
