@@ -127,9 +127,17 @@ def test_a_stack_5000_deep(visit, tmp_path):
         add_stacks(writer, "attach", "server", {"other;" + ";".join(f"f{i}" for i in range(5000)): 7})
     page = visit(publish(tmp_path))
     page.fill("#search", "f4999")
-    expect(page.locator("#found")).to_contain_text("2,000 us per second")
+    expect(page.locator("#found")).to_contain_text("2,300 us per second")
     page.press("#search", "Enter")
     expect(page.locator("#detail")).to_contain_text("f4999")
+
+
+def test_a_search_says_that_merged_calls_are_not_counted(visit, tmp_path):
+    tiny_calls = {f"other;caller{number};palloc": 1 for number in range(4100)}
+    with made_up_run(tmp_path, builds=["stock"]) as writer:
+        add_stacks(writer, "1x1", "stock", tiny_calls | {"other;large;palloc": 5000})
+    page = visit(publish(tmp_path) + "#stacks?search=palloc()")
+    expect(page.locator("#found")).to_contain_text("5,000 us per NOTIFY, 55% of all, not counting [small calls]")
 
 
 def test_back_undoes_a_zoom_after_a_link_in_the_header(visit, report):
@@ -275,7 +283,7 @@ def test_the_sums_of_a_difference_have_both_builds(visit, patched):
     expect(page.locator("#callers-rows td")).to_have_text(
         ["2,000", "0", "-2,000", "LockSharedObject", "0", "600", "+600", "Enqueue", "300", "300", "0", "Parse"]
     )
-    assert clipped_texts(page, "#lists td, #lists th, #found, #changes button") == []
+    assert clipped_texts(page, "#rows td, #lists td, #lists th, #found, #changes button") == []
     page.fill("#search", "palloc()")  # One call of it is gone and another is new, which is no change.
     expect(found).to_contain_text("0 us per transaction, which may be noise (stock 500, nolock 500)")
 

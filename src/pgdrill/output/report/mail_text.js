@@ -18,7 +18,7 @@ function drillDownText({ tree, top, rows, expanded, search }, view) {
   // Without its callers, the first row would be taken for all calls of its function.
   if (top.parent) notes.push(`These are the calls under ${pathTo(top).map((node) => node.name).join(" > ")}.`);
   if (search.hits.length) notes.push(`Search for "${search.query}". ${search.summary()}.`);
-  if (tree.sides) notes.push("A change in brackets is within noise.");
+  if (tree.sides) notes.push("A change in brackets may be noise.");
   notes.push(...view.warnings.map((warning) => `Warning: ${warning}`));
   if (kept.length < rows.size) notes.push(`Rows under ${percent(MIN_COPIED_SHARE)} of the first are left out.`);
   notes.push(...view.notes);
