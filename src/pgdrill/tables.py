@@ -55,12 +55,15 @@ class Column:
     title: str  # The heading for people. It may have several lines.
     spec: str = ""  # A format specification for numbers; by default, three significant digits or more.
     read: Callable[[Any], Value] | None = None  # Gives `table_of` an item's cell; by default, its attribute `key`.
+    write: Callable[[float], str] | None = None  # Writes a number for people in place of `spec`, as with its unit.
 
     def text(self, value: Value) -> str:
         if value is None:
             return MISSING
         if isinstance(value, str):
             return printable(value)
+        if self.write:
+            return self.write(value)
         if isinstance(value, Inexact):
             return value.text(signed=self.spec.startswith("+"))
         return format(value, self.spec) if self.spec else number(value)
