@@ -25,8 +25,24 @@ def test_two_short_names_share_a_table():
 
 def test_more_builds_get_a_table_for_each_figure_that_fits_a_mail():
     split = tables("stock", "nolock", "notify-through-wal")
-    assert [table.rows[0][1:] for table in split] == [[100 + n, 200 + n, 300 + n] for n in range(6)]
-    assert [table.columns[1].key for table in split] == [f"{key}:stock" for key in FIGURES]
+    assert [table.rows[0][1:] for table in split] == [[100 + n, 200 + n, 300 + n] for n in (0, 1, 2, 0, 5)]
+    assert [table.columns[1].key for table in split] == [f"{FIGURES[n]}:stock" for n in (0, 1, 2, 0, 5)]
     assert split[0].rows[1:] == [["all stages", 100, 200, 300], ["the clients measured", 7, 14, 21]]
     assert len(split[1].rows) == 1
     assert max(len(line) for table in split for line in as_text(table).splitlines()) <= WIDTH
+
+
+def test_the_slowest_are_shown_by_their_mean_and_not_by_one_example():
+    def stage(name, mean_us, slow_us, slowest_us):
+        return Stage(name, mean_us, p50_us=1, p99_us=1, slowest_us=slowest_us, typical_us=1, slow_us=slow_us)
+
+    def slowest_table(followed):
+        stages = [stage("committing", 100, 9000, 200), stage("waiting for a CPU", 10, 10, 910)]
+        journey = Journey(total_us=None, stages=stages, followed=followed, unmatched=0)
+        [section] = journey_sections([Result(scenario="1x1", build="a", params={}, parts={"journey": journey})])
+        return section.tables[-1]
+
+    table = slowest_table(followed=5000)
+    assert table.rows == [["committing", 100, 200], ["waiting for a CPU", 10, 910], ["all stages", 110, 1110]]
+    assert table.notes[-1] == "On a, 90% of their extra time is in one stage: waiting for a CPU."
+    assert "may be untypical" in slowest_table(followed=90).notes[-1]

@@ -11,6 +11,7 @@ from pgdrill.instruments.result import Result, ResultPart
 from pgdrill.instruments.spread import spread
 from pgdrill.runs.schema import Notice
 
+MIN_FOLLOWED_FOR_SLOWEST = 500  # With fewer, the slowest 1% are a handful of deliveries.
 _MAX_GAP = 0.1  # between the sum of the stages and what the clients measured
 
 
@@ -29,6 +30,11 @@ class Journey(Struct):
     stages: list[Stage]
     followed: int
     unmatched: int
+
+    def slowest_stage(self) -> tuple[Stage, float]:
+        """Return the stage in which the slowest 1% lose most against the mean, and its share of all that they lose."""
+        losses = [max(0, stage.slowest_us - stage.mean_us) for stage in self.stages]
+        return self.stages[losses.index(max(losses))], max(losses) / (sum(losses) or 1)
 
 
 def _journey(evidence: Evidence) -> Journey | None:

@@ -3,15 +3,14 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from pgdrill.instruments.journey.summary import JOURNEY, Journey
+from pgdrill.instruments.journey.summary import JOURNEY, MIN_FOLLOWED_FOR_SLOWEST, Journey
 from pgdrill.instruments.result import Result
 from pgdrill.instruments.tables import Section, by_workload, slowdown_notes
 from pgdrill.tables import WIDTH, Column, Table, as_text
 
 _PERCENTILES = {"mean_us": "mean", "p50_us": "p50", "p99_us": "p99"}
-_EXAMPLES = {"typical_us": "typical", "slow_us": "slow", "slowest_us": "last 1%"}
-_EXAMPLES_NOTE = "Typical is the one notification at the median, and slow the one at p99. "
-_EXAMPLES_NOTE += "Last 1% is the slowest ones' mean."
+_SLOWEST = {"mean_us": "all", "slowest_us": "slowest 1%"}
+_SLOWEST_NOTE = "These are means: of all deliveries, and of the 1% that took longest from end to end."
 
 
 def journey_sections(results: Sequence[Result]) -> Iterator[Section]:
@@ -26,8 +25,9 @@ def journey_sections(results: Sequence[Result]) -> Iterator[Section]:
             table.notes.append("The clients' own times are not known, so this is the part within the server.")
         else:
             table.rows.append(["the clients measured", *(cell for total in totals for cell in (total, "", ""))])
-        examples = _stages(f"Typical and slow notifications, in us: {label}", journeys, _EXAMPLES, [_EXAMPLES_NOTE])
-        tables += [*_split_to_fit(table, _PERCENTILES), *_split_to_fit(examples, _EXAMPLES)]
+        notes = [_SLOWEST_NOTE, *(_slowest_note(build, journey) for build, journey in journeys.items())]
+        slowest = _stages(f"Where the slowest 1% spend their time, in us: {label}", journeys, _SLOWEST, notes)
+        tables += [*_split_to_fit(table, _PERCENTILES), *_split_to_fit(slowest, _SLOWEST)]
     yield Section("journey", tables, is_result=True, is_brief=True)
 
 
@@ -53,6 +53,13 @@ def _stages(title: str, journeys: dict[str, Journey], figures: dict[str, str], n
         for row, cell in zip(table.rows, [*map(times.get, names), total], strict=True):
             row.append(cell)
     return table
+
+
+def _slowest_note(build: str, journey: Journey) -> str:
+    if journey.followed < MIN_FOLLOWED_FOR_SLOWEST:
+        return f"On {build}, only {journey.followed:,} deliveries were followed, so the slowest 1% may be untypical."
+    stage, share = journey.slowest_stage()
+    return f"On {build}, {share:.0%} of their extra time is in one stage: {stage.name}."
 
 
 def _followed_note(journeys: dict[str, Journey]) -> str:

@@ -1,4 +1,4 @@
-"""A notification's stages end to end: on average, for a typical one and for a slow one."""
+"""A notification's stages end to end: on average, and among the slowest 1%."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,8 @@ from pgdrill.output.charts.canvas import canvas, label, save
 from pgdrill.runs.names import workload_label, workload_stem
 
 _COLOURS = ("#8c8c8c", "#d55e00", "#e69f00", "#c9bc1f", "#cc79a7", "#0072b2", "#56b4e9", "#009e73", "#b9d6c3")
-_PANELS = {"mean_us": "mean", "typical_us": "a typical one (p50)", "slow_us": "a slow one (p99)"}
-_NOTE = "Each bar is one delivery from left to right. The panels have scales of their own."
+_PANELS = {"mean_us": "all deliveries", "slowest_us": "the slowest 1%"}
+_NOTE = "Each bar has the mean time of each stage, from left to right. The panels have scales of their own."
 
 
 def journey_chart(results: Sequence[Result]) -> Chart:
@@ -23,7 +23,7 @@ def journey_chart(results: Sequence[Result]) -> Chart:
     colours = dict(zip(STAGES, _COLOURS, strict=True))
     journeys = {result.build: journey for result in results if (journey := result.part(JOURNEY))}
     with canvas(title, _NOTE, legend_rows=2) as figure:
-        figure.subplots_adjust(left=0.11, right=0.96, hspace=1.1)
+        figure.subplots_adjust(left=0.11, right=0.96, hspace=0.7)
         for axes, (key, name) in zip(figure.subplots(len(_PANELS), 1), _PANELS.items(), strict=True):
             for row, journey in enumerate(journeys.values()):
                 start = 0.0
