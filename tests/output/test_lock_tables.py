@@ -3,7 +3,7 @@
 from pgdrill.instruments.locks.summary import Lock
 from pgdrill.instruments.locks.tables import lock_sections
 from pgdrill.instruments.result import Result
-from pgdrill.instruments.waits.summary import Waits
+from pgdrill.instruments.waits.summary import Waits, WaitShare
 
 
 def result_with(build, *names):
@@ -19,3 +19,10 @@ def test_only_a_build_with_every_name_can_be_said_not_to_take_a_lock():
     taken = {(name, build): count for name, build, count, *_ in table.rows}
     assert [taken["NotifyQueue", build] for build in ("old", "named", "new")] == [1, 0, None]
     assert taken["tranche 27", "old"] is None
+
+
+def test_a_table_of_lwlocks_says_how_the_commit_lock_compares():
+    result = result_with("stock", "NotifyQueue")
+    result.parts["waits"] = Waits(events=[WaitShare("notifier", "LWLock/NotifyQueue", 0.31)], lock_waiters=28.2)
+    [section] = lock_sections([result])
+    assert "28 sessions waited for it, and 0.3 for all LWLocks" in " ".join(section.tables[-1].notes)

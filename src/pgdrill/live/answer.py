@@ -11,14 +11,17 @@ from msgspec.structs import replace
 from pgdrill.instruments.result import Severity
 from pgdrill.instruments.waits.readings import WaitEvents
 from pgdrill.instruments.waits.summary import WAITS
+from pgdrill.live.activity.queue import queue_percent
 from pgdrill.live.activity.view import LongLockWaits
 from pgdrill.live.causes import has_slow_holder
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.host_causes import HOST_CAUSES
+from pgdrill.live.incident.span import Incident
 from pgdrill.live.results import KeyFigures, LiveResult
-from pgdrill.live.wording import describe_headroom, join_quoted
+from pgdrill.live.wording import describe_headroom, join_quoted, session_count
 from pgdrill.runs.schema import Capture, Measurement
 from pgdrill.system.durations import duration
+from pgdrill.tables import number
 
 # A gap between two samples is too long at some multiple of the usual interval, which grows with the number of sessions.
 _GAP_FACTOR, _MIN_GAP_SECONDS, _MAX_GAP_SECONDS = 4, 2, 5
@@ -36,7 +39,7 @@ _MEANINGS = {
     "Lock/tuple": "for their turn at a row",
     "Lock/relation": "for a table's lock",
     "Lock/advisory": "for an advisory lock",
-    "Lock/object": "for a lock on a database object",
+    "Lock/object": "for a lock on a database object, other than the commit lock",
     "IPC/SyncRep": "for a synchronous standby",
     "Timeout/PgSleep": "in pg_sleep()",
     "CPU": "running, or waiting for a CPU",
@@ -52,15 +55,17 @@ class Answer(Struct, kw_only=True):
     blind: str | None = None  # why pgdrill may have missed something, whatever it found
     headroom: str = ""  # how much of the nearest limit is used, or why that is not known
     not_ruled_out: list[str] = []  # the causes of a queue that pgdrill could not look for
+    incident: str = ""  # why a watch recorded this, and which time was judged
 
 
-def answer(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Answer:
+def answer(result: LiveResult, figures: KeyFigures, live: LiveEvidence, incident: Incident | None) -> Answer:
     headroom = f"There is no figure, because {result.not_measured.get('headroom')}."
     if result.headroom.used is not None:
         headroom = describe_headroom(result.headroom)
     verdict, not_ruled_out = _verdict(result, figures, live), _not_ruled_out(live)
-    doubt = " The queue at the lock may have a cause that pgdrill could not see." if not_ruled_out else ""
-    return replace(verdict, text=verdict.text + doubt, headroom=headroom, not_ruled_out=not_ruled_out)
+    doubt = " The queue at the commit lock may have a cause that pgdrill could not see." if not_ruled_out else ""
+    span = incident.describe(live.samples[-1].at) if incident else ""
+    return replace(verdict, text=verdict.text + doubt, headroom=headroom, not_ruled_out=not_ruled_out, incident=span)
 
 
 def _verdict(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Answer:
@@ -85,7 +90,7 @@ def _headline(result: LiveResult) -> str:
         return f"NOTIFY is hurting this server: {', '.join(others)}."
     text = f"This server is slowed by something other than NOTIFY: {', '.join(causes)}."
     if amplifiers:
-        text += f" A queue at NOTIFY's lock follows from that: {', '.join(amplifiers)}."
+        text += f" A queue at the commit lock follows from that: {', '.join(amplifiers)}."
     return f"{text} NOTIFY also does harm of its own: {', '.join(others)}." if others else text
 
 
@@ -130,11 +135,11 @@ def unsampled_time(measurements: Iterable[Measurement]) -> str | None:
 
 def _checked(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Iterator[str]:
     mean, peak = result.part(WAITS).lock_waiters, figures.peak_lock_waiters
-    yield f"The commit lock: {mean:.2f} sessions waited for it on average, and {peak} at most."
+    yield f"The commit lock: {session_count(mean or 0)} sessions waited for it on average, and {peak} at most."
     if long_waits := live.view.long_lock_waits:
         yield _earlier_waits(long_waits)
     if live.view.queue:
-        yield f"The notification queue: {live.view.queue.peak:.4%} full at most."
+        yield f"The notification queue: {queue_percent(live.view.queue.peak)} full at most."
     seen = "" if live.view.all_listeners_known else " seen"
     delay = "" if figures.max_late_seconds is None else f", none more than {duration(figures.max_late_seconds, 1)} late"
     yield f"Listeners: {figures.listeners:,}{seen}{delay}."
@@ -144,7 +149,8 @@ def _checked(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Ite
     rate, cpu_us = result.notifications_per_second, result.per_notify.cpu_us
     if rate is not None:
         cores = f", which take {cpu_us * rate / 1e6:.0%} of a core" if cpu_us else ""
-        yield f"Traffic: {rate:,.0f} NOTIFY a second{cores}, and {live.view.rates.listens_per_second or 0:,.0f} LISTEN."
+        listens = live.view.rates.listens_per_second or 0
+        yield f"Traffic: {number(rate)} NOTIFY a second{cores}, and {number(listens)} LISTEN."
 
 
 def _earlier_waits(waits: LongLockWaits) -> str:
@@ -160,10 +166,10 @@ def _earlier_waits(waits: LongLockWaits) -> str:
 def _other_waits(live: LiveEvidence) -> Iterator[str]:
     waiting: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for application in live.view.applications:
-        for event, sessions in application.waiting.items():
+        for event, sessions in application.other_waiting.items():
             waiting[event][application.application or application.program or "no name"] += sessions
     for event in sorted(waiting, key=lambda event: -sum(waiting[event].values()))[:_MAX_EVENTS]:
         if (total := sum(waiting[event].values())) >= _MIN_MEAN_WAITERS:
             names = join_quoted(name for name, sessions in waiting[event].items() if sessions >= total / 5)
             meaning = f", {_MEANINGS[event]}" if event in _MEANINGS else ""
-            yield f"{event}: {total:.1f} sessions on average{meaning}" + (f" ({names})." if names else ".")
+            yield f"{event}: {session_count(total)} sessions on average{meaning}" + (f" ({names})." if names else ".")

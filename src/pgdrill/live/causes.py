@@ -13,7 +13,7 @@ from pgdrill.live.activity.sessions import STORM_NOTIFIES, SessionHistory, by_ap
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.runs.names import without_case
 
-ListenerState = Literal["stalled", "slow", "busy", "on time"]
+ListenerState = Literal["stalled", "slow", "busy", "just stopped", "recovered", "on time"]
 
 _STALLED_SECONDS = 60  # in one statement, or blocked with only SQL to show progress
 _NO_PROGRESS_SECONDS = 8  # blocked, where deliveries or its place in the queue would show progress at once
@@ -37,11 +37,24 @@ def listener_state(session: SessionHistory, live: LiveEvidence) -> ListenerState
         left_open = session.stuck.state.startswith("idle") and not session.transactions_ended
         if left_open or session.stuck.seconds >= _STALLED_SECONDS:
             return "stalled"
+    if session.has_recovered:
+        return "recovered"
+    if _has_just_stopped(session):
+        return "just stopped"
     if session.events[BLOCKED] >= max(_MIN_BLOCKED_SAMPLES, _MIN_BLOCKED_SHARE * live.view.looks):
         return "on time" if _catches_up(session, live) else "slow"
     if 2 * session.lock_waits > session.events.total():
         return "on time"  # The commit lock makes its transactions long, and has a finding of its own.
     return "busy" if max(session.longest_transaction, session.stuck_seconds) >= _BUSY_SECONDS else "on time"
+
+
+def _has_just_stopped(session: SessionHistory) -> bool:
+    """Tell whether a listener is in its first pause. Only how that ends shows if it is stalled, or slow or busy."""
+    if not (stuck := session.newly_stuck):
+        return False
+    if stuck.event == BLOCKED:
+        return not session.advanced_at
+    return stuck.state.startswith("idle") and not session.transactions_ended
 
 
 def _catches_up(session: SessionHistory, live: LiveEvidence) -> bool:

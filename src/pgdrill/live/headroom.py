@@ -14,7 +14,8 @@ from pgdrill.errors import Unavailable
 from pgdrill.instruments.host.totals import HostLoad
 from pgdrill.instruments.spread import Spread, spread
 from pgdrill.instruments.waits.readings import CommitLock
-from pgdrill.instruments.waits.summary import commit_lock_readings
+from pgdrill.instruments.waits.summary import commit_lock_readings, queue_share
+from pgdrill.live.activity.traffic import counting_start
 from pgdrill.live.causes import has_slow_holder, listeners_in
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import Ceiling, Headroom, LimitName, LiveResult
@@ -71,7 +72,7 @@ def ceiling_at(headroom: Headroom, rate: float | None) -> Ceiling:
 
 
 def is_lock_saturated(live: LiveEvidence) -> bool:
-    return bool(live.view.pileups) and _queue_share(live) >= _SATURATED_SHARE
+    return bool(live.view.pileups) and (queue_share(live) or 0) >= _SATURATED_SHARE
 
 
 def _check_model(live: LiveEvidence) -> None:
@@ -82,14 +83,12 @@ def _check_model(live: LiveEvidence) -> None:
         raise Unavailable("there are too few samples")
     if has_slow_holder(live):
         raise Unavailable("single commits hold the commit lock for long, so the number of commits is not the limit")
+    if live.view.pileups and live.view.pileups[-1].end < counting_start(live.captures):
+        raise Unavailable("the commit lock was the limit during a pile-up, which was over before NOTIFY was counted")
     if 0 in (rates.notifying_commits_per_second, rates.most_notifying_commits_per_second, rates.queued_bytes):
         raise Unavailable("no commit notified")
     if statistics.fmean(waiters for _, waiters in live.view.timeline.other_waiters) >= 1 and not live.view.pileups:
         raise Unavailable("sessions queue for other locks, which may be the nearer limit")
-
-
-def _queue_share(live: LiveEvidence) -> float:
-    return statistics.fmean(sample.lock_waiters > 0 for sample in live.samples)
 
 
 def _lock_use(live: LiveEvidence) -> _Use:
@@ -103,17 +102,18 @@ def _lock_use(live: LiveEvidence) -> _Use:
 def _own_lock_use(live: LiveEvidence) -> _Use:
     if is_lock_saturated(live):
         return _Use("commit-lock", 1, 1, 1)
+    queued = queue_share(live) or 0
     locks = [lock for lock, _ in commit_lock_readings(live)[1] if lock.delays]
     rate = live.view.rates.notifying_commits_per_second
     holds = spread([lock.hold for lock in locks])
     if rate and holds and holds.count >= _MIN_HOLDS:
         timed = _timed_lock_use(locks, holds, rate)
         # The probe may have missed a pile-up. The lock was busy for at least as long as sessions waited for it.
-        least = _queue_share(live) if live.view.pileups else 0
+        least = queued if live.view.pileups else 0
         return _Use(timed.limit, max(timed.low, least), max(timed.likely, least), max(timed.high, least))
-    use = _sampled_lock_use(_queue_share(live), len(live.samples))
+    use = _sampled_lock_use(queued, len(live.samples))
     # In a burst, the lock is busy for no longer than sessions wait.
-    return use._replace(low=min(use.low, _queue_share(live))) if live.view.pileups else use
+    return use._replace(low=min(use.low, queued)) if live.view.pileups else use
 
 
 def _timed_lock_use(locks: list[CommitLock], holds: Spread, commits_per_second: float) -> _Use:
@@ -134,13 +134,13 @@ def _timed_lock_use(locks: list[CommitLock], holds: Spread, commits_per_second: 
     return _Use.between("commit-lock", commits_per_second * quickest, commits_per_second * slowest, while_timed)
 
 
-def _sampled_lock_use(queue_share: float, samples: int) -> _Use:
+def _sampled_lock_use(share: float, samples: int) -> _Use:
     """Where commits arrive at random, the chance that one is waiting is the square of the lock's use."""
     # This is Wilson's interval for a share, at two standard errors.
-    centre = (queue_share * samples + 2) / (samples + 4)
-    margin = 2 * math.sqrt(queue_share * (1 - queue_share) * samples + 1) / (samples + 4)
-    low = math.sqrt(max(0, centre - margin)) if queue_share else 0
-    return _Use("commit-lock", low, math.sqrt(queue_share), math.sqrt(min(1, centre + margin)))
+    centre = (share * samples + 2) / (samples + 4)
+    margin = 2 * math.sqrt(share * (1 - share) * samples + 1) / (samples + 4)
+    low = math.sqrt(max(0, centre - margin)) if share else 0
+    return _Use("commit-lock", low, math.sqrt(share), math.sqrt(min(1, centre + margin)))
 
 
 def _host_uses(live: LiveEvidence) -> Iterator[_Use]:

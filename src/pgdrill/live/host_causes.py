@@ -10,7 +10,7 @@ from pgdrill.live.activity.sessions import SessionHistory
 from pgdrill.live.activity.strain import Strain
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute
+from pgdrill.live.wording import attribute, session_count
 from pgdrill.runs.schema import SessionId
 
 # The findings whose cause lies outside NOTIFY.
@@ -45,13 +45,15 @@ def attribute_cause(
 def harm(strain: Strain) -> str:
     """Return a sentence on what the server suffers."""
     if strain.pileups:
-        queue = f"{strain.waiters:.0f} sessions queued for NOTIFY's commit lock"
+        queue = f"{session_count(strain.waiters)} sessions queued for the commit lock"
         if not (strain.holder and strain.holder.is_timed):
             return f"Meanwhile {queue}."
         part, share = HOLDER_PARTS[strain.holder.largest], max(strain.holder.shares.values())
         return f"Meanwhile {queue}, whose holder was {part} for {share:.0%} of its time."
     queued = strain.host.cpu.queued if strain.host else 0
-    return f"On average {queued:.0f} of the server's processes were waiting for a CPU." if queued >= 1 else ""
+    if queued < 1:
+        return ""
+    return f"On average {session_count(queued)} of the server's processes were waiting for a CPU."
 
 
 def sessions_of(applications: Iterable[SessionId], live: LiveEvidence) -> list[SessionHistory]:

@@ -5,27 +5,16 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from pgdrill.errors import PgdrillError, Unavailable
+from pgdrill.errors import PgdrillError
 from pgdrill.instruments.cpu.cell_profiles import CellProfile, cell_profiles
-from pgdrill.instruments.findings import add_findings
-from pgdrill.instruments.result import SEVERITIES, Estimate, Finding, Severity
-from pgdrill.instruments.summary import (
-    add_figures,
-    derived_gaps,
-    derived_warnings,
-    estimate_warnings,
-    recorded_gaps,
-    recorded_warnings,
-    window_times,
-)
-from pgdrill.live import findings
-from pgdrill.live.activity import traffic
+from pgdrill.instruments.result import Finding, Severity
 from pgdrill.live.activity.holder import HolderTime
+from pgdrill.live.activity.timeline import Timeline, find_timeline
 from pgdrill.live.activity.view import ServerActivity
 from pgdrill.live.answer import Answer, answer
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.headroom import find_headroom
-from pgdrill.live.notify_cpu import notify_cpu_us
+from pgdrill.live.incident.span import Incident, own_span
+from pgdrill.live.judgement import judge, worst_first
 from pgdrill.live.results import KeyFigures, LiveResult
 from pgdrill.runs.reader import Run
 from pgdrill.runs.schema import Notice
@@ -34,16 +23,26 @@ from pgdrill.runs.schema import Notice
 @dataclass(frozen=True)
 class LiveSummary:
     result: LiveResult
-    view: ServerActivity
+    evidence: LiveEvidence  # of an incident, without the time before it
+    timeline: Timeline  # with that time
+    incident: Incident | None
     answer: Answer
     figures: KeyFigures
-    holder: HolderTime | None  # as a probe timed it
     warnings: list[Notice]  # about the run as a whole
     profiles: list[CellProfile]
 
     @property
     def results(self) -> list[LiveResult]:
         return [self.result]
+
+    @property
+    def view(self) -> ServerActivity:
+        return self.evidence.view
+
+    @property
+    def holder(self) -> HolderTime | None:
+        """The time of the commit lock's holder, if a probe timed it."""
+        return self.evidence.holder
 
 
 class Quantity(Struct):
@@ -63,51 +62,35 @@ class BeforeAfter(Struct):
     findings: list[FindingChange]
 
 
-def summarize_live(run: Run, known: Sequence[Finding] = ()) -> LiveSummary:
-    """`known` are findings from a longer time. Each stands, unless the run has a harmful one of its kind."""
+def summarize_live(run: Run) -> LiveSummary:
+    """Summarize the folder of an attach, or that of an incident from its onset on."""
     if not run.cells():
         raise PgdrillError(f"{run.path} holds no finished measurement")
-    live = LiveEvidence.of(run, run.cells()[0])
-    result = _result(live, known)
-    figures = KeyFigures(result, live.view)
-    opening = answer(result, figures, live)
-    return LiveSummary(result, live.view, opening, figures, live.holder, run.warnings, cell_profiles([live]))
+    whole = LiveEvidence.of(run, run.cells()[0])
+    live, trigger = own_span(whole)
+    result = judge(live)
+    if not trigger:
+        return _summary(result, live, live.view.timeline)
+    successor = trigger.successor(result.findings)
+    result.findings = trigger.kept_in(result.findings)
+    incident = Incident(trigger.id, successor, whole.samples[0].at, live.samples[0].at, trigger.at)
+    return _summary(result, live, find_timeline(whole.captures, whole.samples), incident)
 
 
-def _result(live: LiveEvidence, known: Sequence[Finding]) -> LiveResult:
-    result = LiveResult(
-        scenario=live.cell.scenario,
-        build=live.cell.build,
-        params=live.cell.params,
-        tps=Estimate(live.view.rates.commits_per_second),
-        notifications_per_second=traffic.notify_rate(live.captures),
-        notifications_per_transaction=live.view.rates.notifies_per_commit,
-        windows=window_times(live),
-        channels=traffic.channels(live.captures, live.sessions),
-        listeners=traffic.listeners(live.captures, live.sessions),
-    )
-    cpu_us, cpu_shares, why_no_cpu = None, None, ""
-    try:
-        by_role = notify_cpu_us(live)
-        cpu_us = sum(by_role.values())
-        cpu_shares = {role: part / cpu_us for role, part in by_role.items()}
-    except Unavailable as error:
-        why_no_cpu = str(error)
-    add_figures(result, live, cpu_us, cpu_shares)
-    result.not_measured = recorded_gaps(live) | derived_gaps(result, live)
-    if why_no_cpu and result.notifications_per_second:
-        result.not_measured["CPU time per NOTIFY"] = why_no_cpu
-    warnings = [*recorded_warnings(live), *estimate_warnings(live), *derived_warnings(result, live)]
-    result.warnings = list(dict.fromkeys(warnings))
-    try:
-        result.headroom = find_headroom(result, live)
-    except Unavailable as error:
-        result.not_measured["headroom"] = str(error)
-    add_findings(findings, result, live)
+def summarize_windows(live: LiveEvidence, known: Sequence[Finding] = ()) -> LiveSummary:
+    """Summarize a watch's last windows. Each of `known` stands, unless they have a harmful finding of its kind."""
+    result = judge(live)
     added = {finding.id: finding for finding in known if finding.id not in result.harmful_findings}
-    result.findings = list(({finding.id: finding for finding in result.findings} | added).values())
-    result.findings.sort(key=lambda finding: -SEVERITIES.index(finding.severity))  # A cause is as severe as its effect.
-    return result
+    result.findings = worst_first(({finding.id: finding for finding in result.findings} | added).values())
+    return _summary(result, live, live.view.timeline)
+
+
+def _summary(
+    result: LiveResult, live: LiveEvidence, timeline: Timeline, incident: Incident | None = None
+) -> LiveSummary:
+    figures = KeyFigures(result, live.view, live.strain)
+    opening = answer(result, figures, live, incident)
+    return LiveSummary(result, live, timeline, incident, opening, figures, live.run.warnings, cell_profiles([live]))
 
 
 def before_after(before: LiveSummary, after: LiveSummary) -> BeforeAfter:

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from pgdrill.instruments.result import Finding
+from pgdrill.instruments.tables import shown_sessions
 from pgdrill.live.activity.sessions import SessionHistory, by_application
 from pgdrill.live.results import Headroom, LimitName
 from pgdrill.runs.names import iso
 from pgdrill.runs.schema import SessionId
+from pgdrill.tables import inexact, number
 
 _MAX_NAMED = 3  # in a sentence
 _MAX_LISTED = 100  # sessions or channels, in the JSON
@@ -114,6 +116,16 @@ def describe_headroom(headroom: Headroom) -> str:
     if headroom.used_low == headroom.used_high:
         return text
     return f"{text} That comes from samples alone, and may be {headroom.used_low:.0%} to {headroom.used_high:.0%}."
+
+
+def session_count(mean: float) -> str:
+    """Write a mean number of sessions as the tables do."""
+    return number(shown_sessions(mean))
+
+
+def milliseconds(mean: float) -> float:
+    """Return the mean time of a flush or a write, to be shown as 6.4 or 0.11."""
+    return inexact(mean, 0.1 if mean >= 1 else 0.01) if mean >= 0.01 else mean
 
 
 def rounded(value: float, digits: int = 2) -> str:

@@ -23,7 +23,8 @@ _EMPTY_FIELDS |= {"headroom": Headroom()}
 
 
 def as_json(value: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(value), indent=1).decode() + "\n"
+    """An inexact figure is a float of its own kind, and programs get all of its digits."""
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=float), indent=1).decode() + "\n"
 
 
 def summary_json(summary: Summary) -> str:
@@ -32,6 +33,7 @@ def summary_json(summary: Summary) -> str:
     document |= {"rehearsal": None}
     if isinstance(summary, LiveSummary):
         live = vars(summary.view) | {"holder_time": summary.holder}
+        live |= {"timeline": summary.timeline, "incident": summary.incident}
         return as_json(document | {"live": live, "answer": summary.answer})
     keys = ("comparisons", "sweeps", "scaling", "hosts", "rehearsal")
     return as_json(document | {key: getattr(summary, key) for key in keys})

@@ -39,7 +39,7 @@ def write_outputs(run: Run, summary: Summary) -> None:
                 run.write(name, text)
         charts += study_charts(summary)
     elif summary.view.looks > 1:
-        charts.append(timeline_chart(summary.view.timeline))
+        charts.append(timeline_chart(summary.timeline, summary.incident))
     for _, results in by_workload(result for result in summary.results if result.part(JOURNEY)):
         from pgdrill.output.charts.journey import journey_chart
 

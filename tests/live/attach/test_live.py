@@ -79,7 +79,7 @@ def test_tables_average_each_period():
 
     reading = WaitEvents(samples=[sample(100, 2), sample(100.5, 4), sample(110, 9)])
     over_time, holders = live_tables(view_of(run_of(reading)))
-    assert over_time.rows == [["00:01:40", 0, 3, 0, 3, 4, None], ["00:01:50", 10, 9, 0, 9, 9, None]]
+    assert over_time.rows == [["00:01:40", 0, 3, 4, 0, None], ["00:01:50", 10, 9, 9, 0, None]]
     assert holders.rows == [[7, 1, 5, "IO/WALSync", ""]]
 
 

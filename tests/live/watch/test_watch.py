@@ -65,7 +65,7 @@ def test_a_burst_is_kept_with_what_came_before_and_tracing_has_a_budget(target, 
         assert len(published) > 2, "the metrics go on while an incident is recorded"
         eventually(lambda: "pgdrill_incidents_total 0.0" not in metrics.read_text())
     assert "commit-lock" in finding_ids(first) and '"vault"' in (first / "summary.txt").read_text()
-    assert json.loads((first / "summary.json").read_text())["live"]["start"] < calm - 2
+    assert json.loads((first / "summary.json").read_text())["live"]["incident"]["context_start"] < calm - 2
     assert "bpftrace" in (first / "commands.log").read_text()
     assert open_run(first).manifest.complete
     subprocess.run(["promtool", "check", "metrics"], input=metrics.read_bytes(), check=True)

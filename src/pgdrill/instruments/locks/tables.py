@@ -6,12 +6,21 @@ from collections.abc import Iterator, Sequence
 from pgdrill.instruments.locks.readings import UNNAMED_LOCK, LWLockWaits
 from pgdrill.instruments.locks.summary import LOCKS, LockCosts
 from pgdrill.instruments.result import Result
-from pgdrill.instruments.tables import CELL_COLUMNS, Section, by_workload, common_unit, role_name, slowdown_notes
+from pgdrill.instruments.tables import (
+    CELL_COLUMNS,
+    Section,
+    by_workload,
+    common_unit,
+    role_name,
+    shown_sessions,
+    slowdown_notes,
+)
 from pgdrill.instruments.waits.summary import WAITS
-from pgdrill.tables import Column, Table, Value
+from pgdrill.tables import Column, Table, Value, number
 
 _MIN_SHARE = 0.02  # of all the time in LWLocks
 _MIN_ACQUIRES = 0.05  # for one NOTIFY
+_NO_COMMIT_LOCK = "The commit lock is not an LWLock, so it is not in this table."
 _FIGURES = [Column("acquires_per_notify", "taken"), Column("wait_us", "wait\nus"), Column("hold_us", "hold\nus")]
 
 
@@ -52,7 +61,7 @@ def _by_build(label: str, results: Sequence[Result]) -> Table:
         rows.append([name, build, *(_figures(locks[name]) if name in locks else [absent] * len(_FIGURES))])
     title = f"LWLocks by build, per {common_unit(results)}: {label}"
     columns = [Column("lock", "lock"), Column("build", "build"), *_FIGURES]
-    return Table(title, columns, rows, _tracing_notes(results))
+    return Table(title, columns, rows, [_NO_COMMIT_LOCK, *_tracing_notes(results)])
 
 
 def _by_caller(result: Result) -> Table:
@@ -67,7 +76,16 @@ def _by_caller(result: Result) -> Table:
     note += "Small ones are left out here, and are in the JSON."
     title = f"LWLocks, per {result.unit}: {result.workload} on {result.build}"
     columns = [Column("lock", "lock"), Column("role", "role"), Column("caller", "caller"), *_FIGURES]
-    return Table(title, columns, rows, [note, *_tracing_notes([result])])
+    return Table(title, columns, rows, [note, _which_lock_note(result), *_tracing_notes([result])])
+
+
+def _which_lock_note(result: Result) -> str:
+    """The first row of a table of LWLocks is easily taken for the lock that sessions queue for."""
+    waits = result.part(WAITS)
+    if waits.lock_waiters is None:
+        return _NO_COMMIT_LOCK
+    commit_lock, lwlocks = (number(shown_sessions(mean)) for mean in (waits.lock_waiters, waits.sessions_in("LWLock")))
+    return f"{_NO_COMMIT_LOCK} On average {commit_lock} sessions waited for it, and {lwlocks} for all LWLocks."
 
 
 def _tracing_notes(results: Sequence[Result]) -> list[str]:

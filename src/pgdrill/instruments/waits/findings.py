@@ -12,7 +12,7 @@ from pgdrill.postgres.versions import is_wal_flush
 from pgdrill.runs.names import clock
 from pgdrill.tables import number
 
-COMMIT_LOCK_PROBLEM = "Commits that notify take turns on one lock"
+COMMIT_LOCK_PROBLEM = "Commits that notify take turns on the commit lock"
 BATCH_ADVICE = (
     "More sessions only lengthen the queue. Send many notifications in one transaction, or from a few sessions."
 )

@@ -11,14 +11,14 @@ from typing import Any
 
 import psycopg
 
+from pgdrill.instruments.waits.commit_lock import OBJECT_LOCK_EVENT
 from pgdrill.instruments.waits.readings import LongWaits, ServerCounters, WaitCount, WaitSample
 from pgdrill.postgres.servers.guarded_sql import TIMEOUT_ERRORS, Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
 from pgdrill.runs.schema import Role
 
-_COMMIT_LOCK_EVENT = "Lock/object"
 MAX_BUFFERED_SAMPLES = 300
-_NOT_WHILE_HOLDING = (_COMMIT_LOCK_EVENT, "Client/ClientRead")
+_NOT_WHILE_HOLDING = (OBJECT_LOCK_EVENT, "Client/ClientRead")
 _COMMITTING = re.compile(r"IO/WAL|LWLock/WAL(Write|Insert|BufMapping)|IPC/SyncRep|IO/SLRU|LWLock/Notify", re.IGNORECASE)
 _MAX_CONTENDERS = 10_000
 
@@ -68,7 +68,7 @@ class ActivitySampler:
     def sample(self, with_queue: bool = False) -> ActivitySample:
         """Take one sample. Use `with_queue` sparingly: the query takes the queue's lock and moves its tail."""
         sample = self._read_activity()
-        if _COMMIT_LOCK_EVENT in sample.events.values():  # Reading pg_locks holds up every user of the lock manager.
+        if OBJECT_LOCK_EVENT in sample.events.values():  # Reading pg_locks holds up every user of the lock manager.
             self._read_commit_lock(sample)
         if with_queue:
             self._read_queue(sample)
@@ -83,9 +83,7 @@ class ActivitySampler:
     def _read_commit_lock(self, sample: ActivitySample) -> None:
         rows = self._session.execute(_HOLDER_AND_WAITERS).fetchall()
         # A queue of short holds can clear between the two queries. Known contenders then stand for its waiters.
-        queued = [
-            pid for pid, event in sample.events.items() if event == _COMMIT_LOCK_EVENT and pid in self._contenders
-        ]
+        queued = [pid for pid, event in sample.events.items() if event == OBJECT_LOCK_EVENT and pid in self._contenders]
         sample.lock_waiters = [pid for pid, granted, _ in rows if not granted] or queued
         if len(self._contenders) > _MAX_CONTENDERS:
             self._contenders.clear()

@@ -13,6 +13,7 @@ from pgdrill.instruments.evidence import Evidence, quotient
 from pgdrill.instruments.result import ResultPart
 from pgdrill.instruments.signals.readings import Signals
 from pgdrill.instruments.spread import Spread, spread
+from pgdrill.instruments.waits.commit_lock import OBJECT_LOCK_EVENT, other_waits
 from pgdrill.instruments.waits.readings import CommitLock, LockTime, RunQueue, WaitEvents, WaitSample
 from pgdrill.runs.schema import Capture, Load, Role
 
@@ -21,6 +22,7 @@ class WaitShare(Struct):
     role: Role
     event: str
     sessions: float  # on average
+    is_commit_lock: bool = False  # Its waiters are counted in pg_locks, and are `Waits.lock_waiters`.
 
 
 class Waits(Struct, kw_only=True):
@@ -33,6 +35,10 @@ class Waits(Struct, kw_only=True):
     lock_time: LockTime | None = None
     lock_handoff_kills: float | None = None  # per NOTIFY, to hand on the commit lock and no other
     lock_pass: str = "waits"  # the key in `Result.passes` of the window that timed the commit lock
+
+    def sessions_in(self, event_type: str) -> float:
+        """Return the mean number of sessions in wait events of a type, such as LWLock."""
+        return sum(share.sessions for share in self.events or [] if share.event.startswith(f"{event_type}/"))
 
 
 def _waits(evidence: Evidence) -> Waits:
@@ -56,9 +62,12 @@ def _waits(evidence: Evidence) -> Waits:
 
 def _mean_sessions(samples: list[WaitSample]) -> list[WaitShare]:
     sums = Counter[tuple[Role, str]]()
-    for count in (count for sample in samples for count in sample.events):
+    for count in (count for sample in samples for count in other_waits(sample)):
         sums[count.role, count.event] += count.sessions
-    return [WaitShare(role, event, sessions / len(samples)) for (role, event), sessions in sums.most_common()]
+    shares = [WaitShare(role, event, sessions / len(samples)) for (role, event), sessions in sums.items()]
+    if waiters := statistics.fmean(sample.lock_waiters for sample in samples):
+        shares.append(WaitShare("notifier", OBJECT_LOCK_EVENT, waiters, is_commit_lock=True))
+    return sorted(shares, key=lambda share: -share.sessions)
 
 
 WAITS = ResultPart("waits", _waits)

@@ -13,7 +13,8 @@ from pgdrill.instruments.tables import (
     spread_columns,
     tps_change,
 )
-from pgdrill.instruments.waits.summary import WAITS, Waits
+from pgdrill.instruments.waits.commit_lock import COMMIT_LOCK, COMMIT_LOCK_NOTE
+from pgdrill.instruments.waits.summary import WAITS, Waits, WaitShare
 from pgdrill.tables import Column, Table, Value
 
 _MIN_SESSIONS = 0.05
@@ -32,13 +33,25 @@ def wait_sections(results: Sequence[Result]) -> Iterator[Section]:
 def _wait_events(results: Sequence[Result]) -> Table:
     columns = [Column("role", "role"), Column("event", "wait event"), Column("sessions", "sessions")]
     rows: list[list[Value]] = [
-        [result.workload, result.build, role_name(share.role, result), share.event, shown_sessions(share.sessions)]
+        [
+            result.workload,
+            result.build,
+            role_name(share.role, result),
+            _event_name(share),
+            shown_sessions(share.sessions),
+        ]
         for result in results
         for share in sorted(result.part(WAITS).events or [], key=lambda share: share.role)
         if share.sessions >= _MIN_SESSIONS and not share.event.startswith("Activity/")
     ]
     note = "CPU means running, or ready to."
+    if any(COMMIT_LOCK in row for row in rows):
+        note += f" {COMMIT_LOCK_NOTE}"
     return Table("Sessions by wait event, on average", CELL_COLUMNS + columns, rows, [note])
+
+
+def _event_name(share: WaitShare) -> str:
+    return COMMIT_LOCK if share.is_commit_lock else share.event
 
 
 def _durations(title: str, results: Sequence[Result], pick: Callable[[Waits], tuple[Spread | None, str]]) -> Table:

@@ -11,7 +11,7 @@ from pgdrill.instruments.waits.readings import BLOCKED, WaitSample
 from pgdrill.runs.schema import Capture, SessionId
 
 STORM_NOTIFIES = 1000  # in one transaction
-_MIN_STUCK_SECONDS = 5
+MIN_STUCK_SECONDS = 5
 
 
 @dataclass
@@ -55,6 +55,8 @@ class SessionHistory:
     listen_calls: int = 0  # that probes counted
     deliveries: int | None = None
     stuck: StuckSession | None = None  # at the end of the run
+    newly_stuck: StuckSession | None = None  # the same, but for too short a time to count as `stuck`
+    stall: tuple[float, float] | None = None  # from and until when it was seen blocked for long, with no progress
 
     @property
     def stuck_seconds(self) -> float:
@@ -79,6 +81,17 @@ class SessionHistory:
     @property
     def listened_until(self) -> float | None:
         return self.listening_spans[-1][1]
+
+    @property
+    def has_recovered(self) -> bool:
+        """Whether it stalled, and has since read the whole queue or gone."""
+        is_behind = self.stuck or self.newly_stuck or (self.behind_bytes and not self.listened_until)
+        return self.stall is not None and not is_behind
+
+    def note_blocked(self, seconds: float, end: float) -> None:
+        """Note that it was blocked on its client at the end of a window, and had been for so long."""
+        is_stalled = seconds >= MIN_STUCK_SECONDS and not self.advanced_at
+        self.stall = (end - seconds, end) if is_stalled else None
 
     def add(self, record: SessionRecord, start: float, end: float) -> None:
         self.who, self.last_seen, self.behind_bytes = record.who, end, record.behind_bytes
@@ -140,6 +153,9 @@ def follow_sessions(captures: Sequence[Capture], samples: Sequence[WaitSample]) 
             _add_traffic(sessions, traffic, start, end)
         for deliveries in capture.readings_of(Deliveries):
             _add_deliveries(sessions, deliveries, blocked_pids, end)
+        for stuck in (stuck for reading in capture.readings_of(StuckSessions) for stuck in reading.sessions):
+            if stuck.event == BLOCKED and stuck.pid in sessions:
+                sessions[stuck.pid].note_blocked(stuck.seconds, end)
         if records:
             blocked_pids = {record.who.pid for record in records if BLOCKED in record.events}
     for pid in _peak_listeners(captures) & sessions.keys():
@@ -149,6 +165,10 @@ def follow_sessions(captures: Sequence[Capture], samples: Sequence[WaitSample]) 
         session.stuck = stuck
         if stuck.listening:
             session.listening = session.listening_at_peak = True
+    last_reading = [reading for capture in captures for reading in capture.readings_of(StuckSessions)][-1:]
+    for stuck in (stuck for reading in last_reading for stuck in reading.sessions):
+        if stuck.pid in sessions and not sessions[stuck.pid].stuck:
+            sessions[stuck.pid].newly_stuck = stuck
     return sessions
 
 
@@ -195,7 +215,7 @@ def stuck_at_end(captures: Sequence[Capture], samples: Sequence[WaitSample]) -> 
     always_stuck = set.intersection(*({session.pid for session in window} for window in windows))
     # The first window may be too short to show that a session is stuck, so most of a short run is enough.
     run_seconds = samples[-1].at - samples[0].at if samples else 0
-    min_seconds = min(_MIN_STUCK_SECONDS, 0.8 * run_seconds) if run_seconds >= 1 else _MIN_STUCK_SECONDS
+    min_seconds = min(MIN_STUCK_SECONDS, 0.8 * run_seconds) if run_seconds >= 1 else MIN_STUCK_SECONDS
     lasting = [session for session in windows[-1] if session.seconds >= min_seconds or session.pid in always_stuck]
     return sorted(lasting, key=lambda session: (not session.listening, -session.seconds))
 

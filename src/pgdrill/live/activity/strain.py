@@ -37,6 +37,7 @@ class Strain:
     statements: list[Statement]
     holder: HolderTime | None  # during the pile-ups; None without any, or with SQL alone
     commit_delay_ms: float
+    is_partial: bool = False  # whether the run has samples from outside its pile-ups
 
     @property
     def span(self) -> tuple[float | None, float | None]:
@@ -132,7 +133,8 @@ def find_strain(
         holder = timed_holder(locks, host.cpu.throttled, samples) or estimated_holder(host, queued, commits_per_second)
     # The counters are read less often than the sessions, and a backend reports to them up to a second late.
     during = [sample for sample in samples if overlaps(sample.at - 2, sample.at + 1)]
-    return Strain(view.pileups, queued, host, workload(during) or view.workload, statements(windows), holder, delay_ms)
+    work, is_partial = workload(during) or view.workload, len(queued) < len(samples)
+    return Strain(view.pileups, queued, host, work, statements(windows), holder, delay_ms, is_partial)
 
 
 def _usual_commit_rate(samples: Sequence[WaitSample]) -> float | None:

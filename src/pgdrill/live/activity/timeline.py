@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from pgdrill.instruments.host.readings import HostSample
 from pgdrill.instruments.host.totals import host_samples
+from pgdrill.instruments.waits.commit_lock import other_waits
 from pgdrill.instruments.waits.readings import WaitSample
 from pgdrill.live.activity.workload import workload
 from pgdrill.runs.schema import Capture
@@ -50,9 +51,7 @@ def find_timeline(captures: Sequence[Capture], samples: Sequence[WaitSample]) ->
 
 
 def _other_lock_waiters(sample: WaitSample) -> int:
-    # pg_locks is read a moment after the wait events, so `lock_waiters` may differ and cannot just be subtracted.
-    commit_lock = "Lock/object" if sample.lock_waiters else None
-    return sum(wait.sessions for wait in sample.events if wait.event.startswith("Lock/") and wait.event != commit_lock)
+    return sum(wait.sessions for wait in other_waits(sample) if wait.event.startswith("Lock/"))
 
 
 def _host_figures(sample: HostSample) -> Iterator[tuple[str, float]]:

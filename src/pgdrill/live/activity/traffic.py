@@ -1,5 +1,6 @@
 """Who sends what to whom on a live server, and at what rates. The fields of the dataclasses are keys of the JSON."""
 
+import bisect
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Generic
 from pgdrill.instruments.evidence import quotient
 from pgdrill.instruments.sessions.readings import Sessions
 from pgdrill.instruments.traffic.readings import Deliveries, Traffic
+from pgdrill.instruments.waits.commit_lock import COMMIT_LOCK, name_commit_lock
 from pgdrill.instruments.waits.readings import WaitEvents, WaitSample
 from pgdrill.live.activity.sessions import Histories, SessionHistory, by_application
 from pgdrill.runs.schema import AnyReading, Capture, Load, SessionId
@@ -55,6 +57,8 @@ class Application:
     largest_transaction: int | None  # in calls of NOTIFY
     listens_per_second: float | None
     waiting: dict[str, float]  # the mean number of sessions, by wait event
+    other_waiting: dict[str, float]  # the same, without those that wait for the commit lock
+    mostly_in: str | None  # the wait event, or "commit lock", that took over half of its sessions' time
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,7 @@ class Rates:
     listens_per_second: float | None
     queued_bytes: int | None
     cores: float | None  # of the whole server, untraced
+    counted_seconds: float  # for which the rate of NOTIFY is known; commits are counted all the time
 
 
 class ProbeCounts(Generic[AnyReading]):
@@ -90,6 +95,11 @@ class ProbeCounts(Generic[AnyReading]):
         return count / self.seconds if self.seconds else None
 
 
+def counting_start(captures: Sequence[Capture]) -> float:
+    """Return when a probe began to count NOTIFY, or 0 if none did. An incident may be over by then."""
+    return min((capture.start or 0 for capture in captures if capture.readings_of(Traffic)), default=0)
+
+
 def notify_rate(captures: Sequence[Capture]) -> float | None:
     return quotient((count, load.seconds) for _, load, count in notifications_by_window(captures))
 
@@ -101,7 +111,7 @@ def notifications_by_window(captures: Sequence[Capture]) -> list[tuple[str, Load
     counts = []
     for capture, load in windows:
         count = load.notifications
-        # What a watch saw before it began to trace an incident is another load, so it gets no estimate.
+        # What a watch saw before it began to trace an incident may be another load, so it gets no estimate.
         if count is None and per_xid is not None and capture.pass_name == "timing":
             xids = _xids(capture, load)
             count = None if xids is None else per_xid * xids
@@ -134,6 +144,7 @@ def rates(captures: Sequence[Capture], samples: Sequence[WaitSample]) -> Rates:
         listens_per_second=traffic.rate(sum(sum(reading.listens.values()) for reading in traffic.readings)),
         queued_bytes=sum(count or 0 for count in queued) if queued and None not in queued else None,
         cores=quotient((load.cpu_seconds, load.seconds) for load in untraced),
+        counted_seconds=sum(load.seconds for _, load, count in notifications_by_window(captures) if count is not None),
     )
 
 
@@ -197,21 +208,31 @@ def listeners(captures: Sequence[Capture], sessions: Histories) -> list[Listener
     return result
 
 
-def applications(captures: Sequence[Capture], sessions: Histories, sample_count: int) -> list[Application]:
+def applications(
+    captures: Sequence[Capture], sessions: Histories, samples: Sequence[WaitSample], sample_count: int
+) -> list[Application]:
     """Return the applications. Those that notify most come first."""
-    traffic, result = ProbeCounts(captures, Traffic), []
+    traffic, times, result = ProbeCounts(captures, Traffic), [sample.at for sample in samples], []
     for group in (part for whole in by_application(sessions.values()) for part in _split_nameless(whole)):
         events = sum((session.events for session in group), Counter[str]())
+        named = name_commit_lock(events, sum(session.lock_waits for session in group))
+        # A session is taken to have stayed to the end, since one that falls idle is no longer recorded.
+        present = sum(max(1, sample_count - bisect.bisect_left(times, session.started)) for session in group)
+        # A session that queued for the commit lock did notify, even if no probe was there to count that.
+        notifies = sum(session.notifies.total() for session in group)
+        is_counted = traffic.seconds and (notifies or not named[COMMIT_LOCK])
         application = Application(
             *_names(group[0].who),
             program=group[0].who.program,
             ports=[session.who.port for session in group if session.who.port][:_MAX_SENDERS],
             sessions=len(group),
             listening=sum(session.listening_at_peak for session in group),
-            notifies_per_second=traffic.rate(sum(session.notifies.total() for session in group)),
-            largest_transaction=max(session.max_notifies for session in group) if traffic.seconds else None,
+            notifies_per_second=traffic.rate(notifies) if is_counted else None,
+            largest_transaction=max(session.max_notifies for session in group) if is_counted else None,
             listens_per_second=traffic.rate(sum(session.listen_calls for session in group)),
             waiting={event: count / sample_count for event, count in events.most_common()},
+            other_waiting={event: count / sample_count for event, count in named.items() if event != COMMIT_LOCK},
+            mostly_in=next((event for event, count in named.most_common(1) if 2 * count > present), None),
         )
         result.append(application)
     return sorted(result, key=lambda app: (-(app.notifies_per_second or 0), -sum(app.waiting.values()), -app.sessions))

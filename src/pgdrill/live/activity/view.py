@@ -2,7 +2,6 @@
 
 import bisect
 import itertools
-import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
@@ -10,9 +9,11 @@ from dataclasses import dataclass
 
 from pgdrill.instruments.host.totals import HostLoad, host_load, host_samples
 from pgdrill.instruments.sessions.readings import Sessions, StuckSession
-from pgdrill.instruments.waits.readings import WaitSample
+from pgdrill.instruments.waits.commit_lock import other_waits
+from pgdrill.instruments.waits.readings import WaitCount, WaitSample
+from pgdrill.live.activity.queue import Queue, find_queue
 from pgdrill.live.activity.sessions import Histories, stuck_at_end
-from pgdrill.live.activity.timeline import Series, Timeline, find_timeline
+from pgdrill.live.activity.timeline import Timeline, find_timeline
 from pgdrill.live.activity.traffic import Application, Rates, applications, rates, xid_rate
 from pgdrill.live.activity.workload import Statement, Workload, statements, workload
 from pgdrill.runs.names import iso
@@ -23,7 +24,6 @@ _MAX_PILEUP_GAP_SECONDS = 1
 _HARMFUL_WAIT_SECONDS = 8  # by all sessions together; one slow flush under a few writers stays below this
 _PERIODS = 10
 _MAX_PILEUP_PERIODS = 5
-_MIN_TREND_SAMPLES = 6
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Period:
     time: str  # of its start, in ISO 8601
     peak_waiters: int
     commits_per_second: float | None
+    other_sessions: dict[str, float]  # like `sessions`, without those that wait for the commit lock
 
 
 @dataclass(frozen=True)
@@ -56,20 +57,6 @@ class Holder:
     event: str  # its commonest wait event in those samples
     waiters: float  # the mean of those samples
     application: str
-
-
-@dataclass(frozen=True)
-class Queue:
-    first: float  # the fraction in use, like `last` and `peak`
-    last: float
-    peak: float
-    seconds: float
-    growth: float | None  # in fractions of the queue a second; None unless it clearly rose
-    held_back: bool  # it neither emptied nor shrank in the later half of the run, so some listener is not reading
-
-    @property
-    def seconds_to_full(self) -> float:
-        return (1 - self.last) / self.growth if self.growth else math.inf
 
 
 @dataclass(frozen=True)
@@ -89,6 +76,7 @@ class ServerActivity:
     looks: int  # the number of samples
     periods: list[Period]
     events: list[str]  # the commonest first
+    other_events: list[str]  # the same, without the waits for the commit lock
     holders: list[Holder]
     queue: Queue | None
     stuck: list[StuckSession]
@@ -112,15 +100,16 @@ def server_activity(captures: Sequence[Capture], samples: Sequence[WaitSample], 
     return ServerActivity(
         looks=max(len(samples), session_samples),  # they differ if a sample is under way as a window ends
         periods=_periods(samples, pileups) if samples else [],
-        events=[event for event, _ in _sessions_by_event(samples).most_common()],
+        events=list(_mean_sessions([sample.events for sample in samples])),
+        other_events=list(_mean_sessions([other_waits(sample) for sample in samples])),
         holders=_holders(samples, sessions),
-        queue=_queue(timeline.queue_usage) if timeline.queue_usage else None,
+        queue=find_queue(timeline.queue_usage, is_held=_holds_queue(sessions)) if timeline.queue_usage else None,
         stuck=stuck_at_end(captures, samples),
         start=samples[0].at if samples else None,
         end=samples[-1].at if samples else None,
         pileups=pileups,
         rates=rates(captures, samples),
-        applications=applications(captures, sessions, session_samples) if session_samples else [],
+        applications=applications(captures, sessions, samples, session_samples) if session_samples else [],
         timeline=timeline,
         all_listeners_known=bool(readings) and all(reading.all_listeners_known for reading in readings),
         long_lock_waits=_long_lock_waits(samples),
@@ -143,13 +132,14 @@ def _long_lock_waits(samples: Sequence[WaitSample]) -> LongLockWaits | None:
     return LongLockWaits(first.min_seconds, first.count, since, first.seconds, during, seconds)
 
 
-def _sessions_by_event(samples: Sequence[WaitSample]) -> Counter[str]:
+def _mean_sessions(samples: Sequence[Sequence[WaitCount]]) -> dict[str, float]:
+    """Return the mean number of sessions in each wait event, the commonest first."""
     total: Counter[str] = Counter()
-    for sample in samples:
-        for wait in sample.events:
+    for counts in samples:
+        for wait in counts:
             if not wait.event.startswith("Activity/"):  # a background process that waits for work
                 total[wait.event] += wait.sessions
-    return total
+    return {event: sessions / len(samples) for event, sessions in total.most_common()}
 
 
 def _pileups(samples: Sequence[WaitSample]) -> list[Pileup]:
@@ -188,11 +178,12 @@ def _periods(samples: Sequence[WaitSample], pileups: Sequence[Pileup]) -> list[P
     return [
         Period(
             start=group[0].at - first,
-            sessions={event: count / len(group) for event, count in _sessions_by_event(group).items()},
+            sessions=_mean_sessions([sample.events for sample in group]),
             lock_waiters=statistics.fmean(sample.lock_waiters for sample in group),
             time=iso(group[0].at),
             peak_waiters=max(sample.lock_waiters for sample in group),
             commits_per_second=xid_rate(previous[-1:] + group),
+            other_sessions=_mean_sessions([other_waits(sample) for sample in group]),
         )
         for previous, group in itertools.pairwise([[], *groups])
     ]
@@ -212,13 +203,6 @@ def _holders(samples: Sequence[WaitSample], sessions: Histories) -> list[Holder]
     return sorted(holders, key=lambda holder: (-holder.looks, holder.pid))
 
 
-def _queue(points: Series) -> Queue:
-    usage, seconds = [value for _, value in points], points[-1][0] - points[0][0]
-    growth, held_back = None, False
-    if len(usage) >= _MIN_TREND_SAMPLES and seconds > 0:
-        third, later_half = len(usage) // 3, usage[len(usage) // 2 :]
-        # A healthy queue flickers between none and a few pages, so a slope alone would often be noise.
-        if min(usage[-third:]) > max(usage[:third]) and usage[-1] > statistics.median(usage):
-            growth = (usage[-1] - usage[0]) / seconds
-        held_back = later_half[0] > 0 and later_half == sorted(later_half)
-    return Queue(first=usage[0], last=usage[-1], peak=max(usage), seconds=seconds, growth=growth, held_back=held_back)
+def _holds_queue(sessions: Histories) -> bool:
+    """Tell whether a session that cannot read the queue is known to listen."""
+    return any(session.stuck and session.listening for session in sessions.values())

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
+from pgdrill.instruments.waits.commit_lock import COMMIT_LOCK_NOTE, other_waits
 from pgdrill.instruments.waits.findings import (
     ASYNC_COMMIT_ADVICE,
     BATCH_ADVICE,
@@ -18,11 +19,20 @@ from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.host_causes import host_cause
 from pgdrill.live.results import LiveResult
 from pgdrill.live.sources import senders_of, with_sources
-from pgdrill.live.wording import attribute, listened_channels, main_channels, name_sessions, on_channels
+from pgdrill.live.wording import (
+    attribute,
+    join_names,
+    listened_channels,
+    main_channels,
+    name_sessions,
+    on_channels,
+    session_count,
+)
 from pgdrill.runs.names import clock
 
 RANK = 30
 _BATCH_NOTIFIES = 10  # in a transaction
+_MIN_OTHER_WAITERS = 1  # on average
 _DROP_FIX = (
     "Nobody receives these notifications. Unless a worker that should is down, drop the trigger or the NOTIFY, and the "
     "queue goes with it."
@@ -37,7 +47,9 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     worst = max(pileups, key=lambda pileup: pileup.waited_seconds)
     sessions = lock_contenders(live)
     channels = main_channels(sessions)
-    problem = f"{COMMIT_LOCK_PROBLEM}: {'; '.join([_queue(live), *timed_lock_facts(result)])}."
+    times = timed_lock_facts(result) if live.holder else []  # Otherwise they are not those of a pile-up.
+    problem = f"{COMMIT_LOCK_PROBLEM}: {'; '.join([_queue(live), *times])}. {COMMIT_LOCK_NOTE}"
+    problem += _other_locks(live.strain)
     if (long_waits := live.view.long_lock_waits) and long_waits.during:
         mean = long_waits.during_seconds / long_waits.during
         problem += f" By pg_stat_lock, {long_waits.during:,} waits for a lock on an object took over "
@@ -70,17 +82,29 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
 
 
 def _queue(live: LiveEvidence) -> str:
-    pileups = live.view.pileups
+    """The mean is that of all pile-ups together, which the other findings and the tables give too."""
+    pileups, waiters = live.view.pileups, session_count(live.strain.waiters)
     worst = max(pileups, key=lambda pileup: pileup.waited_seconds)
     highest = max(pileups, key=lambda pileup: pileup.peak)
-    others = f" (the worst of {len(pileups)} such times)" if len(pileups) > 1 else ""
-    queue = (
-        f"from {clock(worst.start)} to {clock(worst.end)} UTC{others}, {worst.waiters:.0f} sessions were waiting "
-        f"for it on average, with a peak of {worst.peak} at {clock(worst.peak_at)}"
+    when = f"from {clock(worst.start)} to {clock(worst.end)} UTC"
+    if len(pileups) > 1:
+        when = f"during {len(pileups)} pile-ups, the worst of them {when}"
+    elif live.strain.is_partial:
+        when = f"during a pile-up {when}"
+    peak = f"a peak of {highest.peak} at {clock(highest.peak_at)}"
+    return f"{when}, {waiters} sessions were waiting for it on average, with {peak}"
+
+
+def _other_locks(strain: Strain) -> str:
+    """Say how a queue at other locks, which the tables show too, bears on this one."""
+    waits = [wait for sample in strain.samples for wait in other_waits(sample) if wait.event.startswith("Lock/")]
+    if sum(wait.sessions for wait in waits) < _MIN_OTHER_WAITERS * len(strain.samples):
+        return ""
+    events = join_names(sorted({wait.event for wait in waits}))
+    return (
+        f" Sessions also waited for other locks: {events}. A transaction keeps its locks while it waits for the commit "
+        "lock, so that queue may follow from this one."
     )
-    if highest.peak > worst.peak:
-        queue += f" ({highest.peak} at {clock(highest.peak_at)}, in another)"
-    return queue
 
 
 def _amplification(strain: Strain) -> str:
@@ -88,15 +112,15 @@ def _amplification(strain: Strain) -> str:
     sessions = strain.waiters + 1
     if strain.delay == "throttled":
         return (
-            f"While its holder is throttled, the lock stops {sessions:.0f} sessions. But the quota would stop them "
-            "too, so all that the lock adds is the CPU time of NOTIFY and of its queue."
+            "While its holder is throttled, the lock stops every session in its queue. But the quota would stop "
+            "them too, so all that the lock adds is the CPU time of NOTIFY and of its queue."
         )
     if not (strain.has_slow_flush and strain.host):
-        return f"The lock multiplies it: each delay of the holder stops {sessions:.0f} sessions, and not one."
+        return "The commit lock multiplies it: each delay of its holder stops every session in its queue."
     cores = sum(load.cores for load in strain.host.applications if load.role == "notifier")
     most = max(1, min(sessions, strain.host.cpu.cpus / cores)) if cores else sessions  # They may fill the CPUs first.
     # Some sessions are always between two commits, and miss a flush that the others share.
     return (
-        f"The lock makes it {max(1, most / 3):.0f} to {most:.0f} times worse: each commit has a flush to itself, "
-        "and without NOTIFY that many could share one."
+        f"The commit lock makes it {max(1, most / 3):.0f} to {most:.0f} times worse: each commit has a flush to "
+        "itself, and without NOTIFY that many could share one."
     )

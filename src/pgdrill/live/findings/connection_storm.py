@@ -7,6 +7,7 @@ from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.host_causes import UNSEEN_CPUS, attribute_cause, harm
 from pgdrill.live.results import LiveResult
 from pgdrill.live.wording import join_names, name_application
+from pgdrill.tables import number
 
 RANK = 6
 _MIN_RATE, _MIN_RATE_BY_SQL = 20, 100  # connections a second
@@ -24,7 +25,9 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     rate = strain.workload.connections_per_second if strain.workload else None
     passing = [session for session in live.sessions.values() if session.started > (live.view.start or 0)]
     is_frequent = len(passing) >= _MIN_SEEN if rate is None else rate >= _MIN_RATE
-    problem = "Clients keep opening connections" if rate is None else f"Clients opened {rate:,.0f} connections a second"
+    problem = "Clients keep opening connections"
+    if rate is not None:
+        problem = f"Clients opened {number(rate)} connections a second"
     if host := strain.host:
         wants_cpu = strain.cpu_taker == "server" or strain.delay == "throttled"
         if not (is_frequent and wants_cpu and host.cpu.server and host.cpu.passing > _MIN_CPU_SHARE * host.cpu.server):

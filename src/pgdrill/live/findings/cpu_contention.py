@@ -9,6 +9,7 @@ from pgdrill.live.wording import join_names
 
 RANK = 4
 _MIN_NAMED_SHARE = 0.15  # of what other programs and clients take
+_MIN_CLIENTS_SHARE = 0.01  # of the CPUs' time
 _STEAL_FIX = (
     "Move the VM to a host that is less busy, or to a type with dedicated CPUs. "
     "If its type is a burstable one, it may have run out of CPU credits."
@@ -35,9 +36,10 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         + (" as the server's client" if program.is_client else "")
         for program in programs
     ]
-    problem = (
-        f"Other programs took {taken / cpu.cpus:.0%} of the CPUs' time, and the server got {cpu.server / cpu.cpus:.0%}"
-    )
+    problem = f"Other programs took {cpu.other_programs / cpu.cpus:.0%} of the CPUs' time, "
+    if cpu.clients >= _MIN_CLIENTS_SHARE * cpu.cpus:
+        problem += f"the server's clients {cpu.clients / cpu.cpus:.0%}, "
+    problem += f"and the server got {cpu.server / cpu.cpus:.0%}"
     problem += f": {join_names(names)}." if names else ". None that pgdrill can see took much of it."
     finding = make_finding("cpu-contention", strain.severity, f"{problem} {harm(strain)}", _PROGRAM_FIX)
     return attribute_cause(finding, strain, programs=[program.name for program in programs])

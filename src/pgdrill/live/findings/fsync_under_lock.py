@@ -8,7 +8,8 @@ from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.host_causes import host_cause
 from pgdrill.live.results import LiveResult
 from pgdrill.live.sources import senders_of, with_sources
-from pgdrill.live.wording import attribute, main_channels
+from pgdrill.live.wording import attribute, main_channels, milliseconds
+from pgdrill.tables import number
 
 RANK = 40
 _DELAY_FIX = "Set commit_delay = 0 for the role that notifies."
@@ -22,7 +23,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if strain.holder and strain.holder.is_timed:
         evidence = (
             f"The commit lock's holder was flushing WAL for {strain.holder.flushing:.0%} of its time, "
-            f"and a flush took {strain.holder.flush_ms:.2f} ms."
+            f"and a flush took {number(milliseconds(strain.holder.flush_ms or 0))} ms."
         )
     if not evidence:
         return None

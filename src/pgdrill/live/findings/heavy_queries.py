@@ -8,7 +8,7 @@ from pgdrill.live.activity.workload import Statement
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.host_causes import UNSEEN_CPUS, attribute_cause, harm, host_cause, sessions_of
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import join_names, name_application
+from pgdrill.live.wording import join_names, name_application, session_count
 from pgdrill.runs.schema import SessionId
 
 RANK = 7
@@ -80,5 +80,5 @@ def _describe(statements: list[Statement]) -> str:
     phrases = []
     for statement in statements[:_MAX_STATEMENTS]:
         query_id = f" with query id {statement.query_id}" if statement.query_id else ""
-        phrases.append(f"{statement.running:.1f} ran {statement.command or 'a statement'}{query_id}")
+        phrases.append(f"{session_count(statement.running)} ran {statement.command or 'a statement'}{query_id}")
     return join_names(phrases)

@@ -38,7 +38,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         connected = sum(wait.sessions for wait in live.samples[-1].events if not wait.event.startswith("Activity/"))
         seconds_left = max(0, int(limit) - connected) * live.seconds / growth
         problem += f" At that pace, max_connections ({limit}) is reached in about {rough_duration(seconds_left)}."
-    return attribute(make_finding("listener-leak", "warning", problem, _FIX), live.span, sessions, channels)
+    span = max(live.view.start or 0, min(_arrivals(sessions))), live.view.end
+    return attribute(make_finding("listener-leak", "warning", problem, _FIX), span, sessions, channels)
 
 
 def _grows_steadily(sessions: list[SessionHistory], live: LiveEvidence) -> bool:

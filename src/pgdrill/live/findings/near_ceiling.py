@@ -10,6 +10,7 @@ from pgdrill.live.host_causes import host_cause
 from pgdrill.live.results import LiveResult
 from pgdrill.live.sources import senders_of, with_sources
 from pgdrill.live.wording import attribute, describe_headroom, main_channels, name_sessions
+from pgdrill.tables import number
 
 RANK = 90
 _NEAR, _SURELY_OVER = 0.75, 0.6  # shares of the ceiling: the likely one, and the lowest that the evidence allows
@@ -28,7 +29,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         return None  # The ceiling has been reached, and other findings say why.
     senders = [session for session in live.sessions.values() if session.is_notifier] or lock_contenders(live)
     rate = live.view.rates.notifying_commits_per_second
-    problem = describe_headroom(headroom) + (f" The present rate is {rate:,.0f}." if rate else "")
+    problem = describe_headroom(headroom) + (f" The present rate is {number(rate)}." if rate else "")
     problem += (
         " Sessions already queue at times." if live.view.pileups else " With a little more load, sessions will queue."
     )

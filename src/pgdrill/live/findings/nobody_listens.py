@@ -8,6 +8,7 @@ from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
 from pgdrill.live.sources import senders_of, with_sources
 from pgdrill.live.wording import attribute, main_channels, name_sessions, on_channels
+from pgdrill.tables import number
 
 RANK = 35
 _DOWN = "If a worker should be listening, it is down: start it."
@@ -29,8 +30,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     harmful = [channel for channel in main_channels(queued) if channel in unreceived]
     channels = harmful or unreceived
     senders = [session for session in live.sessions.values() if not set(channels).isdisjoint(session.notifies)]
-    rate = result.notify_rate(channels)
-    times = f"{rate:,.1f}" if rate < 10 else f"{rate:,.0f}"
+    times = number(result.notify_rate(channels))
     problem = f"Nobody listens{on_channels(channels)}, where NOTIFY is called {times} times a second"
     problem += f" by {name_sessions(senders)}." if senders else "."
     is_heard_elsewhere = any(set(session.notifies) - set(unreceived) for session in senders)

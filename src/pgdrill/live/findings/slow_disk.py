@@ -6,7 +6,8 @@ from pgdrill.instruments.result import Finding
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.host_causes import attribute_cause, harm, megabytes
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import join_quoted
+from pgdrill.live.wording import join_quoted, milliseconds
+from pgdrill.tables import number
 
 RANK = 8
 _MIN_WRITER_SHARE = 0.3  # of the bytes that went to the disk
@@ -21,7 +22,9 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if not (strain.has_slow_flush and strain.host and strain.holder):
         return None
     disk, flush_ms = strain.host.disk, strain.holder.flush_ms or 0
-    problem = f"A flush of WAL took {flush_ms:.1f} ms." if strain.holder.is_timed else "Flushes of WAL are slow."
+    problem = "Flushes of WAL are slow."
+    if strain.holder.is_timed:
+        problem = f"A flush of WAL took {number(milliseconds(flush_ms))} ms."
     writers, fix = _other_writers(strain.host), _DISK_FIX
     if disk and (limit := disk.limit) and strain.is_at_disk_limit:
         problem += f" The server's cgroup has a limit of {limit.per_second:,} {limit.unit} a second on {disk.name}, "
@@ -29,8 +32,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         writers, fix = [], _LIMIT_FIX
     elif disk and disk.write_ms is not None:
         problem += f" Its disk, {disk.name}, took {disk.writes_per_second:,.0f} writes and "
-        problem += f"{megabytes(disk.written_bytes_per_second)} a second, at {disk.write_ms:.1f} ms a write and with "
-        problem += f"{disk.queue:.1f} requests in its queue."
+        problem += f"{megabytes(disk.written_bytes_per_second)} a second, at {number(milliseconds(disk.write_ms))} ms "
+        problem += f"a write and with {number(disk.queue)} requests in its queue."
     if writers:
         problem += f" Much was written by {join_quoted(writers)}."
         fix = f"If {join_quoted(writers)} writes to that disk, slow it down or move it. {fix}"

@@ -17,7 +17,9 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if not (sessions := listeners_in("slow", live)):
         return None
     worst, channels = sessions[0], listened_channels(sessions)
-    late = f", and its place in the queue was up to {duration(worst.late_seconds)} old" if worst.late_seconds else ""
+    late = ""
+    if worst.late_seconds:
+        late = f", and its place in the queue was up to {duration(worst.late_seconds, 1)} old"
     problem = (
         f"A listener reads, but more slowly than notifications arrive{on_channels(channels)}: "
         f"{name_sessions(sessions)}. It was waiting for its client in {worst.events[BLOCKED] / live.view.looks:.0%} "

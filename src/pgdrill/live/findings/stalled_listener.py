@@ -3,11 +3,19 @@
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding, Severity
 from pgdrill.live import fixes
-from pgdrill.live.activity.sessions import SessionHistory
+from pgdrill.live.activity.sessions import MIN_STUCK_SECONDS, SessionHistory
 from pgdrill.live.causes import had_unread, is_queue_full, listener_state, listeners_in
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.results import LiveResult
-from pgdrill.live.wording import attribute, backlog, join_names, listened_channels, name_application, on_channels
+from pgdrill.live.wording import (
+    attribute,
+    backlog,
+    join_names,
+    listened_channels,
+    name_application,
+    name_sessions,
+    on_channels,
+)
 from pgdrill.postgres.versions import TRANSACTION_TIMEOUT_FROM
 from pgdrill.system.durations import duration
 
@@ -26,7 +34,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         problem += "Whether a session listens can be seen only from the server's host."
         is_harmful = True
     else:
-        return None
+        return _ended_stall(live)
     problem += " Such a listener gets no notification, and the queue keeps all that it has not read."
     seconds, end = max(session.stuck_seconds for session in sessions), live.view.end
     severity: Severity = "critical" if seconds >= _CRITICAL_SECONDS or is_queue_full(live) else "warning"
@@ -35,6 +43,25 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     finding = make_finding("stalled-listener", severity if is_harmful else "info", problem, fix)
     sql = fixes.terminate(session for session in sessions if session.listening) if is_harmful else []
     return attribute(finding, (end - seconds if end else None, end), sessions, listened_channels(sessions), sql)
+
+
+def _ended_stall(live: LiveEvidence) -> Finding | None:
+    """Only a stall that was watched for long counts. A slow listener also makes no progress for a moment."""
+    stalls = [
+        (session, session.stall)
+        for session in listeners_in("recovered", live)
+        if session.stall and session.stall[1] - session.first_seen >= MIN_STUCK_SECONDS
+    ]
+    if not stalls:
+        return None
+    sessions, (start, end) = [session for session, _ in stalls], min(stall for _, stall in stalls)
+    channels = listened_channels(sessions)
+    problem = (
+        f"A listener{on_channels(channels)} was stalled: {name_sessions(sessions)}. It was blocked on its client for "
+        f"at least {duration(end - start)}, and got no notification meanwhile. It has since caught up, or gone."
+    )
+    fix = "Find out from its client's log why that stopped reading from the connection."
+    return attribute(make_finding("stalled-listener", "warning", problem, fix), (start, end), sessions, channels)
 
 
 def _possible_listeners(live: LiveEvidence) -> list[SessionHistory]:

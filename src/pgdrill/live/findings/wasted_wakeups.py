@@ -18,6 +18,7 @@ from pgdrill.live.wording import (
     on_channels,
 )
 from pgdrill.postgres.versions import TARGETED_WAKEUPS_FROM
+from pgdrill.tables import number
 
 RANK = 50
 _MIN_IDLE_LISTENERS = 20  # where wake-ups were not counted
@@ -63,7 +64,8 @@ def _infer(listeners: list[SessionHistory], result: LiveResult, live: LiveEviden
     wakeups, is_harmful = rate * len(idle), False
     queue_was_read = len({sample.queue_reads for sample in live.samples} - {None}) > 1
     if senders or rates.queued_bytes or queue_was_read:
-        problem += f" At {up_to}{rate:,.0f} commits a second, that is {up_to}{wakeups:,.0f} wasted wake-ups a second."
+        problem += f" At {up_to}{number(rate)} notifying commits a second, "
+        problem += f"that is {up_to}{wakeups:,.0f} wasted wake-ups a second."
         is_harmful = bill.likely_cores(result, wakeups) >= bill.HARMFUL_WASTED_CORES
     fix = bill.wasted_wakeups_advice(live.build.major) if is_harmful else "No harm was seen at the present rate."
     finding = make_finding("wasted-wakeups", "warning" if is_harmful else "info", problem, fix)

@@ -55,9 +55,7 @@ def observe(run: Run) -> Observation:
     if run.manifest.kind != "attach":
         raise UsageError(f"{run.path} is a benchmark. A rehearsal needs an attach, or an incident of a watch")
     summary = summarize_live(run)
-    whole = LiveEvidence.of(run, run.cells()[0])
-    # The minute before an incident had another load.
-    live = replace(whole, captures=[capture for capture in whole.captures if capture.pass_name != "history"])
+    live = summary.evidence
     rate, host = _commit_rate(live), live.view.host
     notifiers = [session for session in live.sessions.values() if session.notifies.total()]
     if not host:
@@ -111,7 +109,7 @@ def observe(run: Run) -> Observation:
         cpus=max(0, cpus),
     )
     not_imitated = list(_not_imitated(summary.result.harmful_findings, live, host))
-    return Observation(twin, figures, notifier_cores / cores if cores else 0, bool(whole.view.pileups), not_imitated)
+    return Observation(twin, figures, notifier_cores / cores if cores else 0, bool(live.view.pileups), not_imitated)
 
 
 def _commit_rate(live: LiveEvidence) -> float:

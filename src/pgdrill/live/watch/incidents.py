@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pgdrill.errors import UsageError
+from pgdrill.live.incident.trigger import INCIDENT_NAME
 from pgdrill.runs.reader import MANIFEST
 
-_INCIDENT_NAME = re.compile(r"\d{8}T\d{6}Z-[a-z-]+")
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
@@ -37,7 +37,7 @@ class IncidentStore:
     def incidents(self) -> list[Path]:
         """List the incidents, oldest first. Anything else, such as an incident renamed to keep it, is left alone."""
         with contextlib.suppress(OSError):
-            named = (path for path in self.folder.iterdir() if _INCIDENT_NAME.fullmatch(path.name))
+            named = (path for path in self.folder.iterdir() if INCIDENT_NAME.fullmatch(path.name))
             return sorted(path for path in named if path.is_dir() and not path.is_symlink())
         return []
 

@@ -8,6 +8,7 @@ from rich.cells import set_cell_size
 from rich.text import Text
 
 from pgdrill.instruments.result import Finding
+from pgdrill.live.activity.queue import queue_percent
 from pgdrill.live.activity.traffic import Listener
 from pgdrill.live.headroom import ceiling_at
 from pgdrill.live.summary import LiveSummary
@@ -57,7 +58,7 @@ def _body(status: Status, width: int, height: int) -> list[Line]:
 def _load(summary: LiveSummary) -> str:
     commits, queue, host = summary.figures.commits_per_second, summary.view.queue, summary.view.host
     parts = ["commits unknown" if commits is None else f"{commits:,.0f} commits a second"]
-    parts += [f"queue {queue.last:.2%} full"] if queue else []
+    parts += [f"queue {queue_percent(queue.last)} full"] if queue else []
     parts += [f"server {host.cpu.server / host.cpu.cpus:.0%} of the CPUs"] if host else []
     return ", ".join(parts)
 

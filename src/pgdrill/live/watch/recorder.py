@@ -17,6 +17,8 @@ from pgdrill.errors import PgdrillError
 from pgdrill.live.attach.run import Rounds
 from pgdrill.live.attach.schedule import LIGHT_PASSES, Schedule
 from pgdrill.live.attach.server import Intervals, LiveServer, ServerLost, connect_server
+from pgdrill.live.incident.span import UNTRACED_WINDOW
+from pgdrill.live.recent import HISTORY_PASS
 from pgdrill.live.summary import summarize_live
 from pgdrill.live.watch.history import History, Status
 from pgdrill.live.watch.incidents import IncidentStore
@@ -34,7 +36,7 @@ _WINDOW_SECONDS = 3
 _TRACE_SECONDS, _TRACE_INTERVAL = 6, 300  # The interval is the fewest seconds between two traces.
 _FORGET_SECONDS = 60  # without a finding, before it counts as new again
 _RECONNECT_SECONDS, _REWRITE_SECONDS = 2, 15
-_HISTORY = Window("history", pass_name="history")
+_HISTORY = Window("history", pass_name=HISTORY_PASS)
 _UNTRACED = f"This incident was not traced, since another was within the last {_TRACE_INTERVAL // 60} minutes."
 
 
@@ -120,7 +122,7 @@ class FlightRecorder:
                 if may_trace:
                     self._trace(server, writer, history)
                 else:
-                    writer.add("history.after", after := server.record_samples(_HISTORY, _WINDOW_SECONDS))
+                    writer.add(UNTRACED_WINDOW, after := server.record_samples(_HISTORY, _WINDOW_SECONDS))
                     self._note(history, after)
         except (PgdrillError, OSError) as error:
             self._log("incident", f"{finding_id} could not be recorded{' in full' if run else ''}: {error}")

@@ -56,7 +56,9 @@ class Diagnosis:
 def diagnosis(summary: LiveSummary) -> Diagnosis:
     answer = summary.answer
     instead = answer.instead or ["Nothing but their clients."]
-    lists = {"Checked:": answer.checked, "Sessions wait for these instead:": instead} if answer.checked else {}
+    lists = {"Incident:": [answer.incident]} if answer.incident else {}
+    if answer.checked:
+        lists |= {"Checked:": answer.checked, "Sessions wait for these instead:": instead}
     lists["Headroom:"] = [answer.headroom]
     if answer.not_ruled_out:
         lists["These causes could not be ruled out:"] = answer.not_ruled_out

@@ -4,19 +4,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pgdrill.instruments.bill.tables import bill_tables
-from pgdrill.instruments.tables import CELL_COLUMNS, Section
+from pgdrill.instruments.tables import CELL_COLUMNS, Section, shown_sessions
+from pgdrill.instruments.waits.commit_lock import COMMIT_LOCK_NOTE
+from pgdrill.live.activity.queue import Queue, queue_percent
 from pgdrill.live.activity.traffic import Application, Channel, Listener
-from pgdrill.live.activity.view import Queue, ServerActivity
-from pgdrill.live.results import KeyFigures, LiveResult
+from pgdrill.live.activity.view import Period, ServerActivity
+from pgdrill.live.results import LiveResult
 from pgdrill.live.summary import LiveSummary
 from pgdrill.output import result_tables
 from pgdrill.output.live.host import host_tables
+from pgdrill.system.durations import duration, rough_duration
 from pgdrill.tables import Column, Table, Value, table_of
 
 _MAX_ROWS = 10
 _EVENT_COLUMNS = 3
 _MAX_NAMES = 2  # in a cell
-_MIN_MEAN_WAITERS = 0.05
 _CUT, _SESSIONS_CUT = "The first {} of {:,}. The JSON has more.", "The first {} of {} sessions."
 _TPS = Column("tps", "tps", read=lambda result: result.tps.mean)
 
@@ -26,7 +28,7 @@ def live_sections(summary: LiveSummary) -> list[Section]:
     result, view = summary.result, summary.view
     main_sections, detail_sections = result_tables.instrument_sections([result])
     sections = [
-        Section("load", [_load(summary.figures), _applications(view.applications)], is_result=True, is_brief=True),
+        Section("load", [_load(summary), _applications(view.applications)], is_result=True, is_brief=True),
         Section("host", host_tables(summary), is_result=True, is_brief=True),
         Section("channels", [_channels(result.channels)], is_result=True, is_brief=True),
         Section("listeners", [_listeners(result.listeners)], is_result=True, is_brief=True),
@@ -41,16 +43,18 @@ def live_sections(summary: LiveSummary) -> list[Section]:
     return [replace(section, tables=[table.without(None, "") for table in section.tables]) for section in sections]
 
 
-def _load(figures: KeyFigures) -> Table:
-    rows: list[list[Value]] = [[name, value] for name, value in figures.labelled.items() if value is not None]
+def _load(summary: LiveSummary) -> Table:
+    rows: list[list[Value]] = [[name, value] for name, value in summary.figures.labelled.items() if value is not None]
     note = "Commits are counted by transaction ids, so they are those that write or notify."
+    if counted := summary.view.rates.counted_seconds:
+        note += (
+            f" They cover all {duration(max(1, counted, summary.evidence.seconds))}. NOTIFY, deliveries and LISTEN "
+            f"cover the {duration(max(1, counted))} in which probes could count them, when the load may have differed."
+        )
     return Table("The load", [Column("quantity", ""), Column("value", "")], rows, [note])
 
 
 def _applications(applications: Sequence[Application]) -> Table:
-    def main_event(application: Application) -> str:
-        return next((event for event, sessions in application.waiting.items() if sessions >= _MIN_MEAN_WAITERS), "")
-
     columns = [
         Column("application", "application", read=_application),
         *(Column(key, key) for key in ("user", "database")),
@@ -58,7 +62,7 @@ def _applications(applications: Sequence[Application]) -> Table:
         Column("sessions", "ses-\nsions"),
         Column("notifies_per_second", "NOTIFY\nper s"),
         Column("largest_transaction", "most\nin a tx"),
-        Column("event", "mostly in", read=main_event),
+        Column("event", "mostly in", read=lambda application: application.mostly_in or ""),
     ]
     return _first_rows("Applications that listened or worked", applications, columns)
 
@@ -91,8 +95,8 @@ def _listeners(listeners: Sequence[Listener]) -> Table:
         ),
         Column("channels", "channels", read=lambda listener: _first_names(listener.channels)),
         Column("deliveries_per_second", "deliv.\nper s"),
-        Column("late_seconds", "late\ns", ",.1f"),
-        Column("behind_bytes", "behind\nbytes"),
+        Column("late_seconds", "late", write=lambda seconds: duration(seconds, 1)),
+        Column("behind_bytes", "behind\nkB", write=lambda count: f"{count / 1000:,.0f}"),
     ]
     table = _first_rows("Listeners, the latest first", listeners, columns)
     if any(listener.late_seconds is not None for listener in listeners):
@@ -107,43 +111,48 @@ def live_tables(view: ServerActivity) -> list[Table]:
 
 def _over_time(view: ServerActivity) -> Table:
     def sessions_in(key: str, title: str, events: list[str]) -> Column:
-        return Column(key, title, ".1f", lambda period: float(sum(period.sessions.get(event, 0) for event in events)))
+        def read(period: Period) -> float:
+            return shown_sessions(float(sum(period.other_sessions.get(event, 0) for event in events)))
+
+        return Column(key, title, read=read)
 
     columns = [
         Column("time", "time\nUTC", read=lambda period: period.time[11:19]),
         Column("second", "second", ".1f", lambda period: period.start),
-        *(sessions_in(event, event.replace("/", "/\n"), [event]) for event in view.events[:_EVENT_COLUMNS]),
-        sessions_in("other_events", "other\nevents", view.events[_EVENT_COLUMNS:]),
-        Column("commit_lock_waiters", "commit\nlock", ".1f", lambda period: period.lock_waiters),
+        Column("commit_lock_waiters", "commit\nlock", read=lambda period: shown_sessions(period.lock_waiters)),
         Column("peak_waiters", "its\npeak"),
+        *(sessions_in(event, event.replace("/", "/\n"), [event]) for event in view.other_events[:_EVENT_COLUMNS]),
+        sessions_in("other_events", "other\nevents", view.other_events[_EVENT_COLUMNS:]),
         Column("commits_per_second", "commits\nper s", ",.0f"),
     ]
     note = f"Averages of {view.looks} samples of pg_stat_activity and pg_locks. A short pile-up has its own row."
+    if any(period.peak_waiters for period in view.periods):
+        note += f" {COMMIT_LOCK_NOTE}"
     return table_of("Sessions by wait event, over time", view.periods, columns, note)
 
 
 def _holders(view: ServerActivity) -> Table:
     columns = [
         Column("pid", "pid", "d"),
-        Column("share", "share of\nlooks", ".1%"),
-        Column("waiters", "sessions\nbehind it", ".1f"),
-        Column("event", "mostly in"),
+        Column("share", "share of\nsamples", ".0%"),
+        Column("waiters", "sessions\nbehind it", read=lambda holder: shown_sessions(holder.waiters)),
+        Column("event", "most often in"),
         Column("application", "application"),
     ]
     return _first_rows("Who held the commit lock while others waited", view.holders, columns, if_cut=_SESSIONS_CUT)
 
 
 def _queue(queue: Queue) -> Table:
-    trend = "held back" if queue.held_back else "not rising"
-    outlook: list[Value] = ["rising", queue.seconds_to_full or ""] if queue.growth else [trend, ""]
     columns = [
-        Column("first", "at first", ".4%"),
-        Column("peak", "peak", ".4%"),
-        Column("last", "at last", ".4%"),
+        Column("first", "at first", write=queue_percent),
+        Column("peak", "peak", write=queue_percent),
+        Column("last", "at last", write=queue_percent),
         Column("trend", "trend"),
-        Column("seconds_to_full", "seconds\nuntil full"),
+        Column("seconds_to_full", "full in\nabout", write=rough_duration),
     ]
-    return Table("Use of the notification queue", columns, [[queue.first, queue.peak, queue.last, *outlook]])
+    seconds_left: Value = (queue.seconds_to_full or "") if queue.growth else ""
+    row: list[Value] = [queue.first, queue.peak, queue.last, queue.trend, seconds_left]
+    return Table("Use of the notification queue", columns, [row])
 
 
 def _stuck(view: ServerActivity) -> Table:
@@ -153,7 +162,7 @@ def _stuck(view: ServerActivity) -> Table:
         Column("listening", "listening", read=lambda session: "yes" if session.listening else otherwise),
         Column("state", "state"),
         Column("event", "wait event"),
-        Column("seconds", "for\nseconds", ",.0f"),
+        Column("seconds", "for", write=duration),
     ]
     note = "A session cannot read the queue while it is in a transaction, or blocked on its client."
     return _first_rows("Stuck sessions", view.stuck, columns, note, if_cut=_SESSIONS_CUT)

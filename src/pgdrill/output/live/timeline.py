@@ -12,12 +12,13 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pgdrill.live.activity.timeline import Series, Timeline
+from pgdrill.live.incident.span import Incident
 from pgdrill.output.chart import INK, MUTED, PAPER, RULE, Chart, build_colour
 from pgdrill.runs.names import clock
 
 _TITLE = "The server over time"
-_LEFT, _PLOT_WIDTH, _TOP = 70, 960, 88  # pixels, like the next two
-_PLOT_HEIGHT, _PANEL_HEIGHT = 56, 94
+_LEFT, _PLOT_WIDTH, _TOP = 70, 960, 88  # pixels, like the next three
+_PLOT_HEIGHT, _PANEL_HEIGHT, _LEGEND_HEIGHT = 56, 94, 24
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
 _MAX_TICKS = 8
 _MEGABYTE = 1 << 20
@@ -33,7 +34,8 @@ class _Panel:
     paths: dict[str, str]  # SVG's path data, by the line's name
 
 
-def timeline_chart(timeline: Timeline) -> Chart:
+def timeline_chart(timeline: Timeline, incident: Incident | None = None) -> Chart:
+    """Draw the panels. The time before an incident is shaded, since no figure or finding covers it."""
     shown = {title: lines for title, lines in _panels(timeline) if any(value for _, value in _points(lines))}
     shown = {"sessions waiting": _waiters(timeline)} | shown
     times = [at for lines in shown.values() for at, _ in _points(lines)]
@@ -42,9 +44,9 @@ def timeline_chart(timeline: Timeline) -> Chart:
     def x(at: float) -> float:
         return _LEFT + _PLOT_WIDTH * (at - start) / seconds
 
-    panels = []
+    panels, first_top = [], _TOP + (_LEGEND_HEIGHT if incident else 0)
     for position, (title, lines) in enumerate(shown.items()):
-        top, highest = _TOP + position * _PANEL_HEIGHT, _round_up(max(value for _, value in _points(lines)))
+        top, highest = first_top + position * _PANEL_HEIGHT, _round_up(max(value for _, value in _points(lines)))
         paths = {
             name: "".join(
                 "M" + "L".join(f"{x(at):.1f} {top + _PLOT_HEIGHT * (1 - value / highest):.1f}" for at, value in stretch)
@@ -62,6 +64,8 @@ def timeline_chart(timeline: Timeline) -> Chart:
         title=_TITLE,
         panels=panels,
         ticks={clock(tick): round(x(tick), 1) for tick in ticks},
+        onset=round(x(incident.start), 1) if incident else None,
+        trigger=round(x(min(incident.triggered_at, start + seconds)), 1) if incident else None,
         left=_LEFT,
         right=_LEFT + _PLOT_WIDTH,
         plot_height=_PLOT_HEIGHT,
