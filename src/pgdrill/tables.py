@@ -13,6 +13,7 @@ from enum import StrEnum
 from itertools import zip_longest
 from typing import Any
 
+from pgdrill.system.invocation import with_own_commands
 from pgdrill.system.text import printable
 
 Value = str | int | float | None
@@ -131,7 +132,8 @@ class _Wrapper(textwrap.TextWrapper):
 
 def paragraph(text: str, first: str = "", rest: str = "") -> str:
     """Wrap text to WIDTH columns, with `first` before its first line and `rest` before the others."""
-    return _Wrapper(WIDTH, first, rest, break_long_words=False, break_on_hyphens=False).fill(printable(text))
+    wrapper = _Wrapper(WIDTH, first, rest, break_long_words=False, break_on_hyphens=False)
+    return wrapper.fill(printable(with_own_commands(text)))
 
 
 def pad(text: str, width: int, right_aligned: bool) -> str:
@@ -216,7 +218,7 @@ def as_markdown(table: Table) -> str:
 
 def markdown_text(text: str) -> str:
     """Escape what Markdown would act on, and keep indentation."""
-    escaped = re.sub(r"[\\`*\[\]|~$]|^#|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+    escaped = re.sub(r"[\\`*\[\]|~$]|^#|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(with_own_commands(text)))
     escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"^ +", lambda spaces: "&nbsp;" * len(spaces[0]), escaped)
 

@@ -12,6 +12,7 @@ from typer import Exit, Option, Typer
 
 from pgdrill import __version__
 from pgdrill.cli import verbs
+from pgdrill.system.invocation import program
 
 VERB_NAMES = [module.name for module in pkgutil.iter_modules(verbs.__path__)]
 
@@ -22,7 +23,7 @@ def run_verb(words: list[str]) -> None:
     # Typer is slow to set up a verb, so it gets them all only if the command line names none.
     for name in [words[0]] if words and words[0] in VERB_NAMES else VERB_NAMES:
         app.command()(load_verb(name))
-    app(words, prog_name="pgdrill")
+    app(words, prog_name=program())
 
 
 def load_verb(name: str) -> Callable[..., None]:

@@ -8,6 +8,7 @@ from pgdrill.instruments.registry import INSTRUMENTS
 from pgdrill.instruments.result import Result, WindowTime
 from pgdrill.runs.names import iso
 from pgdrill.runs.schema import Notice, Role, Slices
+from pgdrill.system.invocation import with_own_commands
 
 
 def add_figures(
@@ -30,7 +31,8 @@ def window_times(evidence: Evidence, timing: Iterable[Slices] = ()) -> list[Wind
 def recorded_gaps(evidence: Evidence) -> dict[str, str]:
     """Return the reason for each kind of reading that no window could take."""
     taken = {reading.tag() for capture in evidence.captures for reading in capture.readings}
-    return {tag: why for capture in evidence.captures for tag, why in capture.not_measured.items() if tag not in taken}
+    gaps = (gap for capture in evidence.captures for gap in capture.not_measured.items())
+    return {tag: with_own_commands(why) for tag, why in gaps if tag not in taken}
 
 
 def derived_gaps(result: Result, evidence: Evidence) -> dict[str, str]:

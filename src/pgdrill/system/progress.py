@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Iterator
 
 from pgdrill.system.durations import rough_duration
+from pgdrill.system.invocation import with_own_commands
 from pgdrill.system.text import printable, printable_lines
 
 _PLAIN_INTERVAL_SECONDS = 5.0
 
 
 def say(message: str) -> None:
-    print(printable_lines(message), file=sys.stderr, flush=True)
+    print(printable_lines(with_own_commands(message)), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

@@ -12,6 +12,7 @@ from pgdrill.instruments.result import PassCost, Result, ResultPart
 from pgdrill.postgres.stacks.faults import find_faults
 from pgdrill.profiles.profile import Profile
 from pgdrill.runs.schema import Notice
+from pgdrill.system.invocation import program
 
 _MIN_COVERAGE = 0.85  # A sound profile of `1x100` can hold as little as 89% of what the scheduler counts.
 _MIN_CPU_SECONDS = 0.2  # With less, there may be no sample at all.
@@ -53,7 +54,7 @@ def profile_warnings(result: Result, evidence: Evidence) -> Iterator[Notice]:
         yield Notice(
             "low-coverage",
             f"The profile covers only {figures.coverage:.0%} of the server's CPU time, so no CPU time is split "
-            "by its shares. Run `pgdrill doctor` to see what this host allows.",
+            f"by its shares. Run `{program()} doctor` to see what this host allows.",
         )
     if profile:
         yield from stack_warnings(profile)

@@ -12,10 +12,24 @@ from pathlib import PurePosixPath
 
 from pgdrill.postgres.shipped_patches import shipped_texts
 from pgdrill.runs.schema import BuildInfo, KeptFile, Manifest
+from pgdrill.system.invocation import own_command
 from pgdrill.system.paths import SCENARIOS
 
 SCRIPT = "repeat.sh"
 _FILES = PurePosixPath("files")
+_SCRIPT_HEAD = """\
+#!/bin/sh
+# Repeats the run in summary.txt. Any arguments are added to those below; give paths in full.
+# Start it from a checkout of pgdrill, or from anywhere if pgdrill is installed.
+# A folder like /tmp, in which anybody could have put an `analyze`, is never taken for a checkout.
+if [ -x analyze ] && [ -d src/pgdrill ] && [ ! -k . ]; then
+    pgdrill=$PWD/analyze
+elif ! pgdrill=$(command -v pgdrill); then
+    echo "pgdrill is not on PATH: start this script from a checkout of pgdrill" >&2
+    exit 1
+fi
+out=$PWD/results/repeat-$$
+"""
 
 Contents = Mapping[KeptFile, bytes]  # the content of each file that may be attached
 
@@ -27,16 +41,12 @@ class Attachment:
     command: list[str] = field(default_factory=list)
 
     def command_text(self) -> str:
-        """Return the command, wrapped only between words so that it can be pasted."""
-        words = [shlex.quote(word).replace(" ", "\0") for word in self.command]
-        lines = textwrap.wrap(" ".join(words), 68, break_long_words=False, break_on_hyphens=False)
-        return " \\\n    ".join(lines).replace("\0", " ")
+        return _shell_lines(own_command(self.command))
 
     def archive(self, name: str) -> bytes:
         script = (
-            "#!/bin/sh\n# Repeats the run in summary.txt. Any arguments go to `pgdrill collect`; give paths in full.\n"
-            f'out=$PWD/results/repeat-$$\ncd "$(dirname "$0")"/{shlex.quote(str(self.folder))} || exit\n'
-            f'exec {self.command_text()} \\\n    --out "$out" "$@"\n'
+            f'{_SCRIPT_HEAD}cd "$(dirname "$0")"/{shlex.quote(str(self.folder))} || exit\n'
+            f'exec "$pgdrill" {_shell_lines(self.command[1:])} \\\n    --out "$out" "$@"\n'
         )
         packed = io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w:gz") as archive:
@@ -48,6 +58,13 @@ class Attachment:
                 entry.size, entry.mode = len(content), 0o755 if path.endswith(".sh") else 0o644
                 archive.addfile(entry, io.BytesIO(content))
         return packed.getvalue()
+
+
+def _shell_lines(command: list[str]) -> str:
+    """Return a command, wrapped only between words so that it can be pasted."""
+    words = [shlex.quote(word).replace(" ", "\0") for word in command]
+    lines = textwrap.wrap(" ".join(words), 68, break_long_words=False, break_on_hyphens=False)
+    return " \\\n    ".join(lines).replace("\0", " ")
 
 
 def attachment(manifest: Manifest, contents: Contents) -> Attachment:

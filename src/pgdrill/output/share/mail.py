@@ -23,6 +23,7 @@ from pgdrill.runs.schema import BuildInfo, Manifest
 from pgdrill.tables import Column, Table, Value, as_text, paragraph, wrapped
 
 _MAX_DIFFS, _MAX_FUNCTIONS_PER_DIFF = 3, 5
+_HOW_TO_REPEAT = "go to its checkout, or anywhere if it is installed. Then unpack the attachment and run its script:"
 
 
 def mail_text(manifest: Manifest, summary: BenchmarkSummary, attached: Attachment, name: str) -> str:
@@ -41,7 +42,7 @@ def mail_text(manifest: Manifest, summary: BenchmarkSummary, attached: Attachmen
         *(as_text(wrapped(table)) for table in [*_bill_tables(summary), *_diff_tables(summary)]),
         *([Prose("Caveats", caveats).as_text()] if caveats else []),
         Prose("The attachment holds", [SCRIPT, *attached.files]).as_text(),
-        paragraph(f"To repeat this with pgdrill {manifest.pgdrill}, unpack the attachment and run its script:") + "\n",
+        paragraph(f"To repeat this with pgdrill {manifest.pgdrill}, {_HOW_TO_REPEAT}") + "\n",
         f"  tar xf {name}.tar.gz\n  sudo {name}/{SCRIPT}{checkout}\n",
         f"That runs:\n\n{textwrap.indent(attached.command_text(), '  ')}\n",
     ]

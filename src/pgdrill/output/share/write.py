@@ -13,10 +13,12 @@ from pgdrill.output.summary import summary_text
 from pgdrill.runs.files import write_file
 from pgdrill.runs.reader import Run
 from pgdrill.system.credentials import HIDDEN
+from pgdrill.system.invocation import without_paths
 from pgdrill.system.progress import say, warn
 from pgdrill.tables import Format
 
 
+@without_paths()
 def share_run(run: Run, out: Path | None, show: list[str], attach: list[Path], omit: list[Path]) -> None:
     path = run.path
     if run.manifest.kind != "collect":
