@@ -5,9 +5,7 @@ import re
 import pytest
 from support.programs import pgdrill
 
-from pgdrill.benchmark.lock_waiters import mean_lock_waiters
 from pgdrill.instruments.registry import open_run
-from pgdrill.instruments.waits.summary import Waits, WaitShare
 from pgdrill.output.summary import summary_sections
 from pgdrill.summaries import summarize
 
@@ -30,15 +28,11 @@ def queued(recorded):
 
 
 def test_the_commit_locks_finding_has_the_figures_of_its_tables(queued):
-    [waiters] = [row["sessions"] for row in rows_of(queued, "Sessions by wait") if row["event"] == "Lock/object"]
+    [waiters] = [row["sessions"] for row in rows_of(queued, "Sessions by wait") if row["event"] == "commit lock"]
     wait, hold = (rows_of(queued, title)[0]["mean_us"] for title in ("Wait for the commit", "Hold of the commit"))
     text = finding_text(queued, "commit-lock")
-    assert waiters == "97" and f"{waiters} sessions were waiting" in text
+    assert waiters == "96" and f"{waiters} sessions were waiting" in text
     assert f"waited {wait} us to hold it for {hold} us" in text
-
-
-def test_waits_for_another_object_are_not_put_down_to_the_commit_lock():
-    assert mean_lock_waiters(Waits(events=[WaitShare("notifier", "Lock/object", 50)], lock_waiters=3)) == 3
 
 
 def test_the_findings_on_listeners_have_the_figures_of_the_bill(recorded):

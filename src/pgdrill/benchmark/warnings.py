@@ -5,7 +5,6 @@ import statistics
 from collections.abc import Iterator
 
 from pgdrill.benchmark.evidence import BenchmarkEvidence
-from pgdrill.benchmark.lock_waiters import mean_lock_waiters
 from pgdrill.benchmark.results import BenchmarkResult
 from pgdrill.benchmark.verdicts.validity import throughput_doubts
 from pgdrill.instruments.cpu.profiles import stored_profiles
@@ -80,7 +79,7 @@ def _connecting_share(evidence: BenchmarkEvidence) -> float:
 
 def _passes_disagree(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Iterator[Notice]:
     """By Little's law, the time waited in each second is the number of sessions that wait."""
-    wait, sampled = result.part(WAITS).lock_wait, mean_lock_waiters(result.part(WAITS))
+    wait, sampled = result.part(WAITS).lock_wait, result.part(WAITS).lock_waiters
     if not wait or wait.mean_us is None or sampled is None:
         return
     _, readings = commit_lock_readings(evidence)

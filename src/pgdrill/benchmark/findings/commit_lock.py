@@ -1,7 +1,6 @@
 """Sessions queue up for the lock that puts notifications in commit order."""
 
 from pgdrill.benchmark.evidence import BenchmarkEvidence
-from pgdrill.benchmark.lock_waiters import mean_lock_waiters
 from pgdrill.benchmark.results import BenchmarkResult
 from pgdrill.instruments.findings import make_finding
 from pgdrill.instruments.result import Finding
@@ -16,7 +15,7 @@ _MIN_HANDOFFS = 0.5  # for each NOTIFY; this decides only where sessions were no
 
 
 def find(result: BenchmarkResult, evidence: BenchmarkEvidence) -> Finding | None:
-    waiters = mean_lock_waiters(result.part(WAITS))
+    waiters = result.part(WAITS).lock_waiters
     is_contended = _handoffs_show_a_queue(result) if waiters is None else waiters >= _MIN_WAITERS
     if not is_contended:
         return None
