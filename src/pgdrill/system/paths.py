@@ -14,6 +14,7 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 SCENARIOS = (_PACKAGE / "scenarios").resolve()
 PROBES = (_PACKAGE / "probes").resolve()
 PATCHES = (_PACKAGE / "patches").resolve()
+GLOSSARY = (_PACKAGE / "glossary.md").resolve()
 
 
 def cache_dir(part: str = "", *, writing: bool = False) -> Path:

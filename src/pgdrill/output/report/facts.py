@@ -5,8 +5,10 @@ import shlex
 from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.instruments.registry import TRACED_PASSES
 from pgdrill.output.environment import by_host, cpu_settings, load_conditions
+from pgdrill.output.report.glossary import entries
 from pgdrill.runs.schema import BuildInfo, Host, Manifest
 from pgdrill.summaries import Summary
+from pgdrill.system.invocation import own_command
 
 _Facts = dict[str, dict[str, str]]  # by the title of a group, then by name
 _UNKNOWN = "not known"
@@ -16,17 +18,11 @@ _PATCHES = {
     "signal-dedup": "with no signal to a backend that has one pending",
     "targeted-wakeup": "waking only the listeners of the channel that was notified",
 }
-_VERDICTS = {
-    "faster, slower": "the whole 95% interval of the change in transactions a second (tps) is on that side of zero",
-    "better, worse": "the same, for CPU time and latencies",
-    "same": "the interval holds zero, and lies within 3% of it",
-    "unclear": "the interval holds zero and is wider, so the change may be noise: measure longer",
-    "invalid": "a build loses or duplicates notifications, so its speed means nothing",
-}
+_VERDICT_TERMS = ("faster", "better", "same", "unclear", "invalid", "block")
 
 
 def command_to_repeat(manifest: Manifest) -> str:
-    words = [word for word in manifest.command if word != "--resume"]
+    words = own_command([word for word in manifest.command if word != "--resume"])
     if manifest.rehearsal:
         return shlex.join(["sudo", *words])
     if manifest.seed is not None and not any(word.partition("=")[0] == "--seed" for word in words):
@@ -38,13 +34,14 @@ def command_to_repeat(manifest: Manifest) -> str:
 def legend(manifest: Manifest, summary: BenchmarkSummary) -> _Facts:
     """Explain the names of the builds, the scenarios and the verdicts."""
     builds = [build for host_manifest in by_host(manifest).values() for build in host_manifest.builds]
+    verdicts = [entries()[name] for name in _VERDICT_TERMS] if summary.comparisons else []
     groups = {
         "Builds": {
             name: "; or ".join(dict.fromkeys(_describe_build(build) for build in builds if build.name == name))
             for name in (build.name for build in manifest.builds)
         },
         "Scenarios": {info.name: info.description or "a script with no description" for info in manifest.scenarios},
-        "Verdicts": _VERDICTS if summary.comparisons else {},
+        "Verdicts": {", ".join(entry.names): entry.meaning for entry in verdicts},
     }
     return {title: terms for title, terms in groups.items() if terms}
 

@@ -10,6 +10,7 @@ from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.instruments.result import Estimate, Result
 from pgdrill.instruments.tables import CELL_COLUMNS, cell_names, common_unit
 from pgdrill.output.benchmark.verdict_tables import CHANGE_COLUMNS, interval_text, warning_ids, workload_of
+from pgdrill.output.benchmark.worse import worse_metrics
 from pgdrill.output.chart import build_colour
 from pgdrill.output.notices import NoticeReader, cells_by_notice, withheld_notes
 from pgdrill.summaries import Summary
@@ -39,6 +40,7 @@ class Verdicts:
     table: Table
     spans: list[Span | None]  # for each row
     warning_ids: list[list[str]]  # for each row
+    worse_metrics: list[list[str]]  # for each row, by their titles
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def verdicts(summary: BenchmarkSummary) -> Verdicts | None:
     if not comparisons:
         return None
     base, tps = comparisons[0].base, {cell_names(result): result.tps.mean for result in summary.results}
-    columns = [*CELL_COLUMNS, Column("base_tps", f"tps\n{base}"), Column("tps", "tps"), *CHANGE_COLUMNS]
+    columns = [*CELL_COLUMNS, Column("base_tps", f"tps,\n{base}"), Column("tps", "tps"), *CHANGE_COLUMNS]
     rows: list[list[Value]] = []
     for comparison in comparisons:
         workload = workload_of(comparison)
@@ -69,7 +71,8 @@ def verdicts(summary: BenchmarkSummary) -> Verdicts | None:
         rows.append([workload, comparison.other, *figures, interval_text(comparison), comparison.verdict])
     warnings = dict.fromkeys(f"Warning: {notice.text}" for comparison in comparisons for notice in comparison.warnings)
     table = Table(f"Throughput against {base}", columns, rows, [_METHOD, *withheld_notes(comparisons), *warnings])
-    return Verdicts(table, _ratio_spans(comparisons), list(map(warning_ids, comparisons)))
+    worse = [list(worse_metrics(comparison)) for comparison in comparisons]
+    return Verdicts(table, _ratio_spans(comparisons), list(map(warning_ids, comparisons)), worse)
 
 
 def _ratio_spans(comparisons: list[Comparison]) -> list[Span | None]:

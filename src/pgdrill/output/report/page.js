@@ -2,6 +2,8 @@
 
 const byId = (id) => document.getElementById(id);
 
+document.documentElement.classList.add("scripted");
+
 function element(tag, className = "", text = "") {
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }
@@ -33,7 +35,7 @@ for (const button of document.querySelectorAll("[data-copy]")) {
   button.addEventListener("click", () => copy(button.dataset.copy));
 }
 
-// One bill shows at a time. Each has a drop-down list of all the bills as its heading.
+// One bill shows at a time. On a screen, each has a drop-down list of all the bills in place of its heading.
 const bills = [...document.querySelectorAll("#bills .block")];
 for (const [position, bill] of bills.entries()) {
   bill.hidden = position > 0;

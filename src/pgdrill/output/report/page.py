@@ -11,11 +11,14 @@ from markupsafe import Markup
 
 from pgdrill.live.summary import LiveSummary
 from pgdrill.output.benchmark.verdict_tables import cost_verdicts
+from pgdrill.output.benchmark.worse import worse_prose
 from pgdrill.output.chart import INK, MUTED, PAPER, RULE, Chart
 from pgdrill.output.live.diagnosis import diagnosis
 from pgdrill.output.notices import gaps_prose
 from pgdrill.output.report import overview
 from pgdrill.output.report.facts import command_to_repeat, environment, legend
+from pgdrill.output.report.glossary import PageTerms, without_terms
+from pgdrill.output.report.grid import grid
 from pgdrill.output.report.stacks import STACK_SCRIPTS, stack_section
 from pgdrill.output.summary import summary_sections
 from pgdrill.runs.reader import Run
@@ -43,7 +46,8 @@ def report_page(run: Run, summary: Summary, charts: Sequence[Chart]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["as_text"] = as_text
+    templates.filters.update(as_text=as_text, grid=grid, without_terms=without_terms)
+    templates.globals["page_terms"] = PageTerms()
     return templates.get_template("report.html.j2").render(
         manifest=run.manifest,
         builds=[build.name for build in run.manifest.builds],
@@ -69,9 +73,10 @@ def _opening(manifest: Manifest, summary: Summary) -> dict[str, object]:
     """Return the values for the top of the page, where a benchmark and a live server differ."""
     if isinstance(summary, LiveSummary):
         opening = {"diagnosis": diagnosis(summary), "verdicts": None, "costs": cost_verdicts([])}
-        return opening | {"legend": {}, "findings": [], "bar_charts": {}}
+        return opening | {"worse": None, "legend": {}, "findings": [], "bar_charts": {}}
     return {
         "diagnosis": None,
+        "worse": worse_prose(summary.comparisons),
         "legend": legend(manifest, summary),
         "verdicts": overview.verdicts(summary),
         "costs": cost_verdicts(summary.comparisons),
