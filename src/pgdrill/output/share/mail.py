@@ -23,6 +23,7 @@ from pgdrill.runs.schema import BuildInfo, Manifest
 from pgdrill.tables import Column, Table, Value, as_text, paragraph, wrapped
 
 _MAX_DIFFS, _MAX_FUNCTIONS_PER_DIFF = 3, 5
+_PERCENTILE_NOTE = "Percentiles are rounded up, and their changes are of the unrounded figures."
 _HOW_TO_REPEAT = "go to its checkout, or anywhere if it is installed. Then unpack the attachment and run its script:"
 
 
@@ -74,7 +75,7 @@ def _results_table(summary: BenchmarkSummary) -> Table:
     blocks = sorted({comparison.blocks for comparison in summary.comparisons})
     count = f"{blocks[0]} to {blocks[-1]}" if len(blocks) > 1 else str(blocks[0])
     method = f"The builds took turns in {count} blocks of fresh servers, with no tracer attached."
-    note = f"{method} {METRIC_NOTE} Delivery is the time to a listener's receipt."
+    note = f"{method} {METRIC_NOTE} Delivery is the time to a listener's receipt. {_PERCENTILE_NOTE}"
     return Table("Results", columns + CHANGE_COLUMNS, rows, [note])
 
 
