@@ -68,3 +68,9 @@ def test_a_rehearsal_predicts_the_latency_that_its_other_tables_have(recorded):
     for prediction in summary.rehearsal.predictions:
         measured = [result.latency_ms for result in summary.results if result.build == prediction.fix]
         assert pytest.approx(prediction.latency_ms.mean, rel=1e-9) in measured
+
+
+@pytest.mark.parametrize(("recording", "is_traced"), [("journey-100x1", True), ("100x1", False)])
+def test_a_delivery_latency_from_traced_windows_says_so(recorded, recording, is_traced):
+    printed = pgdrill("summary", recorded(recording), "--table", "latency").stdout
+    assert ("traced windows" in printed) == is_traced

@@ -21,7 +21,7 @@ RATE_COLUMNS = [
     Column("notifications_per_transaction", "NOTIFY\nper tx"),
 ]
 _TRACERS = (*TRACED_PASSES, "commit-lock")  # keys of `Result.passes`
-_TRACER_TITLES = {"syscalls": "sys-\ncalls", "commit-lock": "lock"}
+_TRACER_TITLES = {"syscalls": "sys-\ncalls", "commit-lock": "commit\nlock"}
 
 
 def cost_cells(result: Result) -> list[Value]:
@@ -69,5 +69,5 @@ def capture_quality(results: Sequence[Result]) -> Table:
     if any(result.passes for result in results):
         notes.append("Under each pass is its change in tps. Chance alone can move that by the noise.")
     if any("commit-lock" in result.passes for result in results):
-        notes.append("Under lock is the change while the commit lock was traced, which is done apart from other waits.")
+        notes.append("The commit lock is traced apart from the other waits, so it has a change of its own.")
     return Table("Quality of the captures", columns, rows, notes).without("")

@@ -77,7 +77,13 @@ def throughput_table(results: list[BenchmarkResult]) -> Table:
         columns += [replace(per_second, read=attrgetter("notify_rate")), per_transaction]
     note = "Low to high is the 95% interval of the mean. It includes the machine's drift, which a verdict does not."
     notes = [note] if any(result.block_tps for result in results) else []
-    return table_of("Throughput", results, columns, *notes)
+    return table_of("Throughput", results, columns, *notes, *traced_notes(results))
+
+
+def traced_notes(results: list[BenchmarkResult]) -> list[str]:
+    """Say so if figures that are usually of the untraced server come from the traced windows."""
+    is_traced = any(result.passes and not result.block_tps for result in results)
+    return ["Where there was no timing pass, these figures are of all traced windows together."] if is_traced else []
 
 
 def _ratio_cells(result: BenchmarkResult, summary: BenchmarkSummary) -> tuple[Value, str]:

@@ -7,7 +7,7 @@ from pgdrill.benchmark.summary import BenchmarkSummary
 from pgdrill.instruments.bill.tables import bill_tables
 from pgdrill.instruments.tables import CELL_COLUMNS, Section, cell_names, spread_cells, spread_columns
 from pgdrill.output.benchmark.limits import limit_tables
-from pgdrill.output.benchmark.overview import hosts_table, overview, throughput_table
+from pgdrill.output.benchmark.overview import hosts_table, overview, throughput_table, traced_notes
 from pgdrill.output.benchmark.rehearsal import rehearsal_tables
 from pgdrill.output.benchmark.scaling import scaling_tables
 from pgdrill.output.benchmark.sweeps import sweep_tables
@@ -73,7 +73,7 @@ def _commit_latency_table(results: list[BenchmarkResult]) -> Table:
         for result in results
         if result.delivery.latency and result.delivery.latency_from == "commit"
     ]
-    return Table("From commit to receipt", columns, rows)
+    return Table("From commit to receipt", columns, rows, traced_notes(results))
 
 
 def _receipt_latency_table(results: list[BenchmarkResult]) -> Table:
@@ -83,7 +83,7 @@ def _receipt_latency_table(results: list[BenchmarkResult]) -> Table:
         for result in results
         if result.delivery.latency and result.delivery.latency_from == "transaction start"
     ]
-    return Table("From the start of the sender's transaction to receipt", columns, rows)
+    return Table("From the start of the sender's transaction to receipt", columns, rows, traced_notes(results))
 
 
 def _groups_table(results: list[BenchmarkResult]) -> Table:
