@@ -77,7 +77,7 @@ def _verdict(result: LiveResult, figures: KeyFigures, live: LiveEvidence) -> Ans
         return Answer(text=text, blind=blind)
     caveat = ", as far as SQL alone can show" if result.notifications_per_second is None else ""
     text = f"NOTIFY is not this server's problem{caveat}. It was watched for {duration(max(live.seconds, 1))}."
-    return Answer(text=text, checked=list(_checked(result, figures, live)), instead=list(_other_waits(live)))
+    return Answer(text=text, checked=list(_checked(result, figures, live)), instead=list(_other_waits(result, live)))
 
 
 def _headline(result: LiveResult) -> str:
@@ -163,13 +163,17 @@ def _earlier_waits(waits: LongLockWaits) -> str:
     return f"Earlier, though: by pg_stat_lock, {counted}. `pgdrill watch` would catch the next pile-up."
 
 
-def _other_waits(live: LiveEvidence) -> Iterator[str]:
+def _other_waits(result: LiveResult, live: LiveEvidence) -> Iterator[str]:
     waiting: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for application in live.view.applications:
         for event, sessions in application.other_waiting.items():
             waiting[event][application.application or application.program or "no name"] += sessions
+    totals: defaultdict[str, float] = defaultdict(float)  # of the rows in the table of wait events
+    for share in result.part(WAITS).events or []:
+        if not share.is_commit_lock:
+            totals[share.event] += share.sessions
     for event in sorted(waiting, key=lambda event: -sum(waiting[event].values()))[:_MAX_EVENTS]:
-        if (total := sum(waiting[event].values())) >= _MIN_MEAN_WAITERS:
+        if (total := totals.get(event, sum(waiting[event].values()))) >= _MIN_MEAN_WAITERS:
             names = join_quoted(name for name, sessions in waiting[event].items() if sessions >= total / 5)
             meaning = f", {_MEANINGS[event]}" if event in _MEANINGS else ""
             yield f"{event}: {session_count(total)} sessions on average{meaning}" + (f" ({names})." if names else ".")

@@ -39,22 +39,13 @@ def listener_state(session: SessionHistory, live: LiveEvidence) -> ListenerState
             return "stalled"
     if session.has_recovered:
         return "recovered"
-    if _has_just_stopped(session):
-        return "just stopped"
+    if session.newly_stuck and session.is_first_pause(session.newly_stuck):
+        return "just stopped"  # Only how the pause ends will show whether it is stalled, or slow or busy.
     if session.events[BLOCKED] >= max(_MIN_BLOCKED_SAMPLES, _MIN_BLOCKED_SHARE * live.view.looks):
         return "on time" if _catches_up(session, live) else "slow"
     if 2 * session.lock_waits > session.events.total():
         return "on time"  # The commit lock makes its transactions long, and has a finding of its own.
     return "busy" if max(session.longest_transaction, session.stuck_seconds) >= _BUSY_SECONDS else "on time"
-
-
-def _has_just_stopped(session: SessionHistory) -> bool:
-    """Tell whether a listener is in its first pause. Only how that ends shows if it is stalled, or slow or busy."""
-    if not (stuck := session.newly_stuck):
-        return False
-    if stuck.event == BLOCKED:
-        return not session.advanced_at
-    return stuck.state.startswith("idle") and not session.transactions_ended
 
 
 def _catches_up(session: SessionHistory, live: LiveEvidence) -> bool:

@@ -14,6 +14,7 @@ from pgdrill.instruments.summary import (
     recorded_warnings,
     window_times,
 )
+from pgdrill.instruments.waits.summary import WAITS
 from pgdrill.live import findings
 from pgdrill.live.activity import traffic
 from pgdrill.live.evidence import LiveEvidence
@@ -42,6 +43,7 @@ def judge(live: LiveEvidence) -> LiveResult:
     except Unavailable as error:
         why_no_cpu = str(error)
     add_figures(result, live, cpu_us, cpu_shares)
+    result.part(WAITS).missed_pileups = bool(live.view.pileups and live.strain.holder and not live.holder)
     result.not_measured = recorded_gaps(live) | derived_gaps(result, live)
     if why_no_cpu and result.notifications_per_second:
         result.not_measured["CPU time per NOTIFY"] = why_no_cpu

@@ -16,6 +16,7 @@ from support.programs import FIXTURES, pgdrill
 
 from pgdrill.instruments.registry import open_run
 from pgdrill.instruments.sessions.readings import Sessions, StuckSessions
+from pgdrill.instruments.waits.readings import WaitEvents
 from pgdrill.live.evidence import LiveEvidence
 from pgdrill.live.incident.cut import windows_since
 from pgdrill.live.judgement import judge
@@ -86,6 +87,7 @@ def test_a_pileup_that_ended_before_the_trace_is_not_explained_by_the_trace(inci
     assert ({who.application for who in finding.sessions}, finding.channels) == ({"cron-mailer"}, ["orders_new"])
     [mailer] = [application for application in summary.view.applications if application.application == "cron-mailer"]
     assert mailer.notifies_per_second is None
+    assert "timed outside its pile-ups" in " ".join(pgdrill("summary", incident("burst")).stdout.split())
     assert summary.result.headroom.used is None and "over before NOTIFY was counted" in summary.answer.headroom
 
 
@@ -103,21 +105,27 @@ def end_the_stall(window):
         record.behind_bytes, record.advances, record.transactions_ended = 0, 1, 1
 
 
-def test_a_stall_that_has_ended_is_not_called_slow(incident):
-    run = open_run(incident("deaf-listener"))
+@pytest.mark.parametrize(
+    ("name", "state"), [("deaf-listener", "blocked on its client"), ("forgotten-transaction", "idle in a transaction")]
+)
+def test_a_stall_that_has_ended_is_neither_slow_nor_busy(incident, name, state):
+    run = open_run(incident(name))
     end_the_stall(list(run.measurements.values())[-1])
     findings = {finding.id: finding for finding in summarize_live(run).result.findings}
-    assert "was stalled" in findings["stalled-listener"].text and "slow-listener" not in findings
+    assert findings.keys().isdisjoint({"slow-listener", "busy-listener"})
+    assert f"It was {state} for at least" in findings["stalled-listener"].text
     assert findings["stalled-listener"].sql == []
 
 
 def test_a_trigger_stays_in_the_report_when_its_trouble_is_over(incident):
     run = open_run(incident("filling-queue"))
-    run.path = run.path.with_name("20270102T191958Z-stalled-listener")
     end_the_stall(run.measurements["history.after"])
-    [finding] = [finding for finding in summarize_live(run).result.findings if finding.id == "stalled-listener"]
-    assert finding.severity == "warning" and finding.text.startswith("The watch saw this at 19:19:5")
-    assert ([who.application for who in finding.sessions], finding.sql) == (["schema-watcher"], [])
+    for sample in run.measurements["history.after"].readings_of(WaitEvents)[0].samples:
+        sample.queue_usage = 0
+    summary = summarize_live(run)
+    [finding] = [finding for finding in summary.result.findings if finding.id == "queue-filling"]
+    assert finding.severity == "warning" and finding.text.startswith("The watch saw this at 19:19:58")
+    assert summary.view.queue.last == 0
 
 
 def test_an_incident_that_was_cut_short_at_its_trigger_is_still_judged(incident):

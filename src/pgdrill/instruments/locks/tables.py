@@ -16,6 +16,7 @@ from pgdrill.instruments.tables import (
     slowdown_notes,
 )
 from pgdrill.instruments.waits.summary import WAITS
+from pgdrill.instruments.waits.tables import missed_pileup_notes
 from pgdrill.tables import Column, Table, Value, number
 
 _MIN_SHARE = 0.02  # of all the time in LWLocks
@@ -46,7 +47,8 @@ def _commit_lock(results: Sequence[Result]) -> Table:
             shares = [seconds / time.window for seconds in (time.held, time.handing_on, time.idle)]
             rows.append([result.workload, result.build, hold.count, hold.mean_us, handoff_us, *shares])
     note = "A hand-off runs from a release until the next holder, which was waiting, runs. Timed under tracing."
-    return Table("How the commit lock spends its time", CELL_COLUMNS + columns, rows, [note])
+    notes = [note, *missed_pileup_notes(results)]
+    return Table("How the commit lock spends its time", CELL_COLUMNS + columns, rows, notes)
 
 
 def _by_build(label: str, results: Sequence[Result]) -> Table:

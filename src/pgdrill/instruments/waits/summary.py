@@ -35,6 +35,7 @@ class Waits(Struct, kw_only=True):
     lock_time: LockTime | None = None
     lock_handoff_kills: float | None = None  # per NOTIFY, to hand on the commit lock and no other
     lock_pass: str = "waits"  # the key in `Result.passes` of the window that timed the commit lock
+    missed_pileups: bool = False  # whether sessions of a live server queued for it, but not while it was timed
 
     def sessions_in(self, event_type: str) -> float:
         """Return the mean number of sessions in wait events of a type, such as LWLock."""

@@ -21,13 +21,21 @@ _MIN_SESSIONS = 0.05
 
 
 def wait_sections(results: Sequence[Result]) -> Iterator[Section]:
-    tables = [
-        _wait_events(results),
+    lock_times = [
         _durations("Wait for the commit lock", results, lambda waits: (waits.lock_wait, waits.lock_pass)),
         _durations("Hold of the commit lock", results, lambda waits: (waits.lock_hold, waits.lock_pass)),
-        _durations("Wait for a CPU", results, lambda waits: (waits.run_queue, "waits")),
     ]
-    yield Section("waits", tables)
+    for table in lock_times:
+        table.notes += missed_pileup_notes(results)
+    run_queue = _durations("Wait for a CPU", results, lambda waits: (waits.run_queue, "waits"))
+    yield Section("waits", [_wait_events(results), *lock_times, run_queue])
+
+
+def missed_pileup_notes(results: Sequence[Result]) -> list[str]:
+    """Return a note for a table of the commit lock's times, if that would seem to clear the lock."""
+    if any(result.part(WAITS).missed_pileups for result in results):
+        return ["The commit lock was timed outside its pile-ups, so these times do not show them."]
+    return []
 
 
 def _wait_events(results: Sequence[Result]) -> Table:

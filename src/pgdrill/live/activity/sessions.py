@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pgdrill.instruments.sessions.readings import SessionRecord, Sessions, StuckSession, StuckSessions
 from pgdrill.instruments.traffic.readings import Deliveries, Traffic
@@ -12,6 +13,14 @@ from pgdrill.runs.schema import Capture, SessionId
 
 STORM_NOTIFIES = 1000  # in one transaction
 MIN_STUCK_SECONDS = 5
+
+
+class Stall(NamedTuple):
+    """A long time in which a session could not read the queue."""
+
+    start: float  # Unix time
+    end: float  # when it was last seen so
+    is_blocked: bool  # on its client; otherwise it was idle in a transaction
 
 
 @dataclass
@@ -56,7 +65,7 @@ class SessionHistory:
     deliveries: int | None = None
     stuck: StuckSession | None = None  # at the end of the run
     newly_stuck: StuckSession | None = None  # the same, but for too short a time to count as `stuck`
-    stall: tuple[float, float] | None = None  # from and until when it was seen blocked for long, with no progress
+    stall: Stall | None = None  # None if it was seen to make progress between its pauses
 
     @property
     def stuck_seconds(self) -> float:
@@ -86,12 +95,18 @@ class SessionHistory:
     def has_recovered(self) -> bool:
         """Whether it stalled, and has since read the whole queue or gone."""
         is_behind = self.stuck or self.newly_stuck or (self.behind_bytes and not self.listened_until)
-        return self.stall is not None and not is_behind
+        return self.stall is not None and not is_behind and self.transactions_ended <= 1
 
-    def note_blocked(self, seconds: float, end: float) -> None:
-        """Note that it was blocked on its client at the end of a window, and had been for so long."""
-        is_stalled = seconds >= MIN_STUCK_SECONDS and not self.advanced_at
-        self.stall = (end - seconds, end) if is_stalled else None
+    def note_stuck(self, stuck: StuckSession, end: float) -> None:
+        """Note that it could not read the queue at the end of a window."""
+        is_stalled = stuck.seconds >= MIN_STUCK_SECONDS and self.is_first_pause(stuck)
+        self.stall = Stall(end - stuck.seconds, end, stuck.event == BLOCKED) if is_stalled else None
+
+    def is_first_pause(self, stuck: StuckSession) -> bool:
+        """Tell whether it waits for its client, and was never seen to get on after such a wait."""
+        if stuck.event == BLOCKED:
+            return not self.advanced_at
+        return stuck.state.startswith("idle") and not self.transactions_ended
 
     def add(self, record: SessionRecord, start: float, end: float) -> None:
         self.who, self.last_seen, self.behind_bytes = record.who, end, record.behind_bytes
@@ -154,8 +169,8 @@ def follow_sessions(captures: Sequence[Capture], samples: Sequence[WaitSample]) 
         for deliveries in capture.readings_of(Deliveries):
             _add_deliveries(sessions, deliveries, blocked_pids, end)
         for stuck in (stuck for reading in capture.readings_of(StuckSessions) for stuck in reading.sessions):
-            if stuck.event == BLOCKED and stuck.pid in sessions:
-                sessions[stuck.pid].note_blocked(stuck.seconds, end)
+            if stuck.pid in sessions:
+                sessions[stuck.pid].note_stuck(stuck, end)
         if records:
             blocked_pids = {record.who.pid for record in records if BLOCKED in record.events}
     for pid in _peak_listeners(captures) & sessions.keys():

@@ -112,8 +112,8 @@ def _amplification(strain: Strain) -> str:
     sessions = strain.waiters + 1
     if strain.delay == "throttled":
         return (
-            "While its holder is throttled, the lock stops every session in its queue. But the quota would stop "
-            "them too, so all that the lock adds is the CPU time of NOTIFY and of its queue."
+            "While its holder is throttled, the commit lock stops every session in its queue. But the quota would "
+            "stop them too, so all that the lock adds is the CPU time of NOTIFY and of its queue."
         )
     if not (strain.has_slow_flush and strain.host):
         return "The commit lock multiplies it: each delay of its holder stops every session in its queue."

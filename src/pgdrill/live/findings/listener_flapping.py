@@ -35,6 +35,7 @@ _UNLISTEN_FIX = "It stays connected, so look for an UNLISTEN, or a pool that res
 class _Flapping(NamedTuple):
     sessions: list[SessionHistory]
     drops: int
+    first_drop: float  # Unix time
     lifetime: float  # the median, in seconds
     is_regular: bool
     at_once: int  # the most that listened together
@@ -76,7 +77,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
         fix = _UNLISTEN_FIX
     finding = make_finding("listener-flapping", "warning" if is_harmful else "info", problem, f"{fix} {_CATCH_UP}")
     sql = fixes.never_time_out() if is_timed_out and live.build.major >= IDLE_SESSION_TIMEOUT_FROM else []
-    return attribute(finding, live.span, worst.sessions, channels, sql=sql)
+    start = max(live.view.start or 0, worst.first_drop - worst.lifetime)
+    return attribute(finding, (start, live.view.end), worst.sessions, channels, sql=sql)
 
 
 def _flapping(sessions: list[SessionHistory], live: LiveEvidence) -> _Flapping | None:
@@ -100,7 +102,7 @@ def _flapping(sessions: list[SessionHistory], live: LiveEvidence) -> _Flapping |
     present = sum(max(0, min(until or end, last) - max(since, first)) for since, until in spans)
     away_share = max(0, 1 - present / at_once / (last - first)) if last > first else 0
     has_sure_gap = any(level < min(before, at_once) for before, level in itertools.pairwise(levels))
-    return _Flapping(sessions, len(drops), lifetime, is_regular, at_once, away_share, has_sure_gap)
+    return _Flapping(sessions, len(drops), first, lifetime, is_regular, at_once, away_share, has_sure_gap)
 
 
 def _levels(spans: list[tuple[float, float | None]]) -> list[int]:

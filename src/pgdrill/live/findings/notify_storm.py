@@ -29,7 +29,7 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
             f"A commit of {names} held the commit lock for long with nothing to wait for, as one does that has "
             "very many notifications."
         )
-    problem += " Its commit writes them all to the queue while it holds the lock that every notifying commit needs."
+    problem += " Its commit writes them all to the queue while it holds the commit lock, which all notifiers need."
     if held := samples_held_by(sessions, live):
         problem += f" Up to {max(sample.lock_waiters for sample in held)} sessions were seen waiting behind it."
     is_harmful = len(held) > 1 or notifies >= _HARMFUL_NOTIFIES or result.notify_rate(channels) >= _HARMFUL_RATE

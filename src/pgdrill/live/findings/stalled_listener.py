@@ -50,18 +50,21 @@ def _ended_stall(live: LiveEvidence) -> Finding | None:
     stalls = [
         (session, session.stall)
         for session in listeners_in("recovered", live)
-        if session.stall and session.stall[1] - session.first_seen >= MIN_STUCK_SECONDS
+        if session.stall and session.stall.end - session.first_seen >= MIN_STUCK_SECONDS and had_unread(session, live)
     ]
     if not stalls:
         return None
-    sessions, (start, end) = [session for session, _ in stalls], min(stall for _, stall in stalls)
+    sessions, stall = [session for session, _ in stalls], min(stall for _, stall in stalls)
     channels = listened_channels(sessions)
+    state, fix = "idle in a transaction", f"Set idle_in_transaction_session_timeout, or {_OWN_CONNECTION}."
+    if stall.is_blocked:
+        state, fix = "blocked on its client", "Find out from its client's log why that stopped reading."
     problem = (
-        f"A listener{on_channels(channels)} was stalled: {name_sessions(sessions)}. It was blocked on its client for "
-        f"at least {duration(end - start)}, and got no notification meanwhile. It has since caught up, or gone."
+        f"A listener{on_channels(channels)} was stalled: {name_sessions(sessions)}. It was {state} for at least "
+        f"{duration(stall.end - stall.start)}, and got no notification meanwhile. It has since caught up, or gone."
     )
-    fix = "Find out from its client's log why that stopped reading from the connection."
-    return attribute(make_finding("stalled-listener", "warning", problem, fix), (start, end), sessions, channels)
+    finding = make_finding("stalled-listener", "warning", problem, fix)
+    return attribute(finding, (stall.start, stall.end), sessions, channels)
 
 
 def _possible_listeners(live: LiveEvidence) -> list[SessionHistory]:

@@ -47,7 +47,9 @@ def _evidence(herd: Herd) -> str:
         )
         text += f"and {outcome}."
     if herd.cores:
-        text += f" Their backends take {herd.cores:.0%} of a core"
+        # The tables have the whole time, and the senders' CPU time too.
+        when = "Their" if herd.statements_per_notify is None else "In a traced window, their"
+        text += f" {when} backends alone take {herd.cores:.0%} of a core"
         if herd.cpu_us_per_notify:
             text += f", which is {herd.cpu_us_per_notify / 1000:,.1f} ms for each NOTIFY"
         text += "."
