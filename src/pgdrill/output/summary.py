@@ -81,4 +81,6 @@ def _findings_table(summary: Summary) -> Table:
             rows.append([*heading, applications, pids, ", ".join(finding.channels), finding.text])
     answer = summary.answer if isinstance(summary, LiveSummary) else None
     notes = [answer.text, *answer.checked, *answer.instead, answer.headroom, *answer.not_ruled_out] if answer else []
+    if answer and answer.incident:
+        notes.append(answer.incident)
     return Table("Findings", [Column(key, key) for key in keys], rows, notes)

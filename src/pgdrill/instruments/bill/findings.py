@@ -44,7 +44,7 @@ def wasted_wakeups(result: Result, major: int) -> Finding | None:
         f"had nothing to deliver. Either it {cause}, or an earlier wake-up had delivered the notification."
     )
     if cores := _listeners_cores(result):
-        problem += f" Listeners used {cores:.0%} of a core."
+        problem += f" Listeners used {cores:.0%} of a core to wake up and read the queue."
     if share * likely_cores(result, wakeups * rate) < HARMFUL_WASTED_CORES:
         return make_finding("wasted-wakeups", "info", problem, _HARMLESS)
     return make_finding("wasted-wakeups", "warning", problem, wasted_wakeups_advice(major))

@@ -8,6 +8,7 @@ from pgdrill.output.environment import by_host, cpu_settings, load_conditions
 from pgdrill.output.report.glossary import entries
 from pgdrill.runs.schema import BuildInfo, Host, Manifest
 from pgdrill.summaries import Summary
+from pgdrill.system.durations import duration
 from pgdrill.system.invocation import own_command
 
 _Facts = dict[str, dict[str, str]]  # by the title of a group, then by name
@@ -51,7 +52,7 @@ def environment(manifest: Manifest, summary: Summary) -> _Facts:
     groups = {
         "Run": {
             "started": manifest.started,
-            "took": f"{manifest.wall_seconds:,.0f} s",
+            "took": duration(manifest.wall_seconds),
             "passes": ", ".join(manifest.passes),
             "clients": "each build's own pgbench and libpq" if manifest.own_clients else "",
             "seed": "" if manifest.seed is None else str(manifest.seed),
