@@ -16,10 +16,18 @@ UNKNOWN = "[unknown]"
 NANOSECONDS = "ns"
 SAMPLES = "samples"
 COUNTS = "counts"  # the unit of a file that does not say what it counts
+NANOSECONDS_IN = {NANOSECONDS: 1, "us": 1000, "ms": 1_000_000, "s": 1_000_000_000}  # the units of time
+_TIME_SPELLINGS = {
+    NANOSECONDS: ("nsec", "nanosecond"),
+    "us": ("µs", "μs", "usec", "microsecond"),
+    "ms": ("msec", "millisecond"),
+    "s": ("sec", "second"),
+}
 
 MAX_DEPTH = 20_000
 MAX_LINE_BYTES = 8 << 20
 MAX_STACKS = 1_000_000
+MAX_FRAMES = 100_000_000  # in all stacks together, for the formats in which a small file can describe that many
 
 
 class Divisor(NamedTuple):
@@ -37,7 +45,7 @@ class Part(NamedTuple):
 @dataclass
 class Profile:
     stacks: dict[Stack, float]
-    unit: str  # NANOSECONDS, SAMPLES, COUNTS, or the name of the event that was counted.
+    unit: str  # SAMPLES, COUNTS, a key of NANOSECONDS_IN, or the name of what was counted.
     samples: int | None = None  # the number behind the weights; None if unknown, or if nothing was sampled
     labelled: bool = False  # whether each stack is known to start with a command's name or a role, not a function
     kernel_inferred: bool = False  # whether the reader added the kernel's marks, which the input did not have
@@ -50,6 +58,8 @@ class Profile:
     run: str | None = None  # the run in which this was measured in turns with other builds, which share its drift
     blocks: dict[int, Part] = field(default_factory=dict)  # by block number, if taken in several blocks
     source: dict[str, dict[int, str]] = field(default_factory=dict)  # the text around sampled lines, by file and line
+    assumed_sample_weight: float = 0  # where `samples` is unknown, what a diff takes one to weigh; 0 if nothing tells
+    sample_type: str = ""  # pprof's name for what was measured, such as "inuse_space"
     notes: list[str] = field(default_factory=list)  # caveats for a reader of the numbers
     problems: list[str] = field(default_factory=list)  # what the reader had to leave out, in sentences
 
@@ -89,6 +99,17 @@ def check_depth(depth: int) -> None:
 def check_size(distinct_stacks: int) -> None:
     if distinct_stacks > MAX_STACKS:
         raise BadProfile(f"has more than the limit of {MAX_STACKS:,} distinct stacks: record less, or filter it first")
+
+
+def check_frames(frames: int) -> None:
+    if frames > MAX_FRAMES:
+        raise BadProfile(f"has stacks with more than the limit of {MAX_FRAMES:,} frames in all")
+
+
+def time_unit(word: str) -> str | None:
+    """Return the key of NANOSECONDS_IN that a word such as "microseconds" stands for, if it is a unit of time."""
+    spellings = {word.lower(), word.lower().removesuffix("s")}
+    return next((unit for unit, others in _TIME_SPELLINGS.items() if spellings & {unit, *others}), None)
 
 
 def sum_by_stack(weights: Iterable[tuple[Stack, float]]) -> dict[Stack, float]:

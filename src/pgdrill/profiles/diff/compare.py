@@ -97,7 +97,7 @@ def _block_profiles(before: Profile, after: Profile, blocks: list[int]) -> Itera
 
 def _common_scales(before: Profile, after: Profile) -> tuple[list[Scale], list[str]]:
     both = (before, after)
-    if before.unit != after.unit:
+    if scale_of(before.unit, None).unit != scale_of(after.unit, None).unit:
         reason = f"One profile counts {before.unit} and the other {after.unit}"
     elif before.transactions and after.transactions:
         return [scale_of(side.unit, Divisor(side.transactions or 0, "transaction")) for side in both], []

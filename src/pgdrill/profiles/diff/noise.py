@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
-from pgdrill.profiles.profile import COUNTS, Profile
+from pgdrill.profiles.profile import Profile
 from pgdrill.profiles.views.view import Scale, View, function_costs
 
 _FALSE_ALARM_RATE = 0.01  # the chance that sampling alone marks anything in a table; a default run has five
@@ -82,8 +82,8 @@ class Noise:
                 f"Off-CPU time is not sampled, so its noise is unknown. Changes over {_MIN_OFF_CPU_SHARE:.0%} of the "
                 f"total and {_SLACK - 1:.0%} of the function's own cost are marked{floor}."
             )
-        elif any(view.profile.unit == COUNTS for view in whole):
-            self.notes.append("The noise is judged as if the weights' greatest common divisor were one sample.")
+        else:
+            self.notes += dict.fromkeys(_assumption(view) for view in whole if not view.profile.samples)
         if abs(self.drift - 1) >= 0.03:
             self.notes.append(
                 f"The typical function changed by {self.drift - 1:+.0%}. The machine's drift can do that, as can an "
@@ -194,4 +194,12 @@ class Noise:
 def _sample_weight(profile: Profile) -> float:
     if profile.samples:
         return profile.total / profile.samples
-    return math.gcd(*(round(weight) for weight in profile.stacks.values())) or 1
+    return profile.assumed_sample_weight or math.gcd(*(round(weight) for weight in profile.stacks.values())) or 1
+
+
+def _assumption(view: View) -> str:
+    """Say what is taken for one sample of a profile that does not count them."""
+    if not view.profile.assumed_sample_weight:
+        return "The noise is judged as if the weights' greatest common divisor were one sample."
+    share = view.percent(view.profile.assumed_sample_weight)
+    return f"{view.profile.name} does not count its samples. The noise is judged as if each were {share:.2g}% of it."

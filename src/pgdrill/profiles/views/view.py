@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pgdrill.errors import PgdrillError, UsageError
 from pgdrill.profiles.function_names import tidy, tidy_name
-from pgdrill.profiles.profile import KERNEL, NANOSECONDS, Divisor, Profile, Stack, map_stacks, without_kernel
+from pgdrill.profiles.profile import KERNEL, NANOSECONDS_IN, Divisor, Profile, Stack, map_stacks, without_kernel
 from pgdrill.profiles.views.call_tree import TOP, from_root
 
 
@@ -61,9 +61,9 @@ class View:
 
 def scale_of(unit: str, per: Divisor | None) -> Scale:
     if per is None:
-        return Scale(1e-6, "ms") if unit == NANOSECONDS else Scale(1, unit)
-    if unit == NANOSECONDS:
-        return Scale(1e-3 / per.amount, f"us per {per.label}")
+        return Scale(NANOSECONDS_IN[unit] / 1e6, "ms") if unit in NANOSECONDS_IN else Scale(1, unit)
+    if unit in NANOSECONDS_IN:
+        return Scale(NANOSECONDS_IN[unit] / 1e3 / per.amount, f"us per {per.label}")
     return Scale(1 / per.amount, f"{unit} per {per.label}")
 
 
