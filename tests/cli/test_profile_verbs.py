@@ -133,7 +133,41 @@ def test_fold_imports_nothing_heavy():
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "pgdrill.profiles.readers.perf_text" in modules
-    assert not modules & {"msgspec", "numpy", "psycopg", "rich", "typer"}
+    assert not modules & {"google.protobuf", "html.parser", "msgspec", "numpy", "psycopg", "rich", "typer"}
+
+
+@pytest.mark.parametrize(
+    ("name", "total"),
+    [
+        ("flamegraph_svg.svg", "2,300 counts"),
+        ("perf_flamegraph_html.html", "50 samples"),
+        ("gdb_backtraces.txt", "6 samples"),
+        ("pprof_cpu.gz", "790 ms, from 79 samples"),
+    ],
+)
+def test_an_attached_profile_is_shown_in_its_unit(name, total):
+    path = STACKS / "attached" / name
+    assert f"100% is {total}." in " ".join(pgdrill("tree", path).stdout.split())
+    assert {row["verdict"] for row in rows("diff", path, path)} == {""}
+
+
+def test_a_diff_takes_no_nanosecond_of_a_graph_for_a_sample(tmp_path):
+    for name, text in {"a": "main;f 2000001\nmain;g 30000002\n", "b": "main;f 4000001\nmain;g 28000002\n"}.items():
+        (tmp_path / name).write_text(text)
+        pgdrill("flame", tmp_path / name, "--unit", "ns", "-o", tmp_path / f"{name}.svg")
+    graphs = tmp_path / "a.svg", tmp_path / "b.svg"
+    assert {row["verdict"] for row in rows("diff", *graphs)} == {""}
+    assert "does not count its samples" in " ".join(pgdrill("diff", *graphs).stdout.split())
+
+
+def test_fold_writes_pprof(run, tmp_path):
+    choice, out = ("--scenario", "100x1", "--build", "stock"), tmp_path / "out.pb.gz"
+    pgdrill("fold", run, *choice, "--pprof", "-o", out)
+    assert pgdrill("fold", out).stdout == pgdrill("fold", run, *choice).stdout
+    (tmp_path / "folded").write_text("a;b 2\n")
+    pgdrill("fold", tmp_path / "folded", "--unit", "us", "--pprof", "-o", out)
+    assert pgdrill("fold", out).stdout == "a;b 2000\n"
+    assert "--unit is for --pprof" in pgdrill("fold", tmp_path / "folded", "--unit", "us", status=2).stderr
 
 
 def test_the_input_is_never_overwritten(tmp_path):

@@ -13,7 +13,6 @@ from pgdrill.profiles.frames import parse_frame
 from pgdrill.profiles.profile import KERNEL, MAX_DEPTH, MAX_LINE_BYTES, BadProfile
 from pgdrill.profiles.readers.bpftrace_maps import read_bpftrace
 from pgdrill.profiles.readers.folded import read_folded, write_folded
-from pgdrill.profiles.readers.inputs import read_profile
 from pgdrill.profiles.readers.perf_text import read_perf_text
 from pgdrill.profiles.readers.text_input import whole_lines
 
@@ -23,6 +22,7 @@ SAVED = {
     "CRLF": lambda data: data.replace(b"\n", b"\r\n"),
     "CR": lambda data: data.replace(b"\n", b"\r"),
     "BOM": lambda data: codecs.BOM_UTF8 + data,
+    "UTF-16": lambda data: data.decode().encode("utf-16") if data.isascii() else data,
     "gzip": gzip.compress,
     "no last line end": lambda data: data.rstrip(b"\n"),
     "tabs expanded": lambda data: data.expandtabs(),
@@ -30,15 +30,6 @@ SAVED = {
     "blank lines around": lambda data: b"\n\n" + data + b"\n\n\n",
 }
 TWO_FRAMES = ["leaf+0x1 (/bin/x)", "main+0x2 (/bin/x)"]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, event=None):
-        (tmp_path / "input").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_profile(tmp_path / "input", event)
-
-    return read
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -205,7 +196,6 @@ def test_bpftrace_keys_in_any_order(text, read):
         (b"scaling factor: 1\nnumber of clients: 100\n", "is not a profile"),
         (b"a,b\n1,2\n", "is not a profile"),
         (bytes(range(256)) * 9, "is not a profile"),
-        ("a;b 1\n".encode("utf-16"), "is UTF-16"),
         (b"\x1f\x8b" + b"x" * 40, "is a damaged compressed"),
         (b"@calls[kill]: 3\n", "is bpftrace output, but"),
         (b"x" * (MAX_LINE_BYTES + 1), "has a line longer than the limit"),

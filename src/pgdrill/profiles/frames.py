@@ -70,6 +70,11 @@ def as_label(command: str) -> str:
     return command.replace(" ", "_").replace(";", ":")
 
 
+def on_one_line(name: str) -> str:
+    """Replace the line ends in a name, which would split a folded stack."""
+    return name.replace("\n", " ").replace("\r", " ")
+
+
 def file_name(path: str) -> str:
     """Return `[FILE]`, which stands for a function that has no name."""
     if path in ("", "inlined", "unknown"):

@@ -6,13 +6,11 @@ from pathlib import Path
 from pgdrill.cli.profiles.options import Choice, Kernel, StackFilter, Unit
 from pgdrill.cli.profiles.output import warn_of_problems
 from pgdrill.errors import UsageError
-from pgdrill.profiles.profile import COUNTS, NANOSECONDS, SAMPLES, Profile
+from pgdrill.profiles.profile import COUNTS, SAMPLES, Profile
 from pgdrill.profiles.readers.inputs import is_recording_folder, read_profile
 from pgdrill.profiles.views.drill_down import callers
 from pgdrill.profiles.views.view import NothingSelected, Selection, View, make_view
 from pgdrill.system.progress import warn
-
-_NANOSECONDS_IN = {Unit.NS: 1, Unit.US: 1000, Unit.MS: 1_000_000}
 
 
 def is_run(source: str) -> bool:
@@ -34,15 +32,15 @@ def load_profiles(source: str, choice: Choice, *, only_one: bool = False) -> lis
         raise UsageError(
             f"--under-lock needs a run folder, which knows when the lock was held, and {source} is not one"
         )
-    profile = replace(read_profile(source, choice.event, choice.lines), off_cpu=choice.off_cpu)
-    if choice.unit is None:
+    profile = read_profile(source, choice.event, choice.lines)
+    profile.off_cpu = profile.off_cpu or choice.off_cpu
+    if choice.unit is None or choice.unit == profile.unit:
         return [profile]
     if profile.unit != COUNTS:
         raise UsageError(f"--unit is for files that do not say what they count, and {profile.name} has {profile.unit}")
     if choice.unit is Unit.SAMPLES:
         return [replace(profile, unit=SAMPLES, samples=round(profile.total))]
-    stacks = {stack: weight * _NANOSECONDS_IN[choice.unit] for stack, weight in profile.stacks.items()}
-    return [replace(profile, stacks=stacks, unit=NANOSECONDS)]
+    return [replace(profile, unit=choice.unit.value)]
 
 
 def load_views(source: str, choice: Choice, selection: Selection, callers_of: str | None = None) -> list[View]:

@@ -26,12 +26,16 @@ class Unit(StrEnum):
     SAMPLES = "samples"
 
 
-_INPUT_HELP = "A run folder, perf.data, `perf script` text, folded stacks or bpftrace output; - is standard input."
+_INPUT_HELP = (
+    "A run folder, perf.data, `perf script` text, folded stacks, bpftrace or bcc output, a flame graph's SVG, "
+    "perf's flame graph page, gdb backtraces or a pprof profile; - is standard input."
+)
 InputArgument = Annotated[str, Argument(metavar="INPUT", help=_INPUT_HELP)]
 ScenarioOption = Annotated[str | None, Option(metavar="NAME", help="Of a run folder.")]
 BuildOption = Annotated[list[str] | None, Option("--build", metavar="NAME", help="Of a run folder.")]
 ParamOption = Annotated[list[str] | None, Option("--param", metavar="KEY=V", help="A point of a run's sweep.")]
-_Event = Annotated[str | None, Option(metavar="NAME", help="A perf event or bpftrace map.  [default: the first]")]
+_EVENT_HELP = "A perf event, bpftrace map or pprof sample type.  [default: the first, or pprof's default]"
+_Event = Annotated[str | None, Option(metavar="NAME", help=_EVENT_HELP)]
 _Root = Annotated[str | None, Option(metavar="FUNCTION", help="Start at this function; `all` is the very top.")]
 _Focus = Annotated[list[str] | None, Option(metavar="PATTERN", help="Keep stacks with this function, or regex.")]
 _Ignore = Annotated[list[str] | None, Option(metavar="PATTERN", help="Drop stacks with this function, or regex.")]
@@ -59,7 +63,7 @@ class Choice:
         Option("--under-lock", help="Of a run folder: only the time in which the commit lock is held or handed on."),
     ] = False
     event: _Event = None
-    unit: Annotated[Unit | None, Option(help="What folded stacks or a bpftrace map count.")] = None
+    unit: Annotated[Unit | None, Option(help="What folded stacks, an SVG or a bpftrace map count.")] = None
     lines: bool = False  # set by the verbs that have --lines
 
 

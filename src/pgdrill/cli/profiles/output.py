@@ -31,11 +31,22 @@ def write_output(content: bytes, out: Path | None) -> None:
 
 def print_folded(profile: Profile, mark_kernel: bool = False, out: Path | None = None) -> None:
     warn_of_problems(profile)
-    folded = write_folded(profile.stacks, drop=KERNEL if profile.kernel_inferred and not mark_kernel else "")
+    folded = write_folded(profile.stacks, drop=_suffix_to_drop(profile, mark_kernel))
     may_be_terminal = out.is_char_device() if out else sys.stdout.isatty()
     if may_be_terminal:
         folded = printable_lines(folded.decode(errors="surrogateescape")).encode()
     write_output(folded, out)
+
+
+def print_pprof(profile: Profile, mark_kernel: bool, out: Path | None) -> None:
+    from pgdrill.profiles.pprof.writer import write_pprof
+
+    warn_of_problems(profile)
+    write_output(write_pprof(profile, drop=_suffix_to_drop(profile, mark_kernel)), out)
+
+
+def _suffix_to_drop(profile: Profile, mark_kernel: bool) -> str:
+    return KERNEL if profile.kernel_inferred and not mark_kernel else ""
 
 
 def warn_of_problems(*profiles: Profile) -> None:

@@ -29,6 +29,7 @@ def load_pairs(first: str, second: str | None, choice: Choice, transactions: str
     if transactions is not None and not re.fullmatch(r"[1-9][0-9]{0,17}, ?[1-9][0-9]{0,17}", transactions):
         raise UsageError(f"--transactions takes two counts above 0, such as 31000,29500, not {transactions}")
     before, after = (_load_side(source, choice, mixed=any(are_runs)) for source in (first, second))
+    before.notes += [note for note in after.notes if note not in before.notes]  # A diff shows the first side's notes.
     if transactions:
         before.transactions, after.transactions = map(int, transactions.split(","))
     return [(before, after)]

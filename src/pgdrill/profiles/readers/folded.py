@@ -39,11 +39,13 @@ def read_folded(blocks: Iterable[bytes]) -> Profile:
 
 
 def _frames(text: str) -> Stack:
-    """Split a stack into frames, without the dash that bcc puts between the user's and the kernel's."""
     names = text.split(";")
-    if ";-" in text or "b'" in text:
-        names = [unquoted(name) for index, name in enumerate(names) if not (index and name in ("-", "--"))]
-    return tuple(map(sys.intern, names))
+    return tuple(map(sys.intern, without_bcc_marks(names) if ";-" in text or "b'" in text else names))
+
+
+def without_bcc_marks(names: Iterable[str]) -> Stack:
+    """Drop the dash that bcc puts between the user's frames and the kernel's, and the quotes around its names."""
+    return tuple(unquoted(name) for index, name in enumerate(names) if not (index and name in ("-", "--")))
 
 
 def write_folded(stacks: Mapping[Stack, float], drop: str = "") -> bytes:

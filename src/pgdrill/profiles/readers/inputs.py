@@ -11,16 +11,23 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pgdrill.profiles.profile import BadProfile, Profile
+from pgdrill.profiles.readers import signatures
 from pgdrill.profiles.readers.bcc_text import is_bcc, read_bcc
 from pgdrill.profiles.readers.bpftrace_maps import is_bpftrace_line, read_bpftrace
 from pgdrill.profiles.readers.folded import read_folded, split_line
 from pgdrill.profiles.readers.perf_parts import read_in_parts
 from pgdrill.profiles.readers.perf_text import is_perf_line, read_perf_text
-from pgdrill.profiles.readers.text_input import decode, whole_lines
+from pgdrill.profiles.readers.text_input import decode, from_utf16, read_ahead, whole_file, whole_lines
 from pgdrill.system.compressed import BadArchive, TruncatedArchive, decompressed_chunks
 
 _PERF_MAGIC = (b"PERFILE2", b"2ELIFREP")
-_FORMATS = "perf.data, `perf script` text, folded stacks, or the stacks that bpftrace or bcc print"
+_FORMATS = (
+    "perf.data, `perf script` text, folded stacks, the stacks that bpftrace or bcc print, a flame graph's SVG, "
+    "perf's flame graph page or its JSON, gdb backtraces, or pprof's profile.proto"
+)
+_MAX_DOCUMENT_BYTES = 256 << 20
+_READ_AHEAD_BYTES = 260 << 20  # just past the size from which a compressed file's expansion is limited
+_MAX_PPROF_BYTES = 64 << 20  # In memory it can take thirty times as much.
 _REPORT_ROW = re.compile(rb"\s*\d+[.,]\d\d%\s")
 _REPORT_HEADER = re.compile(rb"^# +(?:Overhead|Children) +\w", re.M)
 _TWO_WEIGHTS = re.compile(rb"\S\s+\d+(?:\.\d+)?\s+\d+(?:\.\d+)?\s*$")
@@ -53,17 +60,26 @@ def read_profile(source: str | Path, event: str | None = None, lines: bool = Fal
 def _read(file: BinaryIO, path: Path | None, event: str | None, lines: bool) -> Profile:
     problems: list[str] = []
     chunks = _chunks(file, problems)
-    first = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    first = next(chunks, b"")
+    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        chunks = from_utf16(itertools.chain([first], chunks))
+        first = next(chunks, b"")
+    first = first.removeprefix(codecs.BOM_UTF8)
     chunks = itertools.chain([first], chunks)
     if first.startswith(_PERF_MAGIC):
         uncompressed = path and path.is_file() and os.pread(file.fileno(), 8, 0) in _PERF_MAGIC
         profile = _read_recording(path if uncompressed else None, chunks, event, lines)
     elif lines:
         raise BadProfile("has no source lines: --lines takes a run folder or perf.data")
-    elif first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise BadProfile("is UTF-16 text: convert it with `iconv -f UTF-16 -t UTF-8`")
     elif not first.strip():
         raise BadProfile("is cut short before its first line" if problems else "is empty")
+    elif signatures.is_picture(first):
+        raise BadProfile("is a picture or a PDF, which holds no stacks: of a flame graph, give the SVG")
+    elif signatures.is_pprof(first):
+        profile = _read_pprof(chunks, event, problems)
+    elif signatures.is_perf_tree(first) or signatures.is_markup(first):
+        _refuse_event(event, "a flame graph's stacks")
+        profile = _read_flame_graph(chunks, is_json=signatures.is_perf_tree(first))
     else:
         verbatim = path and path.is_file() and os.pread(file.fileno(), len(first), 0) == first
         profile = _read_text(whole_lines(chunks), event, file.fileno() if verbatim else None)
@@ -96,6 +112,25 @@ def _read_recording(path: Path | None, chunks: Iterable[bytes], event: str | Non
         return read_perf_data(folder / "perf.data", event, lines)
 
 
+def _read_pprof(chunks: Iterable[bytes], event: str | None, problems: list[str]) -> Profile:
+    from pgdrill.profiles.readers.pprof import read_pprof
+
+    content = whole_file(chunks, _MAX_PPROF_BYTES, "a pprof profile")
+    if problems:
+        raise BadProfile("is a pprof profile whose compressed file is cut short")
+    return read_pprof(content, event)
+
+
+def _read_flame_graph(chunks: Iterable[bytes], is_json: bool) -> Profile:
+    from pgdrill.profiles.readers.perf_page import has_perf_tree, read_perf_json, read_perf_page
+    from pgdrill.profiles.readers.svg.reader import read_svg
+
+    text = decode(whole_file(chunks, _MAX_DOCUMENT_BYTES, "SVG, HTML and JSON"))
+    if is_json:
+        return read_perf_json(text)
+    return read_perf_page(text) if has_perf_tree(text) else read_svg(text)
+
+
 def _read_text(blocks: Iterator[bytes], event: str | None, descriptor: int | None) -> Profile:
     """Detect the format and read the text. `descriptor`, if given, is of a file that holds exactly these bytes."""
     head: list[bytes] = []
@@ -107,6 +142,12 @@ def _read_text(blocks: Iterator[bytes], event: str | None, descriptor: int | Non
             break
     del lines[2000:]
     blocks = itertools.chain(head, blocks)
+    if any(map(signatures.is_gdb, head)):
+        from pgdrill.profiles.readers.gdb_text import read_gdb
+
+        _refuse_event(event, "gdb's backtraces")
+        # This reader is slow, so a file that expands too far must be found out before it starts.
+        return read_gdb(blocks if descriptor is not None else read_ahead(blocks, _READ_AHEAD_BYTES))
     _refuse_lookalikes(b"".join(head[:1]), lines)
     folded = [parts[0] for line in lines if (parts := split_line(decode(line)))]
     nested = sum(";" in stack for stack in folded)

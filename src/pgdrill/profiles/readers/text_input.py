@@ -1,5 +1,7 @@
 """What the text readers share: blocks of whole lines, a count of bad lines, and the choice among events."""
 
+import codecs
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from pgdrill.profiles.profile import MAX_LINE_BYTES, BadProfile
@@ -7,6 +9,30 @@ from pgdrill.profiles.profile import MAX_LINE_BYTES, BadProfile
 
 def decode(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
+
+
+def from_utf16(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Convert UTF-16 that starts with a byte order mark, as PowerShell writes it, to UTF-8."""
+    return (text.encode() for text in codecs.iterdecode(chunks, "utf-16", errors="replace"))
+
+
+def whole_file(chunks: Iterable[bytes], max_bytes: int, what: str) -> bytes:
+    """Join the chunks, for a format that cannot be read in pieces."""
+    content = bytearray()
+    for chunk in chunks:
+        content += chunk
+        if len(content) > max_bytes:
+            raise BadProfile(f"is larger than the limit of {max_bytes >> 20} MiB for {what}")
+    return bytes(content)
+
+
+def read_ahead(blocks: Iterator[bytes], size: int) -> Iterator[bytes]:
+    """Return the same blocks, of which at least `size` bytes have been read already."""
+    head = []
+    while size > 0 and (block := next(blocks, None)) is not None:
+        head.append(block)
+        size -= len(block)
+    return itertools.chain(head, blocks)
 
 
 def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
