@@ -75,6 +75,11 @@ def is_lock_saturated(live: LiveEvidence) -> bool:
     return bool(live.view.pileups) and (queue_share(live) or 0) >= _SATURATED_SHARE
 
 
+def were_pileups_over(live: LiveEvidence) -> bool:
+    """Tell whether the pile-ups had ended when probes began to count, so that they counted another load."""
+    return bool(live.view.pileups) and live.view.pileups[-1].end < counting_start(live.captures)
+
+
 def _check_model(live: LiveEvidence) -> None:
     rates = live.view.rates
     if any(notice.id in ("hidden-sessions", "standby") for notice in live.run.warnings):
@@ -83,7 +88,7 @@ def _check_model(live: LiveEvidence) -> None:
         raise Unavailable("there are too few samples")
     if has_slow_holder(live):
         raise Unavailable("single commits hold the commit lock for long, so the number of commits is not the limit")
-    if live.view.pileups and live.view.pileups[-1].end < counting_start(live.captures):
+    if were_pileups_over(live):
         raise Unavailable("the commit lock was the limit during a pile-up, which was over before NOTIFY was counted")
     if 0 in (rates.notifying_commits_per_second, rates.most_notifying_commits_per_second, rates.queued_bytes):
         raise Unavailable("no commit notified")

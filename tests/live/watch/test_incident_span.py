@@ -91,6 +91,11 @@ def test_a_pileup_that_ended_before_the_trace_is_not_explained_by_the_trace(inci
     assert summary.result.headroom.used is None and "over before NOTIFY was counted" in summary.answer.headroom
 
 
+def test_a_rehearsal_imitates_the_pileup_or_nothing(incident):
+    assert "with 40 writers" in pgdrill("rehearse", incident("pileup"), "--print").stdout
+    assert "was over before" in pgdrill("rehearse", incident("burst"), "--print", status=1).stderr
+
+
 @pytest.mark.parametrize("name", ["deaf-listener", "forgotten-transaction"])
 def test_the_first_seconds_of_a_stall_are_neither_slow_nor_busy(incident, name):
     run = open_run(incident(name))

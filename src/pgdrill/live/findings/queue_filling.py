@@ -23,10 +23,12 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if queue.growth and seconds_left:
         problem += f", and rising. At that rate it is full in about {rough_duration(seconds_left)}"
     sessions = queue_holders(live)
+    # A listener that is busy, or has only just stopped, may yet read all that it holds back.
+    may_pass = listeners_in("busy", live) or listeners_in("just stopped", live)
     severity: Severity = "info"
     if queue.last >= _CRITICAL_USAGE or (seconds_left < _HOUR and queue.held_back):
         severity = "critical"
-    elif seconds_left < _DAY and (sessions or (queue.held_back and not listeners_in("busy", live))):
+    elif seconds_left < _DAY and (sessions or (queue.held_back and not may_pass)):
         severity = "warning"
     fix = f"That is {name_sessions(sessions)}:" if sessions else "Find that session, and"
     fix += " end its transaction or have its client read."

@@ -16,7 +16,7 @@ from pgdrill.live.activity import traffic
 from pgdrill.live.activity.sessions import SessionHistory, by_application
 from pgdrill.live.activity.strain import WRITES_PER_FLUSH
 from pgdrill.live.evidence import LiveEvidence
-from pgdrill.live.headroom import is_lock_saturated, unrelated_cores
+from pgdrill.live.headroom import is_lock_saturated, unrelated_cores, were_pileups_over
 from pgdrill.live.notify_cpu import least_work_share
 from pgdrill.live.rehearsal.twin import LOOKUP_US, MAX_STATEMENTS, Audience, Twin, spare_round_trips
 from pgdrill.live.summary import summarize_live
@@ -119,6 +119,11 @@ def _commit_rate(live: LiveEvidence) -> float:
         raise PgdrillError(
             f"no probe counted the notifications in {live.run.path}, so the shape of its load is not known. "
             "Attach as root on the server's own host, and rehearse that run"
+        )
+    if were_pileups_over(live):
+        raise PgdrillError(
+            f"the pile-up in {live.run.path} was over before probes counted the notifications, so the shape of its "
+            "load is not known. Attach while sessions queue, and rehearse that run"
         )
     rate = min(rates.notifying_commits_per_second, rates.most_notifying_commits_per_second or math.inf)
     if rate < 1 or rate * live.seconds < _MIN_COMMITS:
