@@ -81,6 +81,12 @@ def test_focus_and_ignore():
         costs(focus=("(",))
 
 
+def test_a_name_with_parentheses_is_one_function_and_no_pattern():
+    assert costs(focus=("read()",)) == costs(focus=("read",))
+    assert costs(ignore=("Postgres()",)) == costs()
+    assert "PostgresMain" not in costs(root="commit()")
+
+
 @pytest.mark.parametrize(
     ("raw", "name"),
     [

@@ -129,14 +129,20 @@ def ranked_costs(view: View, by_total: bool = False, min_percent: float = 0) -> 
 
 
 def resolve_name(name: str, names: set[str]) -> str | None:
-    """Return a function's name as the views spell it. The user may give its raw name, or omit the kernel's mark."""
-    spellings = name, tidy_name(name), tidy_name(name) + KERNEL
+    """Return a function's name as the views spell it.
+
+    The user may give its raw name, end it with (), or omit the kernel's mark.
+    """
+    bare = tidy_name(name.removesuffix("()"))
+    spellings = name, tidy_name(name), bare, bare + KERNEL
     return next((spelling for spelling in spellings if spelling in names), None)
 
 
 def _matching(pattern: str, names: set[str]) -> set[str]:
     if exact := resolve_name(pattern, names):
         return {exact}
+    if pattern.endswith("()"):  # This asks for one function, as it does in the report's search.
+        return set()
     try:
         return set(filter(re.compile(pattern).search, names))
     except re.error as error:
