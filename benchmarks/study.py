@@ -17,7 +17,7 @@ from pgdrill.summaries import summarize
 
 ROOT = Path(__file__).resolve().parent.parent
 GALLERY = ROOT / "flamegraphs"
-PAGES = ["README.md", "docs/results.md", "docs/syscalls.md"]
+PAGES = ["README.md", "docs/results.md", "docs/inside.md", "flamegraphs/study/README.md"]
 
 FIVE = " ".join(f"--build {name}" for name in ["stock", *PATCHES])
 TIGHT = f"{FIVE} --precision 5"

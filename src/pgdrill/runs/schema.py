@@ -1,4 +1,4 @@
-"""What a run folder holds. docs/run-folder.md describes the files.
+"""What a run folder holds. docs/output.md describes the files.
 
 These types, and those in each instrument's readings.py, are a released format. A new field needs a default;
 any other change needs a new FORMAT and a migration. Counts are totals over a slice or a capture.
