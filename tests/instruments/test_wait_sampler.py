@@ -53,6 +53,20 @@ def test_names_the_holder_of_the_commit_lock_and_counts_its_waiters(server, tmp_
         session.close()
 
 
+def test_a_wait_for_another_object_is_counted_apart(server):
+    holder, waiter, owner, blocked = (psycopg.connect(server.cluster.conninfo, autocommit=True) for _ in range(4))
+    comment = "COMMENT ON SCHEMA public IS 'this locks the schema'"
+    owner.execute(f"BEGIN; {comment}")
+    blocked.pgconn.send_query(comment.encode())
+    with stuck_commit(server.cluster, holder) as queue, server.cluster.target.connect() as session:
+        queue(waiter)
+        sampler = ActivitySampler(session)
+        eventually(lambda: sampler.sample().other_object_waiters == 1)
+        assert sampler.sample().lock_waiters == [waiter.info.backend_pid]
+    for connection in (holder, waiter, owner, blocked):
+        connection.close()
+
+
 def test_a_lost_session_keeps_its_samples_and_warns(server, tmp_path):
     others = "FROM pg_stat_activity WHERE application_name = %s AND pid <> pg_backend_pid()"
 

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from pgdrill.instruments.registry import open_run
-from pgdrill.instruments.waits.commit_lock import name_commit_lock
+from pgdrill.instruments.waits.commit_lock import name_commit_lock, other_waits
+from pgdrill.instruments.waits.readings import WaitCount, WaitSample
 from pgdrill.live.activity.queue import find_queue
 from pgdrill.live.summary import summarize_live
 from pgdrill.output.summary import summary_sections
@@ -58,6 +59,13 @@ def test_a_cause_on_the_host_has_the_figures_of_the_hosts_tables(recorded):
 )
 def test_only_a_clear_excess_of_waits_is_for_another_object(on_objects, lock_waiters, named):
     assert name_commit_lock({"Lock/object": on_objects}, lock_waiters) == named
+
+
+@pytest.mark.parametrize("others", [0, 2])
+def test_a_queue_that_shrank_between_two_queries_is_not_for_another_object(others):
+    events = [WaitCount(role="notifier", event="Lock/object", sessions=26)]
+    sample = WaitSample(at=0, events=events, lock_waiters=3, other_object_waiters=others)
+    assert sum(wait.sessions for wait in other_waits(sample)) == others
 
 
 @pytest.mark.parametrize(("name", "event"), [("deaf-listener", "Client/ClientWrite"), ("bursty-listener", None)])

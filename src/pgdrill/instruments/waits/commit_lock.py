@@ -1,7 +1,7 @@
 """The one name and the one count of the sessions that wait for the commit lock.
 
 pg_stat_activity shows them as Lock/object, with those that wait for any other object. pg_locks tells them apart, but is
-read a moment later. So its count stands for them everywhere, and the wait event's count only for other objects.
+read a moment later, when the queue may have any other length. So its counts replace that of the wait event.
 """
 
 from collections import Counter
@@ -12,11 +12,11 @@ from pgdrill.instruments.waits.readings import WaitCount, WaitSample
 COMMIT_LOCK = "commit lock"
 OBJECT_LOCK_EVENT = "Lock/object"
 COMMIT_LOCK_NOTE = f"pg_stat_activity shows a wait for the commit lock as {OBJECT_LOCK_EVENT}."
-_CHANCE_FACTOR, _CHANCE_SESSIONS = 2, 2  # by which a queue may shrink between the two queries
+_CHANCE_FACTOR, _CHANCE_SESSIONS = 2, 2  # by which the two queries' counts may differ, over many samples
 
 
 def name_commit_lock(events: Mapping[str, int], lock_waiters: int) -> Counter[str]:
-    """Return the counts by wait event, with the commit lock as an event of its own."""
+    """Return counts by wait event that are sums over many samples, with the commit lock as an event of its own."""
     named = Counter(events)
     if lock_waiters:
         on_objects = named.pop(OBJECT_LOCK_EVENT, 0)
@@ -30,8 +30,7 @@ def other_waits(sample: WaitSample) -> list[WaitCount]:
     """Return a sample's counts, without the sessions that wait for the commit lock."""
     if not sample.lock_waiters:
         return sample.events
-    on_objects = sum(count.sessions for count in sample.events if count.event == OBJECT_LOCK_EVENT)
     counts = [count for count in sample.events if count.event != OBJECT_LOCK_EVENT]
-    if others := name_commit_lock({OBJECT_LOCK_EVENT: on_objects}, sample.lock_waiters)[OBJECT_LOCK_EVENT]:
-        counts.append(WaitCount(role="other", event=OBJECT_LOCK_EVENT, sessions=others))
+    if sample.other_object_waiters:
+        counts.append(WaitCount(role="other", event=OBJECT_LOCK_EVENT, sessions=sample.other_object_waiters))
     return counts

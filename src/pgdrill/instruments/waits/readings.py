@@ -97,6 +97,7 @@ class WaitSample(Struct, kw_only=True):
     at: float  # Unix time
     events: list[WaitCount]
     lock_waiters: int  # sessions waiting for the commit lock
+    other_object_waiters: int = 0  # sessions that pg_locks showed waiting for any other object
     lock_holder: int | None = None  # its pid
     lock_holder_event: str | None = None
     queue_usage: float | None = None  # a fraction

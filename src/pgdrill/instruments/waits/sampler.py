@@ -29,11 +29,14 @@ WHERE backend_type IS NOT NULL AND pid <> pg_catalog.pg_backend_pid() AND applic
 """
 # One statement, so that the holder's wait event is read microseconds after the lock, not a round trip later.
 _HOLDER_AND_WAITERS = """
-SELECT pid, granted, CASE WHEN granted THEN (
+SELECT is_commit_lock, pid, granted, CASE WHEN granted THEN (
     SELECT coalesce(wait_event_type || '/' || wait_event, 'CPU') FROM pg_catalog.pg_stat_get_activity(locks.pid)
     WHERE backend_type IS NOT NULL
-) END FROM pg_catalog.pg_locks AS locks
-WHERE locktype = 'object' AND classid = 1262 AND objid = 0 AND mode = 'AccessExclusiveLock'
+) END FROM (
+    SELECT pid, granted, classid = 1262 AND objid = 0 AND mode = 'AccessExclusiveLock' AS is_commit_lock
+    FROM pg_catalog.pg_locks WHERE locktype = 'object'
+) AS locks
+WHERE is_commit_lock OR NOT granted
 """
 
 
@@ -44,6 +47,7 @@ class ActivitySample:
     at: float
     events: dict[int, str]  # by pid
     lock_waiters: list[int] = field(default_factory=list)
+    other_object_waiters: int = 0
     lock_holder: int | None = None
     lock_holder_event: str | None = None
     queue_usage: float | None = None
@@ -81,7 +85,9 @@ class ActivitySampler:
         [(sample.queue_usage,)] = self._session.execute("SELECT pg_catalog.pg_notification_queue_usage()").fetchall()
 
     def _read_commit_lock(self, sample: ActivitySample) -> None:
-        rows = self._session.execute(_HOLDER_AND_WAITERS).fetchall()
+        all_rows = self._session.execute(_HOLDER_AND_WAITERS).fetchall()
+        rows = [row for is_commit_lock, *row in all_rows if is_commit_lock]
+        sample.other_object_waiters = len(all_rows) - len(rows)
         # A queue of short holds can clear between the two queries. Known contenders then stand for its waiters.
         queued = [pid for pid, event in sample.events.items() if event == OBJECT_LOCK_EVENT and pid in self._contenders]
         sample.lock_waiters = [pid for pid, granted, _ in rows if not granted] or queued
