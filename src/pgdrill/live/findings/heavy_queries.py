@@ -14,6 +14,7 @@ from pgdrill.runs.schema import SessionId
 RANK = 7
 _MIN_RUNNING_BY_SQL = 8  # long statements that want a CPU, on average
 _MIN_NAMED_SHARE = 0.2
+_MIN_NAMED_SESSIONS = 0.05  # on average. Fewer would be written as 0.0.
 _MAX_STATEMENTS, _MAX_PIDS = 3, 6
 _FIX = (
     "Make those statements cheaper, starting from their EXPLAIN (ANALYZE). Or run fewer of them at once through a "
@@ -30,7 +31,8 @@ def find(result: LiveResult, live: LiveEvidence) -> Finding | None:
     if {who.as_application() for herd in herds for who in herd.sessions} >= set(applications):
         return None
     names = join_names([name_application(who) or "the server's own workers" for who in applications])
-    statements = [statement for statement in strain.statements if statement.who in applications and statement.running]
+    running = [statement for statement in strain.statements if statement.running >= _MIN_NAMED_SESSIONS]
+    statements = [statement for statement in running if statement.who in applications]
     problem = f"The queries of {names} {'take' if strain.host else 'may take'} the server's CPUs"
     cores = sum(load.cores for load in strain.host.applications if load.who in applications) if strain.host else 0
     if strain.host and 2 * cores > strain.host.cpu.server:
