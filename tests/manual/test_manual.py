@@ -7,8 +7,40 @@ import subprocess
 import pytest
 from support.attach import server
 from support.programs import PGDRILL, ROOT, system_prefix
+from support.recordings import results_of
 
-PAGES = [*ROOT.glob("*.md"), ROOT / "flamegraphs" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("flamegraphs/**/README.md")), *sorted(ROOT.glob("docs/*.md"))]
+# The recording that each finding's example is quoted from.
+EXAMPLES = {
+    "commit-lock": "burst",
+    "fsync-under-lock": "burst",
+    "standby-under-lock": "dead-standby",
+    "notify-storm": "storm",
+    "nobody-listens": "hundred-notifiers",
+    "near-ceiling": "near-ceiling",
+    "cpu-throttled": "cpu-quota",
+    "cpu-contention": "neighbour",
+    "heavy-queries": "heavy-queries",
+    "connection-storm": "connection-storm",
+    "memory-pressure": "little-memory",
+    "slow-disk": "slow-disk",
+    "checkpoint-pressure": "checkpoints",
+    "stalled-listener": "deaf-listener",
+    "slow-listener": "slow-listener",
+    "busy-listener": "busy-listener",
+    "queue-filling": "deaf-listener",
+    "notify-errors": "full-queue",
+    "listener-gone": "crashed-worker",
+    "listener-flapping": "flapping",
+    "pooled-listener": "pooled-listener",
+    "channel-mismatch": "wrong-case",
+    "thundering-herd": "herd",
+    "wasted-wakeups": "idle-listeners",
+    "fan-out": "fan-out",
+    "listen-churn": "churn",
+    "listener-leak": "leak",
+    "channel-hoard": "hoard",
+}
 
 
 def follow(tutorial, folder, shortened, **variables):
@@ -49,11 +81,29 @@ def test_the_tutorial_on_a_patch(tmp_path):
     assert "--build=mine=patches/from-15.patch" in printed
 
 
+def finding_sections():
+    """Return the text under each finding's heading."""
+    page = (ROOT / "docs" / "findings.md").read_text()
+    return dict(re.findall(r"^### `([a-z-]+)`\n(.*?)(?=^#)", page, re.M | re.S))
+
+
 def test_every_finding_and_warning_is_on_its_page():
     source = "".join(path.read_text() for path in (ROOT / "src" / "pgdrill").rglob("*.py"))
     raised = set(re.findall(r'\b(?:(?:Notice|Fault|make_finding)\(\s*|warning_id = )"([a-z]+(?:-[a-z]+)*)"', source))
-    first_cells = re.findall(r"^\| (.*?) \|", (ROOT / "docs" / "findings.md").read_text(), re.M)
-    assert set(re.findall(r"`([a-z-]+)`", " ".join(first_cells))) == raised
+    first_cells = re.findall(r"^\| (.*?) \|", (ROOT / "docs" / "warnings.md").read_text(), re.M)
+    warnings = set(re.findall(r"`([a-z-]+)`", " ".join(first_cells)))
+    assert warnings | set(finding_sections()) == raised
+
+
+@pytest.mark.parametrize("name", finding_sections())
+def test_a_finding_has_a_fix_and_an_example_of_real_output(name, recorded):
+    section = finding_sections()[name]
+    [result] = results_of(recorded(EXAMPLES[name]))
+    [text] = [finding["text"] for finding in result["findings"] if finding["id"] == name]
+    [example] = re.findall(r"^> (.*)", section, re.M)
+    assert "**Fix:**" in section
+    for part in example.split(" [...] "):
+        assert part in text
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -1,6 +1,8 @@
 """How much of its nearest limit a server uses, and the rate of notifying commits at which it would reach it.
 
-Each limit's use is taken to grow in proportion to the load. docs/headroom.md has the method, and where it fails.
+Each limit's use is taken to grow in proportion to the load. A server gets more efficient as it gets busier, so the
+use is a range. Its high end is what a commit costs now. Its low end allows for quicker wake-ups, warm caches, listeners
+that take several notifications at once, and background work that does not grow. docs/diagnose.md has where this fails.
 """
 
 import math
@@ -179,7 +181,10 @@ def unrelated_cores(host: HostLoad, live: LiveEvidence) -> float:
 
 
 def _saved_by_batches(host: HostLoad, live: LiveEvidence) -> float:
-    """When the CPUs are full, several sessions notify before a listener runs, and one wake-up serves them all."""
+    """When the CPUs are full, several sessions notify before a listener runs, and one wake-up serves them all.
+
+    The square root was fitted to loads with 30 to 200 listeners, on two cores.
+    """
     senders = sum(session.is_notifier or session.lock_waits > 0 for session in live.sessions.values())
     listening = sum(load.cores for load in host.applications if load.role == "listener")
     if any(session.is_notifier for session in live.listeners):

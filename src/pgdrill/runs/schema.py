@@ -140,7 +140,7 @@ class Rehearsal(Struct, kw_only=True, frozen=True):
 
     checks: list[TwinCheck]
     differences: list[str]  # sentences on those that no figure shows
-    is_saturated: bool  # whether the server's rate was a ceiling
+    is_saturated: bool  # whether the server's rate was near the twin's ceiling
     writers: int
     gives_up: dict[str, str]  # by the name of a fix's build
     not_tried: dict[str, str]  # why each other fix does not apply

@@ -36,7 +36,7 @@ class Twin:
     major: int
     writers: int
     rate: float  # notifying commits a second
-    is_saturated: bool  # whether that rate is all that the server could do
+    is_saturated: bool  # whether that rate is about all that the server, or its twin, can do
     notifications: int  # for each commit
     payload_bytes: int
     row_bytes: int | None  # for each notification; None if the transactions write nothing

@@ -91,7 +91,7 @@ def _method_note(rehearsal: RehearsalResult) -> str:
     )
     note = f"A ceiling is the rate with {writers}. Latency and CPU time are for one transaction, "
     if rehearsal.is_saturated:
-        note += "at each ceiling, since the server was at its own. Its clients may want less than a new ceiling."
+        note += "at each ceiling, since the server ran near the twin's. Its clients may want less than a new ceiling."
     else:
         note += "at the server's rate."
     note += " +- is the twin's 95% interval. It leaves out how the twin differs from the server."
