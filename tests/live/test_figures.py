@@ -6,7 +6,7 @@ import pytest
 
 from pgdrill.instruments.registry import open_run
 from pgdrill.instruments.waits.commit_lock import name_commit_lock, other_waits
-from pgdrill.instruments.waits.readings import WaitCount, WaitSample
+from pgdrill.instruments.waits.readings import WaitCount, WaitEvents, WaitSample
 from pgdrill.live.activity.queue import find_queue
 from pgdrill.live.summary import summarize_live
 from pgdrill.output.summary import summary_sections
@@ -61,11 +61,24 @@ def test_only_a_clear_excess_of_waits_is_for_another_object(on_objects, lock_wai
     assert name_commit_lock({"Lock/object": on_objects}, lock_waiters) == named
 
 
-@pytest.mark.parametrize("others", [0, 2])
-def test_a_queue_that_shrank_between_two_queries_is_not_for_another_object(others):
-    events = [WaitCount(role="notifier", event="Lock/object", sessions=26)]
-    sample = WaitSample(at=0, events=events, lock_waiters=3, other_object_waiters=others)
+def sample_of(on_objects, lock_waiters, **counted):
+    events = [WaitCount(role="notifier", event="Lock/object", sessions=on_objects)]
+    return WaitSample(at=0, events=events, lock_waiters=lock_waiters, **counted)
+
+
+@pytest.mark.parametrize(("left", "others"), [(3, 0), (3, 2), (0, 0)])
+def test_a_queue_that_shrank_between_two_queries_is_not_for_another_object(left, others):
+    sample = sample_of(26, left, other_object_waiters=others)
     assert sum(wait.sessions for wait in other_waits(sample)) == others
+
+
+@pytest.mark.parametrize(
+    ("counts", "others"),
+    [([(12, 14), (9, 0), (10, 8)], [0, 0, 0]), ([(9, 1), (8, 0)], [8, 8]), ([(1, 0), (0, 0)], [1, 0])],
+)
+def test_an_older_folder_has_waits_for_other_objects_only_if_the_commit_lock_cannot_explain_them(counts, others):
+    reading = WaitEvents(samples=[sample_of(*pair) for pair in counts])
+    assert [sum(wait.sessions for wait in other_waits(sample)) for sample in reading.samples] == others
 
 
 @pytest.mark.parametrize(("name", "event"), [("deaf-listener", "Client/ClientWrite"), ("bursty-listener", None)])

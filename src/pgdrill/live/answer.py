@@ -169,9 +169,8 @@ def _other_waits(result: LiveResult, live: LiveEvidence) -> Iterator[str]:
         for event, sessions in application.other_waiting.items():
             waiting[event][application.application or application.program or "no name"] += sessions
     totals: defaultdict[str, float] = defaultdict(float)  # of the rows in the table of wait events
-    for share in result.part(WAITS).events or []:
-        if not share.is_commit_lock:
-            totals[share.event] += share.sessions
+    for share in result.part(WAITS).other_events or []:
+        totals[share.event] += share.sessions
     for event in sorted(waiting, key=lambda event: -sum(waiting[event].values()))[:_MAX_EVENTS]:
         if (total := totals.get(event, sum(waiting[event].values()))) >= _MIN_MEAN_WAITERS:
             names = join_quoted(name for name, sessions in waiting[event].items() if sessions >= total / 5)

@@ -138,5 +138,5 @@ def test_a_queue_that_clears_between_two_queries_is_still_the_commit_locks():
             return next(self._answers)
 
     waiting = [(1, "Lock/object"), (2, "Lock/object")]
-    sampler = ActivitySampler(Scripted(waiting[:1], [(1, False, None)], waiting, []))
+    sampler = ActivitySampler(Scripted(waiting[:1], [(True, 1, False, None)], waiting, []))
     assert [sampler.sample().lock_waiters for _ in range(2)] == [[1], [1]]

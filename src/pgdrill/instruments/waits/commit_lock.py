@@ -7,12 +7,10 @@ read a moment later, when the queue may have any other length. So its counts rep
 from collections import Counter
 from collections.abc import Mapping
 
-from pgdrill.instruments.waits.readings import WaitCount, WaitSample
+from pgdrill.instruments.waits.readings import OBJECT_LOCK_EVENT, WaitCount, WaitSample, shows_other_objects
 
 COMMIT_LOCK = "commit lock"
-OBJECT_LOCK_EVENT = "Lock/object"
 COMMIT_LOCK_NOTE = f"pg_stat_activity shows a wait for the commit lock as {OBJECT_LOCK_EVENT}."
-_CHANCE_FACTOR, _CHANCE_SESSIONS = 2, 2  # by which the two queries' counts may differ, over many samples
 
 
 def name_commit_lock(events: Mapping[str, int], lock_waiters: int) -> Counter[str]:
@@ -21,15 +19,13 @@ def name_commit_lock(events: Mapping[str, int], lock_waiters: int) -> Counter[st
     if lock_waiters:
         on_objects = named.pop(OBJECT_LOCK_EVENT, 0)
         named[COMMIT_LOCK] = lock_waiters
-        if on_objects > _CHANCE_FACTOR * lock_waiters + _CHANCE_SESSIONS:
+        if shows_other_objects(on_objects, lock_waiters):
             named[OBJECT_LOCK_EVENT] = on_objects - lock_waiters
     return named
 
 
 def other_waits(sample: WaitSample) -> list[WaitCount]:
     """Return a sample's counts, without the sessions that wait for the commit lock."""
-    if not sample.lock_waiters:
-        return sample.events
     counts = [count for count in sample.events if count.event != OBJECT_LOCK_EVENT]
     if sample.other_object_waiters:
         counts.append(WaitCount(role="other", event=OBJECT_LOCK_EVENT, sessions=sample.other_object_waiters))

@@ -8,6 +8,8 @@ from pgdrill.runs.bounds import HEAD_START_SECONDS, MARGIN, duration_limits
 from pgdrill.runs.schema import Extent, Histogram, Limit, Reading, Role
 
 BLOCKED = "Client/ClientWrite"  # the wait event of a backend whose client does not read
+OBJECT_LOCK_EVENT = "Lock/object"
+_CHANCE_FACTOR, _CHANCE_SESSIONS = 2, 2  # by which pg_stat_activity and pg_locks may differ, over many samples
 
 
 class LockTime(Struct):
@@ -97,7 +99,7 @@ class WaitSample(Struct, kw_only=True):
     at: float  # Unix time
     events: list[WaitCount]
     lock_waiters: int  # sessions waiting for the commit lock
-    other_object_waiters: int = 0  # sessions that pg_locks showed waiting for any other object
+    other_object_waiters: int | None = None  # those that pg_locks showed waiting for any other object
     lock_holder: int | None = None  # its pid
     lock_holder_event: str | None = None
     queue_usage: float | None = None  # a fraction
@@ -107,9 +109,27 @@ class WaitSample(Struct, kw_only=True):
     long_waits: LongWaits | None = None
     counters: ServerCounters | None = None
 
+    @property
+    def on_objects(self) -> int:
+        """Return the number of sessions that pg_stat_activity showed waiting for any object."""
+        return sum(count.sessions for count in self.events if count.event == OBJECT_LOCK_EVENT)
+
+
+def shows_other_objects(on_objects: int, lock_waiters: int) -> bool:
+    """Tell whether sums over many samples have more waits for objects than the commit lock explains."""
+    return on_objects > (_CHANCE_FACTOR * lock_waiters + _CHANCE_SESSIONS if lock_waiters else 0)
+
 
 class WaitEvents(Reading, kw_only=True, tag="wait-events"):
     samples: list[WaitSample]
+
+    def __post_init__(self) -> None:
+        """Estimate the waits for other objects in older run folders, which have no count of them."""
+        old = [sample for sample in self.samples if sample.other_object_waiters is None]
+        on_objects = sum(sample.on_objects for sample in old)
+        any_other = shows_other_objects(on_objects, sum(sample.lock_waiters for sample in old))
+        for sample in old:
+            sample.other_object_waiters = max(0, sample.on_objects - sample.lock_waiters) if any_other else 0
 
     def limits(self, extent: Extent) -> Iterator[Limit]:
         for sample in self.samples:

@@ -11,8 +11,7 @@ from typing import Any
 
 import psycopg
 
-from pgdrill.instruments.waits.commit_lock import OBJECT_LOCK_EVENT
-from pgdrill.instruments.waits.readings import LongWaits, ServerCounters, WaitCount, WaitSample
+from pgdrill.instruments.waits.readings import OBJECT_LOCK_EVENT, LongWaits, ServerCounters, WaitCount, WaitSample
 from pgdrill.postgres.servers.guarded_sql import TIMEOUT_ERRORS, Session
 from pgdrill.postgres.servers.target import MONITOR_NAME
 from pgdrill.runs.schema import Role

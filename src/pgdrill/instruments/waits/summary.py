@@ -13,8 +13,8 @@ from pgdrill.instruments.evidence import Evidence, quotient
 from pgdrill.instruments.result import ResultPart
 from pgdrill.instruments.signals.readings import Signals
 from pgdrill.instruments.spread import Spread, spread
-from pgdrill.instruments.waits.commit_lock import OBJECT_LOCK_EVENT, other_waits
-from pgdrill.instruments.waits.readings import CommitLock, LockTime, RunQueue, WaitEvents, WaitSample
+from pgdrill.instruments.waits.commit_lock import other_waits
+from pgdrill.instruments.waits.readings import CommitLock, LockTime, RunQueue, WaitCount, WaitEvents, WaitSample
 from pgdrill.runs.schema import Capture, Load, Role
 
 
@@ -22,11 +22,11 @@ class WaitShare(Struct):
     role: Role
     event: str
     sessions: float  # on average
-    is_commit_lock: bool = False  # Its waiters are counted in pg_locks, and are `Waits.lock_waiters`.
 
 
 class Waits(Struct, kw_only=True):
-    events: list[WaitShare] | None = None
+    events: list[WaitShare] | None = None  # as pg_stat_activity shows them
+    other_events: list[WaitShare] | None = None  # the same without `lock_waiters`
     lock_waiters: float | None = None  # sessions waiting for the commit lock, on average
     lock_wait: Spread | None = None
     lock_hold: Spread | None = None
@@ -49,7 +49,8 @@ def _waits(evidence: Evidence) -> Waits:
     signals = [(reading, load) for reading, load in evidence.readings(Signals) if reading.handoffs_seen]
     samples = wait_samples(evidence)
     return Waits(
-        events=_mean_sessions(samples) if samples else None,
+        events=_mean_sessions([sample.events for sample in samples]) if samples else None,
+        other_events=_mean_sessions([other_waits(sample) for sample in samples]) if samples else None,
         lock_waiters=statistics.fmean(sample.lock_waiters for sample in samples) if samples else None,
         lock_wait=spread([lock.wait for lock in locks]),
         lock_hold=spread([lock.hold for lock in locks]),
@@ -61,14 +62,11 @@ def _waits(evidence: Evidence) -> Waits:
     )
 
 
-def _mean_sessions(samples: list[WaitSample]) -> list[WaitShare]:
+def _mean_sessions(samples: list[list[WaitCount]]) -> list[WaitShare]:
     sums = Counter[tuple[Role, str]]()
-    for count in (count for sample in samples for count in other_waits(sample)):
+    for count in (count for sample in samples for count in sample):
         sums[count.role, count.event] += count.sessions
-    shares = [WaitShare(role, event, sessions / len(samples)) for (role, event), sessions in sums.items()]
-    if waiters := statistics.fmean(sample.lock_waiters for sample in samples):
-        shares.append(WaitShare("notifier", OBJECT_LOCK_EVENT, waiters, is_commit_lock=True))
-    return sorted(shares, key=lambda share: -share.sessions)
+    return [WaitShare(role, event, sessions / len(samples)) for (role, event), sessions in sums.most_common()]
 
 
 WAITS = ResultPart("waits", _waits)

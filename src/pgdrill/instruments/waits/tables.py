@@ -41,15 +41,9 @@ def missed_pileup_notes(results: Sequence[Result]) -> list[str]:
 def _wait_events(results: Sequence[Result]) -> Table:
     columns = [Column("role", "role"), Column("event", "wait event"), Column("sessions", "sessions")]
     rows: list[list[Value]] = [
-        [
-            result.workload,
-            result.build,
-            role_name(share.role, result),
-            _event_name(share),
-            shown_sessions(share.sessions),
-        ]
+        [result.workload, result.build, role_name(share.role, result), share.event, shown_sessions(share.sessions)]
         for result in results
-        for share in sorted(result.part(WAITS).events or [], key=lambda share: share.role)
+        for share in _named_shares(result.part(WAITS))
         if share.sessions >= _MIN_SESSIONS and not share.event.startswith("Activity/")
     ]
     note = "CPU means running, or ready to."
@@ -58,8 +52,9 @@ def _wait_events(results: Sequence[Result]) -> Table:
     return Table("Sessions by wait event, on average", CELL_COLUMNS + columns, rows, [note])
 
 
-def _event_name(share: WaitShare) -> str:
-    return COMMIT_LOCK if share.is_commit_lock else share.event
+def _named_shares(waits: Waits) -> list[WaitShare]:
+    shares = [*(waits.other_events or []), WaitShare("notifier", COMMIT_LOCK, waits.lock_waiters or 0)]
+    return sorted(shares, key=lambda share: (share.role, -share.sessions))
 
 
 def _durations(title: str, results: Sequence[Result], pick: Callable[[Waits], tuple[Spread | None, str]]) -> Table:
