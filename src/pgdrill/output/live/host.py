@@ -83,7 +83,8 @@ def _cpu_use(host: HostLoad, during: str) -> Table:
     for (name, cores), parts in uses.items():
         rows.append([name, cores / cpu.cpus])
         rows += [[part, used / cpu.cpus] for part, used in parts if used >= _MIN_CPU_SHARE * cpu.cpus]
-    return Table(f"Who used the CPUs{during}", [Column("user", ""), Column("share", "share", ".0%")], rows)
+    note = "The kernel counts idle time apart from the time of processes, so the sum can be a few points off 100%."
+    return Table(f"Who used the CPUs{during}", [Column("user", ""), Column("share", "share", ".0%")], rows, [note])
 
 
 def _holder(holder: HolderTime) -> Table:
