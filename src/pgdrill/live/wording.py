@@ -108,7 +108,8 @@ def describe_headroom(headroom: Headroom) -> str:
     """Return sentences such as: The nearest limit is the disk, at 60% of its capacity. For a load of ..."""
     assert headroom.limit and headroom.used
     used = f"{headroom.used:.0%}" if headroom.used >= 0.01 else "under 1%"
-    text = f"The nearest limit is {LIMIT_NAMES[headroom.limit]}, at {used} of its capacity."
+    whose = "their" if headroom.limit == "cpu" else "its"
+    text = f"The nearest limit is {LIMIT_NAMES[headroom.limit]}, at {used} of {whose} capacity."
     low, high = headroom.ceiling.low, headroom.ceiling.high
     if low and high:
         rates = f"{rounded(low)} to {rounded(high)} notifying commits a second"
