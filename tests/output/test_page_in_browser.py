@@ -191,6 +191,11 @@ def test_paper_has_all_that_a_screen_keeps_closed(visit, two_scenarios, has_scri
     expect(page.locator("#bills :is(select, input, [data-copy]):visible")).to_have_count(0)
 
 
+def test_a_findings_title_is_its_id_in_words(visit, recorded, tmp_path):
+    page = visit(publish(shutil.copytree(recorded("cpu-quota"), tmp_path / "run")))
+    expect(page.get_by_role("heading", name=re.compile("^CPU throttled$"))).to_be_visible()
+
+
 def test_a_closed_finding_opens_by_its_switch_and_on_paper(visit, recorded, tmp_path):
     page = visit(publish(shutil.copytree(recorded("planted-work"), tmp_path / "run")), java_script_enabled=False)
     closed = page.locator("#findings .rest p").last
