@@ -55,7 +55,7 @@ def test_the_first_bad_commit_is_found_wherever_it_is(shop):
 @pytest.mark.server
 def test_a_bisection_skips_what_does_not_compile_or_crashes_and_leaves_the_checkout_alone(shop, monkeypatch):
     """Other tests make its transactions stall, and the long turns that would follow are too noisy beside them."""
-    monkeypatch.setattr("pgdrill.benchmark.loads.steady.pause_distortion", lambda load, steal: "")
+    monkeypatch.setattr("pgdrill.benchmark.loads.steady.pause_distortion", lambda load, steal: None)
     bindir = system_prefix() / "bin"
     (shop.source / "src/backend/Makefile").write_text(MAKEFILE.format(bin=bindir))
 

@@ -49,7 +49,7 @@ class Workbench:
         with contextlib.ExitStack() as stack:
             stack.enter_context(mock.patch("psutil.process_iter", lambda: psutil.Process().children(recursive=True)))
             if not check_pauses:
-                stack.enter_context(mock.patch("pgdrill.benchmark.loads.steady.pause_distortion", return_value=""))
+                stack.enter_context(mock.patch("pgdrill.benchmark.loads.steady.pause_distortion", return_value=None))
             return pgdrill(*self.arguments(*args, **options), status=status, env=self.env)
 
     def results(self, *args, **options):

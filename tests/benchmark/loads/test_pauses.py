@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.collect import order_of_turns
 
-from pgdrill.benchmark.loads.pause_check import PausedLoad, pause_distortion
+from pgdrill.benchmark.loads.pause_check import Distortion, PausedLoad, pause_distortion
 from pgdrill.instruments.registry import open_run
 
 LEAD, TURN, TURNS = 0.002, 0.025, 60
@@ -68,17 +68,20 @@ def test_only_long_waits_by_the_clock_matter(clients, work, wait, matters, seed)
 def test_bursts_in_a_few_turns_are_not_taken_for_a_pattern():
     """Many clients get only three turns in a block, and their transactions end in bursts at random points."""
     rng, turns = np.random.default_rng(0), np.array([(0, 0.5), (0.5, 1), (1, 1.5)])
-    alarms = 0
-    for _ in range(200):
+    alarms = []
+    for _ in range(1000):
         ends = rng.uniform(0, 1.5, 12).repeat(100)
-        alarms += bool(pause_distortion(PausedLoad(ends - 0.1, ends, turns, clients=100, cores=1.8), steal=0))
-    assert alarms <= 4
+        if alarm := pause_distortion(PausedLoad(ends - 0.1, ends, turns, clients=100, cores=1.8), steal=0):
+            alarms.append(alarm)
+    assert 0 < len(alarms) <= 20
+    assert all(alarm.may_be_chance for alarm in alarms)
 
 
 def test_a_stall_that_the_hypervisor_explains_does_not_matter():
     load = paused_load(1, about(0.0002), rarely(0.0005, 0.06), seed=1)
-    assert "stall" in pause_distortion(load, steal=0)
-    assert "stall" not in pause_distortion(load, steal=0.09)
+    stall = Distortion("some transactions stall, and a stall may go on during a pause", may_be_chance=False)
+    assert pause_distortion(load, steal=0) == stall
+    assert pause_distortion(load, steal=0.09) != stall
 
 
 @pytest.mark.server
@@ -94,10 +97,35 @@ def test_a_load_that_sleeps_moves_to_long_turns(bench, sql):
     assert "long steady turns, because" in " ".join((bench.out / "summary.txt").read_text().split())
 
 
+STALL, PATTERN = Distortion("it stalled"), Distortion("it waits", may_be_chance=True)
+
+
 @pytest.mark.server
-def test_blocks_from_before_a_stall_was_seen_are_taken_again(bench, monkeypatch):
-    reasons = iter(["", "it stalled"])
-    monkeypatch.setattr("pgdrill.benchmark.loads.steady.pause_distortion", lambda load, steal: next(reasons))
-    bench.collect("1x1", check_pauses=True)
+@pytest.mark.parametrize(
+    ("builds", "checks", "reason"),
+    [
+        ("a", [None, STALL], "it stalled"),
+        ("a", [None, PATTERN, None], ""),
+        ("a", [PATTERN, None, PATTERN], "it waits"),
+        ("ab", [PATTERN, PATTERN], "it waits"),
+    ],
+    ids=["one-stall", "one-pattern", "a-pattern-in-two-blocks", "a-pattern-in-two-builds"],
+)
+def test_a_stall_or_a_second_pattern_moves_all_blocks_to_long_turns(bench, monkeypatch, builds, checks, reason):
+    """The run has two blocks, and checks each build's turns whenever it takes one in short turns."""
+    remaining = list(checks)
+    monkeypatch.setattr("pgdrill.benchmark.loads.steady.pause_distortion", lambda load, steal: remaining.pop(0))
+    done = bench.collect("1x1", builds=builds, check_pauses=True)
     blocks = open_run(bench.out).measurements.values()
-    assert [side.conditions.reason for block in blocks for side in block.sides] == ["it stalled"] * 2
+    assert [side.conditions.reason for block in blocks for side in block.sides] == [reason] * 2 * len(builds)
+    assert not remaining, done.stderr
+
+
+@pytest.mark.server
+def test_progress_counts_a_block_that_is_taken_again_once(bench, monkeypatch):
+    checks, tasks = iter([None, STALL]), []
+    monkeypatch.setattr("pgdrill.benchmark.loads.steady.pause_distortion", lambda load, steal: next(checks))
+    monkeypatch.setattr("pgdrill.system.progress._plain_printer", lambda: tasks.append)
+    bench.collect("1x1", check_pauses=True)
+    measuring = next(task for task in tasks if task.title.startswith("Measuring"))
+    assert measuring.done == pytest.approx(measuring.total)

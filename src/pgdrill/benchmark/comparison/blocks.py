@@ -53,8 +53,11 @@ class Blocks:
     def take(self, number: int) -> None:
         """Measure whatever of this block the run does not have yet, and again any earlier one that is outdated."""
         self._complete(number)
+        block_seconds = self.plan.seconds / self.plan.blocks * len(self.plan.builds)
         while outdated := [earlier for earlier in range(number) if self._is_outdated(earlier)]:
-            self._complete(outdated[0])
+            self.progress.done = max(0, self.progress.done - len(outdated) * block_seconds)
+            for earlier in outdated:
+                self._complete(earlier)
 
     def taken(self) -> list[Block]:
         """Return the timed blocks that the run has, up to the first that is missing."""

@@ -26,6 +26,7 @@ class RetakePolicy:
 
     def __init__(self, run: Run) -> None:
         self._allow_busy, self._busy_in_a_row = run.manifest.allow_busy, 0
+        self._suspected: set[str] = set()  # The points that have shown one distortion which may have been chance.
         # Why a point needs long turns, by the point's label. A run that is resumed knows some already.
         self.long_turns = {
             point_label(cell): side.conditions.reason
@@ -48,11 +49,21 @@ class RetakePolicy:
             return  # The block records the host's usage, and the analysis leaves the block out by that.
         self._busy_in_a_row = 0
         steal = usage.steal / max(usage.seconds, usage.busy + usage.steal) if usage else 0
-        for load, turns in timed.items():
-            if point not in self.long_turns and (reason := load.pause_distortion(turns, steal)):
-                self.long_turns[point] = reason
-                say(f"{point} is measured again in long turns, because {reason}.")
-                raise Retake
+        if point not in self.long_turns:
+            self._check_pauses(point, timed, steal)
+
+    def _check_pauses(self, point: str, timed: Mapping[Turns, Sequence[Turn]], steal: float) -> None:
+        """Turns that may be distorted never stand. One sign that may be chance costs only this block."""
+        found = [distortion for load, turns in timed.items() if (distortion := load.pause_distortion(turns, steal))]
+        if not found:
+            return
+        if len(found) == 1 and found[0].may_be_chance and point not in self._suspected:
+            self._suspected.add(point)
+            say(f"Pauses may have changed the pace of {point}. This block is taken again.")
+        else:
+            self.long_turns[point] = found[0].reason
+            say(f"{point} is measured again in long turns, because {found[0].reason}.")
+        raise Retake
 
 
 def point_label(cell: Cell) -> str:

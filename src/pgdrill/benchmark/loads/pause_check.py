@@ -20,6 +20,7 @@ _LONG_TRANSACTION_SHARE = 0.1  # of a turn
 _STALL_FACTOR = 3  # A transaction has stalled for the time that it took beyond this many times the median.
 _PARTS_PER_TURN = 10
 _CONFIDENCE = 0.999  # Student's test is strict, since a load of many clients may have only two turns in a block.
+_WAITS = "its transactions wait for something that goes on during a pause"
 
 
 @dataclass(frozen=True)
@@ -33,16 +34,26 @@ class PausedLoad:
     cores: float  # The number of cores that the server and its clients kept busy during the turns.
 
 
-def pause_distortion(load: PausedLoad, steal: float) -> str:
-    """Return the evidence that waits span the pauses, or an empty string if there is none.
+@dataclass(frozen=True)
+class Distortion:
+    """Evidence that waits span the pauses."""
+
+    reason: str
+    may_be_chance: bool = False  # True for the result of a statistical test, which a long run repeats a hundred times.
+
+
+def pause_distortion(load: PausedLoad, steal: float) -> Distortion | None:
+    """Return the evidence that waits span the pauses, if there is any.
 
     `steal` is the share of the time for which the hypervisor held the load up, which looks like a stall.
     """
     if _stalled_share(load) > _MAX_STALLED_SHARE + steal:
-        return "some transactions stall, and a stall may go on during a pause"
-    if _mostly_waits(load) or _uneven_share(load) > _MAX_UNEVEN_SHARE:
-        return "its transactions wait for something that goes on during a pause"
-    return ""
+        return Distortion("some transactions stall, and a stall may go on during a pause")
+    if _mostly_waits(load):
+        return Distortion(_WAITS)
+    if _uneven_share(load) > _MAX_UNEVEN_SHARE:
+        return Distortion(_WAITS, may_be_chance=True)
+    return None
 
 
 def _stalled_share(load: PausedLoad) -> float:

@@ -76,8 +76,8 @@ class RestartedTurns:
     def finish(self, timed: Sequence[Turn] = ()) -> None:
         add_sampled_losses(self.side, self._traits, self.loads(timed))
 
-    def pause_distortion(self, timed: Sequence[Turn], steal: float) -> str:
-        return ""  # This load is never paused.
+    def pause_distortion(self, timed: Sequence[Turn], steal: float) -> None:
+        return None  # This load is never paused.
 
     def loads(self, turns: Sequence[Turn]) -> list[Load]:
         return [self._loads[turn] for turn in turns]

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from pgdrill.benchmark.loads.command_run import GRACE_SECONDS, CommandRun, wait_idle
 from pgdrill.benchmark.loads.delivery import check_delivery, receipts_between
-from pgdrill.benchmark.loads.pause_check import PausedLoad, pause_distortion
+from pgdrill.benchmark.loads.pause_check import Distortion, PausedLoad, pause_distortion
 from pgdrill.benchmark.loads.placement import Pin, allowed_cpus, place
 from pgdrill.benchmark.loads.side import LoadTimedOut, Side
 from pgdrill.benchmark.loads.steady_results import (
@@ -161,13 +161,13 @@ class SteadyTurns:
         add_sampled_losses(self.side, self._traits, [self._total])
         self.transcript.append(f"{self._run.result.summary}\n(That tps and latency include the pauses between turns.)")
 
-    def pause_distortion(self, timed: Sequence[Turn], steal: float) -> str:
+    def pause_distortion(self, timed: Sequence[Turn], steal: float) -> Distortion | None:
         turns = [turn for turn in timed if isinstance(turn, MeteredTurn)]
         cpu_seconds = sum(turn.client_cpu_seconds + (turn.server_cpu_seconds or 0) for turn in turns)
         cores = cpu_seconds / sum(turn.seconds for turn in turns)
         # While some clients wait, the others keep the CPUs full, and the throughput does not change.
         if self._traits.clients > 1 and cores > _SATURATED_SHARE * self._cpu_count:
-            return ""
+            return None
         starts, ends = running_time(self._running, self._log.spans()).T / 1e6
         edges = running_time(self._running, turn_edges(turns)) / 1e6
         return pause_distortion(PausedLoad(starts, ends, edges, self._traits.clients, cores), steal)

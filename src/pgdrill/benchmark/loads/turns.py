@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from pgdrill.benchmark.loads.pause_check import Distortion
 from pgdrill.benchmark.loads.side import Side
 from pgdrill.capture.recorder import Receipt
 from pgdrill.postgres.servers.target import Roles
@@ -52,8 +53,8 @@ class Turns(Protocol):
     def finish(self, timed: Sequence[Turn] = ()) -> None:
         """End the load and check its delivery. Latency is measured in the `timed` turns only."""
 
-    def pause_distortion(self, timed: Sequence[Turn], steal: float) -> str:
-        """After `finish`, return the evidence that pauses changed the turns, or "". `steal` is a share of the time."""
+    def pause_distortion(self, timed: Sequence[Turn], steal: float) -> Distortion | None:
+        """After `finish`, return any evidence that pauses changed the turns. `steal` is a share of the time."""
 
     def loads(self, turns: Sequence[Turn]) -> list[Load]:
         """Return the counts and costs of the turns."""
