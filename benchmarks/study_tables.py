@@ -76,8 +76,9 @@ def width(ratio):
 def judged(ratio):
     if ratio is None:
         return None
-    spread = f"±{width(ratio):.1%}" if width(ratio) < 0.1 else f"({ratio.low:.2f} to {ratio.high:.2f})"
-    return f"{ratio.ratio:.2f} {spread} {ratio.verdict}"
+    places = 3 if ratio.ratio < 0.1 else 2
+    spread = f"±{width(ratio):.1%}" if width(ratio) < 0.1 else f"({ratio.low:.{places}f} to {ratio.high:.{places}f})"
+    return f"{ratio.ratio:.{places}f} {spread} {ratio.verdict}"
 
 
 def delivery(result, figure):
