@@ -6,6 +6,7 @@ import pytest
 from support.programs import pgdrill
 
 from pgdrill.instruments.registry import open_run
+from pgdrill.output.result_tables import capture_quality
 from pgdrill.output.summary import summary_sections
 from pgdrill.summaries import summarize
 
@@ -60,6 +61,17 @@ def test_each_change_in_tps_names_its_tracer(recorded):
     assert quality["commit_lock_tps_change"] != quality["waits_tps_change"]
     assert rows_of(summary, "Wait for the commit")[0]["tps_change"] == quality["commit_lock_tps_change"]
     assert rows_of(summary, "Wait for a CPU")[0]["tps_change"] == quality["waits_tps_change"]
+
+
+def test_the_note_on_passes_speaks_of_noise_only_beside_its_column(recorded):
+    results = summarize(open_run(recorded("planted-work"))).results
+    assert "by the noise" in " ".join(capture_quality(results).notes)
+    for result in results:
+        for cost in result.passes.values():
+            cost.noise = None
+    table = capture_quality(results)
+    assert "noise" not in [column.key for column in table.columns]
+    assert "noise" not in " ".join(table.notes) and "too short" in " ".join(table.notes)
 
 
 def test_a_rehearsal_predicts_the_latency_that_its_other_tables_have(recorded):

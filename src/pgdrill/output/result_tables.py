@@ -66,8 +66,11 @@ def capture_quality(results: Sequence[Result]) -> Table:
         notes.append("Coverage is the share of the server's CPU time in the profile; lost counts its lost samples.")
     if any(result.part(SYSCOUNT_RATIO) for result in results):
         notes.append("bcc is syscount's total over pgdrill's.")
-    if any(result.passes for result in results):
+    costs = [cost for result in results for cost in result.passes.values()]
+    if any(cost.noise is not None for cost in costs):
         notes.append("Under each pass is its change in tps. Chance alone can move that by the noise.")
+    elif costs:
+        notes.append("Under each pass is its change in tps. The run is too short to tell how much of that is chance.")
     if any("commit-lock" in result.passes for result in results):
         notes.append("The commit lock is traced apart from the other waits, so it has a change of its own.")
     return Table("Quality of the captures", columns, rows, notes).without("")
