@@ -1,6 +1,7 @@
-"""What the `journey` and `locks` passes cost, and whether the stages add up. Run it as root. About 3 minutes.
+"""What the `journey` and `locks` passes cost, and whether the stages add up. Run it as root. About 10 minutes.
 
-Each traced window is held against the same server's untraced turns. Several builds of one source give several windows.
+Each traced window is held against the same server's untraced turns. The host's pace can differ between the two, so
+the cost is the median of several separate runs.
 """
 
 import argparse
@@ -12,12 +13,12 @@ from targets import verdict
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--windows", type=int, default=4)
-    builds = [f"--build=b{number}=stock" for number in range(parser.parse_args().windows)]
+    parser.add_argument("--runs", type=int, default=7)
+    runs = parser.parse_args().runs
     for scenario in ("1x1", "1x100", "100x1"):
-        results = collect(scenario, *builds, "--passes=journey,locks")["results"]
+        results = [collect(scenario, "--build=stock", "--passes=journey,locks")["results"][0] for _ in range(runs)]
         cost = {
-            name: statistics.fmean(result["passes"][name]["slowdown"] for result in results)
+            name: statistics.median(result["passes"][name]["slowdown"] for result in results)
             for name in results[0]["passes"]
         }
         journeys = [result["journey"] for result in results]
