@@ -1,4 +1,4 @@
-"""What the `journey` and `locks` passes cost, and whether the stages add up. Run it as root. About 10 minutes.
+"""What the `journey` and `locks` passes cost, and whether the stages add up. Run it as root. About 4 minutes.
 
 Each traced window is held against the same server's untraced turns. The host's pace can differ between the two, so
 the cost is the median of several separate runs.
