@@ -67,7 +67,7 @@ class Column:
             return self.write(value)
         if isinstance(value, Inexact):
             return value.text(signed=self.spec.startswith("+"))
-        return format(value, self.spec) if self.spec else number(value)
+        return formatted(value, self.spec) if self.spec else number(value)
 
 
 @dataclass
@@ -96,6 +96,12 @@ def table_of(title: str, items: Iterable[object], columns: Sequence[Column], *no
     """Make a table with a row for each item."""
     readers = [column.read or operator.attrgetter(column.key) for column in columns]
     return Table(title, list(columns), [[read(item) for read in readers] for item in items], list(notes))
+
+
+def formatted(value: float, spec: str) -> str:
+    """Format a number as `format` does, but give no sign to one that is rounded to zero."""
+    text = format(value, spec)
+    return text.lstrip("+-") if re.fullmatch(r"[+-][0.]+%?", text) else text
 
 
 def number(value: float) -> str:

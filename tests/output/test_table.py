@@ -92,3 +92,19 @@ def test_hostile_names_are_spelled_out():
 )
 def test_numbers(value, text):
     assert number(value) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "spec", "text"),
+    [
+        (-0.004, "+.0%", "0%"),
+        (0.004, "+.0%", "0%"),
+        (-0.004, "+.1%", "-0.4%"),
+        (-0.001, "+,.2f", "0.00"),
+        (-0.2, ".0f", "0"),
+        (0.1, "+.0%", "+10%"),
+        (-1000, "+,.0f", "-1,000"),
+    ],
+)
+def test_a_number_that_is_rounded_to_zero_has_no_sign(value, spec, text):
+    assert Column("change", "change", spec).text(value) == text

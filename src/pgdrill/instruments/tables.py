@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pgdrill.instruments.evidence import Unit
 from pgdrill.instruments.result import Result
 from pgdrill.instruments.spread import Spread
-from pgdrill.tables import Column, Table, Value, inexact
+from pgdrill.tables import Column, Table, Value, formatted, inexact
 
 CELL_COLUMNS = [Column("scenario", "scenario", read=lambda result: result.workload), Column("build", "build")]
 
@@ -48,7 +48,9 @@ def tps_change(result: Result, pass_name: str) -> Value:
 
 def slowdown_notes(results: Sequence[Result], pass_name: str, figures: str = "These times") -> list[str]:
     traced = [result for result in results if pass_name in result.passes]
-    changes = ", ".join(f"{tps_change(result, pass_name):+.0%} on {result.build}" for result in traced)
+    changes = ", ".join(
+        f"{formatted(-result.passes[pass_name].slowdown, '+.0%')} on {result.build}" for result in traced
+    )
     return [f"{figures} are of a traced server, whose tps changed by {changes}."] if traced else []
 
 

@@ -6,7 +6,7 @@ from pgdrill.benchmark.metrics import COST_METRICS, get_metric
 from pgdrill.benchmark.results import Comparison, MetricRatio
 from pgdrill.output.notices import comparison_notes
 from pgdrill.runs.names import workload_label
-from pgdrill.tables import Column, Table, Value, table_of
+from pgdrill.tables import Column, Table, Value, formatted, table_of
 
 METRIC_NOTE = "CPU time is per NOTIFY, or per transaction if none was sent. Latency is a transaction's mean."
 CHANGE_COLUMNS = [Column("change", "change", "+.1%"), Column("interval", "95% interval"), Column("verdict", "verdict")]
@@ -58,7 +58,7 @@ def ratio_text(cost: MetricRatio) -> str:
 
 
 def change_text(cost: MetricRatio) -> str:
-    return f"{cost.ratio - 1:+.1%} ({interval_text(cost)})"
+    return f"{formatted(cost.ratio - 1, '+.1%')} ({interval_text(cost)})"
 
 
 def workload_of(comparison: Comparison) -> str:
